@@ -1,0 +1,1 @@
+"""Finds the decisive step of a run. Knows nothing of OTLP or storage."""

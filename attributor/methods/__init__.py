@@ -1,0 +1,1 @@
+"""One module per method; `failtrace.attributor.registry` lists them."""

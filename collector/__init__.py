@@ -1,0 +1,1 @@
+"""Receives and stores spans, assembles them into runs, and serves both."""

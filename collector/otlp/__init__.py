@@ -1,0 +1,1 @@
+"""OTLP messages, to and from the core's span types."""

@@ -1,0 +1,42 @@
+"""git blame for AI agent runs: which agent, which step, and why."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from failtrace.app.predict import predict_failure
+    from failtrace.core.errors import FailtraceError
+    from failtrace.core.run import Run, Step
+    from failtrace.instrumentation.api import agent, instrument, run, tool, uninstrument
+
+__all__ = [
+    "FailtraceError",
+    "Run",
+    "Step",
+    "agent",
+    "instrument",
+    "predict_failure",
+    "run",
+    "tool",
+    "uninstrument",
+]
+
+_HOMES = {
+    "FailtraceError": "core.errors",
+    "Run": "core.run",
+    "Step": "core.run",
+    "predict_failure": "app.predict",
+    **dict.fromkeys(("agent", "instrument", "run", "tool", "uninstrument"), "instrumentation.api"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Names load on first use, so that `import failtrace` costs a program next to nothing.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'failtrace' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"failtrace.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

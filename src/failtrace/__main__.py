@@ -1,0 +1,3 @@
+from failtrace.cli import main
+
+main(prog_name="failtrace")

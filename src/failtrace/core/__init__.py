@@ -1,0 +1,1 @@
+"""The types that every part shares, and the protocols where the parts meet."""

@@ -1,0 +1,43 @@
+"""The `failtrace.*` attributes that instrumentation writes and the collector reads.
+
+Everything else on our spans follows the GenAI conventions. Blame attributes are in
+`failtrace.core.blame`.
+"""
+
+SCOPE = "failtrace"
+"""The instrumentation scope of our spans."""
+
+# On a run's `invoke_workflow` span.
+TASK = "failtrace.task"
+EXPECTED = "failtrace.expected"
+ANSWER = "failtrace.answer"
+REPORTED_OUTCOME = "failtrace.reported.outcome"
+"""`failed` or `passed`: the program's own word, from `run.fail`, `run.succeed` or a test."""
+REPORTED_REASON = "failtrace.reported.reason"
+ENDED_BY = "failtrace.ended_by"
+"""Why a span ended early with no error: `pause`, `handoff`, `cancel`, `limit` or `signal`."""
+RESUMES = "failtrace.resumes"
+"""True on a run that continues the last paused run of its `gen_ai.conversation.id`."""
+
+# On a `chat` span.
+INPUT = "failtrace.input"
+"""The compact form of `gen_ai.input.messages`, as JSON: `{"v": 1, "base", "keep", "messages", "hash"}`.
+
+The whole input is the first `keep` messages of span `base`'s whole input, then `messages`.
+"""
+PLUMBING = "failtrace.plumbing"
+"""True on a call that is no agent's turn, such as a speaker selection. It is replayed, but is no step."""
+
+# On `chat` and `execute_tool` spans.
+INPUT_HASH = "failtrace.input.hash"
+"""Of the call's input before masking; replay matches calls by it."""
+
+# On a `handoff` span, whose `gen_ai.agent.name` is the agent that hands off.
+HANDOFF_OPERATION = "handoff"
+HANDOFF_TO = "failtrace.handoff.to"
+
+# On the resource.
+CONTENT_MODE = "failtrace.content"
+"""`compact`, `full` or `none`."""
+REPLAY_OF = "failtrace.replay.of"
+"""The trace id of the run that this process replays."""

@@ -1,0 +1,148 @@
+"""What commands and the daemon ask of a store: a DuckDB file, PostgreSQL or a running collector.
+
+Wherever a run is named, the id of any of its traces will do. An unknown one raises `NotFound`, and a
+store that is busy raises `TryLater`.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from failtrace.core.label import Label
+from failtrace.core.run import Mark, Outcome, Run
+from failtrace.core.span import Batch
+from failtrace.core.verdict import Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class RunQuery:
+    """Selects runs, newest first. A field that is left out selects everything."""
+
+    outcome: Outcome | None = None
+    service: str | None = None
+    name: str | None = None
+    version: str | None = None
+    who: str | None = None
+    category: str | None = None
+    text: str | None = None
+    """Found, whatever its case, in the id, name, task, agents or reason."""
+    since_ns: int | None = None
+    until_ns: int | None = None
+    labelled: bool | None = None
+    replays: bool | None = None
+    """True for replays alone, False for none of them."""
+    replay_of: str | None = None
+    limit: int | None = None
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class RunSummary:
+    """A run and its current verdict, without the steps."""
+
+    trace_id: str
+    trace_ids: tuple[str, ...]
+    outcome: Outcome
+    spans: int
+    steps: int
+    agents: tuple[str, ...]
+    who: str | None = None
+    when: int | None = None
+    why: str | None = None
+    category: str | None = None
+    confidence: float | None = None
+    verified: bool = False
+    status: str | None = None
+    """The current verdict's status, `pending` while one is queued, or None."""
+    name: str = ""
+    service: str = ""
+    version: str = ""
+    task: str = ""
+    start_ns: int | None = None
+    end_ns: int | None = None
+    tokens: int = 0
+    replay_of: str | None = None
+    labelled: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A lease on one run. Once another worker has taken the run over, the token no longer counts."""
+
+    trace_id: str
+    token: int
+    attempts: int
+    """How often the run has been claimed, this time included. Deferring gives the attempt back."""
+
+
+class JobQueue(Protocol):
+    """Failed runs that await a verdict. A run is queued again when late spans or a mark change it."""
+
+    def claim(self, lease_seconds: float, among: tuple[str, ...] | None = None) -> Job | None: ...
+
+    def renew(self, job: Job, lease_seconds: float) -> bool: ...
+
+    def finish(self, job: Job, verdict: Verdict | None) -> bool:
+        """Store the verdict and end the job in one commit; False, and no change, if the lease is lost."""
+
+    def defer(self, job: Job, seconds: float, reason: str) -> None: ...
+
+    def enqueue(self, trace_id: str) -> None:
+        """Queue a run whatever its outcome, as the outcome check does."""
+
+
+class Ledger(Protocol):
+    """What a judge client remembers between runs and shares between processes."""
+
+    def cached_reply(self, key: str) -> str | None: ...
+
+    def cache_reply(self, key: str, reply: str) -> None: ...
+
+    def spend(self, day: str, tokens: int) -> int:
+        """Add to that day's tokens, or give some back with a negative number, and return the total."""
+
+
+class Store(JobQueue, Ledger, Protocol):
+    def add(self, batch: Batch) -> int:
+        """Commit the batch, and return how many of its spans were new."""
+
+    def assemble(self, trace_ids: tuple[str, ...]) -> list[str]:
+        """Treat these traces as settled now, and return the ids of the runs that they belong to."""
+
+    def resolve(self, reference: str) -> str:
+        """The id that a full id, a unique prefix or `last` stands for: its run's, or else its trace's."""
+
+    def batch(self, trace_id: str) -> Batch:
+        """All spans and log records of a run, or of a trace that holds no run, as they were received."""
+
+    def run(self, trace_id: str) -> Run: ...
+
+    def summary(self, trace_id: str) -> RunSummary: ...
+
+    def summaries(self, query: RunQuery) -> list[RunSummary]: ...
+
+    def similar_runs(self, service: str, name: str, limit: int) -> list[Run]:
+        """The newest runs of that program that did not fail, passed ones first, and no replays."""
+
+    def mark(self, trace_id: str, mark: Mark) -> None: ...
+
+    def save_verdict(self, verdict: Verdict) -> None:
+        """Make this the run's current verdict, and end any job for the run."""
+
+    def verdict(self, trace_id: str) -> Verdict | None:
+        """The current verdict. A run that is marked as passed afterwards has none."""
+
+    def verdicts(self, trace_id: str) -> list[Verdict]:
+        """Every verdict that the run has had, oldest first."""
+
+    def save_label(self, trace_id: str, label: Label) -> None: ...
+
+    def label(self, trace_id: str) -> Label | None: ...
+
+    def save_model(self, service: str, document: str) -> None: ...
+
+    def model(self, service: str) -> str | None:
+        """The newest trained model for that service, as the JSON that `failtrace train` wrote."""
+
+    def delete(self, trace_id: str) -> None: ...
+
+    def close(self) -> None: ...

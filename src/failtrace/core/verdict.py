@@ -1,0 +1,158 @@
+"""A verdict: who, when and why, with the evidence."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Self
+
+from failtrace.core.records import to_json
+from failtrace.core.run import Run, Step
+
+
+class Status(StrEnum):
+    BLAMED = "blamed"
+    INCONCLUSIVE = "inconclusive"
+    ERROR = "error"
+
+
+class Category(StrEnum):
+    INVENTED_VALUE = "invented_value"
+    MISREAD_RESULT = "misread_result"
+    WRONG_CALCULATION = "wrong_calculation"
+    WRONG_TOOL_ARGUMENT = "wrong_tool_argument"
+    WRONG_TOOL = "wrong_tool"
+    TOOL_FAILURE = "tool_failure"
+    IGNORED_ERROR = "ignored_error"
+    DROPPED_CONSTRAINT = "dropped_constraint"
+    WRONG_HANDOFF = "wrong_handoff"
+    BAD_PLAN = "bad_plan"
+    MALFORMED_OUTPUT = "malformed_output"
+    LOOP = "loop"
+    PREMATURE_STOP = "premature_stop"
+    OTHER = "other"
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    rule: str
+    when: int
+    quote: str
+    """Taken word for word from that step's content or error, so that a viewer can highlight it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    who: str
+    when: int
+    span_id: str | None
+    score: float
+    cause: bool = False
+    evidence: tuple[Evidence, ...] = ()
+
+    @classmethod
+    def at(cls, step: Step, score: float, *, cause: bool = False, evidence: Iterable[Evidence] = ()) -> Self:
+        return cls(step.agent, step.index, step.span_id, round(score, 3), cause, tuple(evidence))
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls,
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    """One question to a judge and its reply."""
+
+    prompt: str
+    reply: str
+    usage: Usage = Usage()
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """Replays of one suspect: with its output corrected, and as a control with no change."""
+
+    when: int
+    correction: str | None
+    """None when the step was merely sampled again."""
+    source: str
+    trials: int
+    flipped: int
+    control_trials: int
+    control_flipped: int
+    trace_id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Verification:
+    verified: bool
+    when: int | None = None
+    tried: tuple[Trial, ...] = ()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    trace_id: str
+    status: Status
+    who: str | None = None
+    when: int | None = None
+    why: str | None = None
+    span_id: str | None = None
+    category: Category | None = None
+    confidence: float = 0.0
+    fix: str | None = None
+    verification: Verification | None = None
+    method: str = ""
+    model: str | None = None
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
+    suspects: tuple[Suspect, ...] = ()
+    usage: Usage = Usage()
+    exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
+
+    @classmethod
+    def blaming(
+        cls, run: Run, suspects: Sequence[Suspect], *, method: str, why: str, category: Category, **rest: Any
+    ) -> Self:
+        """Blame the first suspect. Its score is the confidence unless `rest` gives one."""
+        culprit = suspects[0]
+        rest.setdefault("confidence", culprit.score)
+        return cls(
+            run.trace_id,
+            Status.BLAMED,
+            who=culprit.who,
+            when=culprit.when,
+            why=why,
+            span_id=culprit.span_id,
+            category=category,
+            method=method,
+            suspects=tuple(suspects),
+            **rest,
+        )
+
+    @classmethod
+    def inconclusive(
+        cls, run: Run, suspects: Sequence[Suspect], *, method: str, why: str, **rest: Any
+    ) -> Self:
+        return cls(
+            run.trace_id, Status.INCONCLUSIVE, why=why, method=method, suspects=tuple(suspects), **rest
+        )
+
+    @property
+    def verified(self) -> bool:
+        return self.verification is not None and self.verification.verified
+
+    def public(self) -> dict[str, Any]:
+        """The documented JSON shape. Prompts are long, so they are shown only on request."""
+        fields: dict[str, Any] = to_json(self)
+        del fields["exchanges"]
+        return fields
