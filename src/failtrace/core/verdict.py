@@ -147,6 +147,11 @@ class Verdict:
             run.trace_id, Status.INCONCLUSIVE, why=why, method=method, suspects=tuple(suspects), **rest
         )
 
+    @classmethod
+    def failure(cls, trace_id: str, method: str, error: str) -> Self:
+        """The method could not do its work."""
+        return cls(trace_id, Status.ERROR, method=method, error=error)
+
     @property
     def verified(self) -> bool:
         return self.verification is not None and self.verification.verified

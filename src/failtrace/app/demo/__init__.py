@@ -1,0 +1,1 @@
+"""The team that `failtrace demo` runs. It needs the `demo` extra."""

@@ -1,0 +1,60 @@
+"""`failtrace.predict_failure`: a verdict from a log, with no collector and no database."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from failtrace.app.attribution import AttributionSettings, Attributor, expecting
+from failtrace.attributor.judge import JudgeSettings
+from failtrace.collector.files import read
+from failtrace.core.errors import BadInput
+from failtrace.core.run import Run
+
+
+def predict_failure(
+    log: Run | list[dict[str, Any]] | dict[str, Any] | str | os.PathLike[str],
+    method: str = "auto",
+    *,
+    model: str | None = None,
+    expected: str | None = None,
+    judge_url: str | None = None,
+    api_key: str | None = None,
+) -> dict[str, Any]:
+    """Say who made a run fail, when and why.
+
+    `log` is a list of steps or messages, a Who&When record, the path of any file that
+    `failtrace import` reads, or a `Run`. No judge is asked unless `model` or FAILTRACE_MODEL names one.
+
+    Returns the verdict that `failtrace attribute --json` prints. If the method cannot do its work,
+    as when the judge is out of reach, its `status` is "error". Raises `FailtraceError` if the log
+    cannot be read or the method does not exist.
+
+        >>> verdict = predict_failure("run.json", expected="600 USD")  # doctest: +SKIP
+        >>> verdict["who"], verdict["when"]  # doctest: +SKIP
+        ('researcher', 3)
+    """
+    model = model or os.environ.get("FAILTRACE_MODEL")
+    judge = None
+    if model:
+        judge = JudgeSettings(
+            model=model,
+            url=judge_url or os.environ.get("FAILTRACE_JUDGE_URL"),
+            api_key=api_key or os.environ.get("FAILTRACE_API_KEY"),
+        )
+    attributor = Attributor(AttributionSettings(method, judge))
+    return attributor.verdict(expecting(_only_run(log), expected)).public()
+
+
+def _only_run(log: Any) -> Run:
+    if isinstance(log, Run):
+        return log
+    if not isinstance(log, str | os.PathLike | list | dict):
+        raise BadInput(f"the log must be a list of dicts, a path or a Run, not {type(log).__name__}")
+    runs = read(log if isinstance(log, list | dict) else Path(log)).runs
+    if not runs:
+        raise BadInput("the log holds no agent work")
+    if len(runs) > 1:
+        raise BadInput(
+            f"the log holds {len(runs)} runs; pass one at a time, or use: failtrace attribute FILE"
+        )
+    return runs[0]

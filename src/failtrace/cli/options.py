@@ -1,0 +1,92 @@
+"""Options that several commands share."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import click
+
+from failtrace.app.attribution import AttributionSettings
+from failtrace.attributor.judge import JudgeSettings
+from failtrace.attributor.registry import METHOD_NAMES
+from failtrace.collector.location import default_location
+
+_Command = Callable[..., Any]
+
+
+def setting(flag: str, *names: str, **details: Any) -> Callable[[_Command], _Command]:
+    """An option that its `FAILTRACE_*` variable can also set."""
+    variable = "FAILTRACE_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, *names, envvar=variable, show_envvar=True, **details)
+
+
+db_option = setting(
+    "--db",
+    metavar="LOCATION",
+    default=default_location,
+    help="A DuckDB file, a postgresql:// URL or a collector's http:// URL. By default, a file in your data directory.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+
+
+def _amount(flag: str, text: str) -> Callable[[_Command], _Command]:
+    default = getattr(JudgeSettings, flag.removeprefix("--").replace("-", "_"))
+    return setting(
+        flag, type=click.IntRange(min=1), metavar="N", default=default, show_default=True, help=text
+    )
+
+
+_JUDGE_OPTIONS = (
+    setting("--model", metavar="NAME", help="The judge. Without one, no trace text is sent anywhere."),
+    setting(
+        "--judge-url", "url", metavar="URL", help="Its OpenAI-compatible API. By default, OPENAI_BASE_URL."
+    ),
+    setting("--api-key", metavar="KEY", help="Its key. By default, OPENAI_API_KEY."),
+    _amount("--max-tokens", "The longest reply. By default, it grows when a reply is cut."),
+    _amount("--context-tokens", "The judge's window. Longer runs are condensed."),
+    _amount("--concurrency", "Judge calls at once."),
+    _amount("--run-budget", "Judge tokens for one verdict."),
+    _amount("--day-budget", "Judge tokens for one UTC day. Runs over it wait."),
+)
+
+
+def judge_options(command: _Command) -> _Command:
+    """Passes `judge: JudgeSettings | None`."""
+
+    @functools.wraps(command)
+    def with_judge(**options: Any) -> Any:
+        chosen = {
+            field.name: options.pop(field.name) for field in fields(JudgeSettings) if field.name in options
+        }
+        return command(judge=JudgeSettings(**chosen) if chosen["model"] else None, **options)
+
+    for option in reversed(_JUDGE_OPTIONS):
+        option(with_judge)
+    return with_judge
+
+
+def attribution_options(command: _Command) -> _Command:
+    """Passes `settings: AttributionSettings`."""
+
+    @setting(
+        "--method",
+        type=click.Choice(METHOD_NAMES),
+        metavar="NAME",
+        default="auto",
+        show_default=True,
+        help=f"One of {', '.join(METHOD_NAMES)}.",
+    )
+    @setting(
+        "--voters",
+        metavar="NAMES",
+        default="",
+        help="The methods that ensemble asks, with commas between. By default, all that can run.",
+    )
+    @judge_options
+    @functools.wraps(command)
+    def with_settings(method: str, voters: str, judge: JudgeSettings | None, **options: Any) -> Any:
+        names = tuple(voters.replace(",", " ").split())
+        return command(settings=AttributionSettings(method, judge, names), **options)
+
+    return with_settings

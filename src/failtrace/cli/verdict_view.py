@@ -1,0 +1,169 @@
+"""A verdict in the terminal, shaped like a traceback with the cause first."""
+
+import shutil
+import textwrap
+from collections.abc import Iterator
+
+import click
+
+from failtrace.core.run import Run, Step
+from failtrace.core.text import one_line, printable
+from failtrace.core.verdict import Evidence, Status, Suspect, Trial, Verdict
+
+OTHER_SUSPECTS = 3
+_NAME_WIDTH = 24
+
+
+def print_verdict(verdict: Verdict, run: Run) -> None:
+    sections = (_headline(verdict, run), _excerpt(verdict, run), _other_suspects(verdict, run))
+    click.echo("\n\n".join(text for section in sections if (text := "\n".join(section))))
+    for warning in verdict.warnings:
+        click.echo(f"{click.style('warning:', fg='yellow')} {_line(warning, 600)}", err=True)
+
+
+def step_heading(step: Step, name_width: int) -> str:
+    kind = step.kind.replace("_", " ")
+    return f"{step.index:>3}  {_line(step.agent, _NAME_WIDTH):<{name_width}}  {kind:<11}  "
+
+
+def name_width(run: Run) -> int:
+    return max((len(_line(agent, _NAME_WIDTH)) for agent in {step.agent for step in run.steps}), default=0)
+
+
+def terminal_width() -> int:
+    return max(70, min(shutil.get_terminal_size((110, 24)).columns, 160))
+
+
+def _line(text: str, limit: int) -> str:
+    return one_line(printable(one_line(text, limit)), limit)
+
+
+def _field(label: str, text: str) -> str:
+    wrapped = textwrap.wrap(_line(text, 1200), terminal_width() - 12) or [""]
+    return f"  {click.style(f'{label:<8}', dim=True)}  " + ("\n" + " " * 12).join(wrapped)
+
+
+def _headline(verdict: Verdict, run: Run) -> Iterator[str]:
+    if verdict.status is Status.BLAMED:
+        category = (verdict.category or "other").replace("_", " ")
+        culprit = f"{_line(verdict.who or '', 60)}, step {verdict.when}"
+        yield f"Blamed: {click.style(culprit, fg='red', bold=True)} ({category})"
+    elif verdict.status is Status.INCONCLUSIVE:
+        yield click.style("Inconclusive: no step can be blamed", bold=True)
+    else:
+        yield click.style("No verdict", bold=True)
+    for label, text in (("why", verdict.why), ("error", verdict.error), ("fix", verdict.fix)):
+        if text:
+            yield _field(label, text)
+    if run.symptom:
+        where = "" if run.symptom.when is None else f" (step {run.symptom.when})"
+        yield _field("symptom", one_line(run.symptom.text, 300) + where)
+    if verdict.verification:
+        yield _field("replay", _replay_result(verdict))
+    yield _field("method", _method(verdict))
+    yield _field("trace", verdict.trace_id + (f", span {verdict.span_id}" if verdict.span_id else ""))
+
+
+def _method(verdict: Verdict) -> str:
+    parts = [verdict.method + (f" with {verdict.model}" if verdict.model else "")]
+    if verdict.status is Status.BLAMED:
+        parts.append(f"confidence {verdict.confidence:.2f}")
+    if calls := verdict.usage.calls:
+        tokens = verdict.usage.input_tokens + verdict.usage.output_tokens
+        parts.append(f"{calls} judge call{'s' * (calls != 1)}, {tokens:,} tokens")
+    return ", ".join(parts)
+
+
+def _replay_result(verdict: Verdict) -> str:
+    assert verdict.verification
+    tried = verdict.verification.tried
+    proofs: list[Trial] = [trial for trial in tried if verdict.verified and trial.when == verdict.when]
+    if not proofs:
+        steps = ", ".join(dict.fromkeys(str(trial.when) for trial in tried))
+        return f"not verified: no correction flipped the outcome (steps tried: {steps or 'none'})"
+    proof = max(proofs, key=lambda trial: trial.flipped)
+    return (
+        f"verified: corrected, the run succeeds {proof.flipped} of {proof.trials} times;"
+        f" unchanged, {proof.control_flipped} of {proof.control_trials}"
+    )
+
+
+def _excerpt(verdict: Verdict, run: Run) -> Iterator[str]:
+    """The guilty step among its neighbours, the steps that the evidence quotes, and the symptom."""
+    if verdict.when is None or verdict.when not in run.positions:
+        return
+    evidence = [
+        item for suspect in verdict.suspects if suspect.when == verdict.when for item in suspect.evidence
+    ]
+    guilty = run.positions[verdict.when]
+    cited = [*(item.when for item in evidence[:6]), *([run.symptom.when] if run.symptom else [])]
+    wanted = {guilty - 1, guilty, guilty + 1, *(run.positions[at] for at in cited if at in run.positions)}
+    width, previous = name_width(run), None
+    for position in sorted(wanted & set(range(len(run.steps)))):
+        if previous is not None and position > previous + 1:
+            yield click.style("    …", dim=True)
+        previous, step = position, run.steps[position]
+        quotes = [item for item in evidence if item.when == step.index]
+        yield from _step_lines(step, width, quotes, guilty=position == guilty)
+
+
+def _step_lines(step: Step, width: int, quotes: list[Evidence], *, guilty: bool) -> Iterator[str]:
+    heading = ("> " if guilty else "  ") + step_heading(step, width)
+    room = max(30, terminal_width() - len(heading))
+    text = step.content
+    if step.error and step.error not in text:
+        text = f"{text} [error: {step.error}]".strip()
+    quoted = next((item for item in quotes if item.quote.strip() and item.quote in text), None)
+    if quoted is None:
+        yield click.style(heading + _line(text, room), bold=guilty)
+        return
+    before, quote, after = _window(text, quoted.quote, room)
+    marked = click.style(quote, fg="red" if guilty else "cyan", bold=guilty)
+    yield click.style(heading + before, bold=guilty) + marked + click.style(after, bold=guilty)
+    rule = f" {_line(quoted.rule, 40)}" if guilty else ""
+    yield " " * (len(heading) + len(before)) + click.style(
+        "^" * len(quote) + rule, fg="red" if guilty else "cyan"
+    )
+
+
+def _window(text: str, quote: str, room: int) -> tuple[str, str, str]:
+    """One line of `text` around `quote`, in three parts."""
+    head, _, tail = text.partition(quote)
+    quote = _line(quote, room)
+    spare = room - len(quote)
+    before = _squeezed(head[-room * 4 :]).lstrip()
+    after = _squeezed(tail[: room * 4]).rstrip()
+    keep = max(spare - len(after), spare // 2)
+    if len(before) > keep:
+        before = "…" + before[len(before) - keep + 1 :] if keep else ""
+    keep = spare - len(before)
+    if len(after) > keep:
+        after = after[: keep - 1] + "…" if keep else ""
+    return before, quote, after
+
+
+def _squeezed(text: str) -> str:
+    # The bars keep white space at either end, which separates the text from the quote.
+    return " ".join(f"|{printable(text)}|".split())[1:-1]
+
+
+def _other_suspects(verdict: Verdict, run: Run) -> Iterator[str]:
+    others = [suspect for suspect in verdict.suspects if suspect.when != verdict.when]
+    causes = [suspect for suspect in others if suspect.cause]
+    rest = [suspect for suspect in others if not suspect.cause][:OTHER_SUSPECTS]
+    title = "Suspects:" if verdict.when is None else "Other suspects:"
+    for heading, suspects in (("Further, independent causes:", causes), (title, rest)):
+        if suspects:
+            yield heading
+            yield from (_suspect_line(suspect, run) for suspect in suspects)
+
+
+def _suspect_line(suspect: Suspect, run: Run) -> str:
+    start = (
+        f"  {suspect.when:>3}  {_line(suspect.who, _NAME_WIDTH):<{name_width(run)}}  {suspect.score:.2f}  "
+    )
+    if suspect.evidence:
+        detail = f"{suspect.evidence[0].rule}: {suspect.evidence[0].quote}"
+    else:
+        detail = run.step(suspect.when).content if suspect.when in run.positions else ""
+    return start + _line(detail, max(30, terminal_width() - len(start)))
