@@ -43,5 +43,5 @@ class Flaw(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Reply:
     text: str
-    usage: Usage = Usage()
+    usage: Usage
     flaw: Flaw | None = None

@@ -1,0 +1,163 @@
+"""Small charts as SVG text. Labels may come from a trace: they are escaped, and a chart holds no script."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+
+from failtrace.core.text import one_line, printable
+
+# Told apart with any colour vision, on white and on near-black.
+_COLOURS = ("#2f81d6", "#e08a1e", "#1f9e78", "#c46aa5", "#8c8c8c")
+# The light colours are attributes, so a chart still reads where a page forbids inline styles.
+_DARK = (
+    "@media (prefers-color-scheme:dark){.ft-plot{color:#e6edf3}.ft-plot .paper{fill:#0d1117}"
+    ".ft-plot .grid{stroke:#30363d}}"
+)
+_NOT_XML = re.compile("[\ufffe\uffff]")
+_WIDTH, _MARGIN, _BAR, _CHARACTER = 760, 16, 12, 7
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class BarRow:
+    label: str
+    bars: Sequence[Bar]
+    """One for each series."""
+    section: str = ""
+    """Rows that follow each other with the same section stand under one heading."""
+
+
+def bar_chart(
+    title: str,
+    rows: Sequence[BarRow],
+    *,
+    series: Sequence[str] = (),
+    maximum: float | None = None,
+    unit: str = "",
+) -> str:
+    """Horizontal bars from zero, each with its value and, if it has one, its interval."""
+    ticks = _ticks(maximum or max((bar.high or bar.value for row in rows for bar in row.bars), default=0))
+    labels = [one_line(row.label, 40) for row in rows]
+    left = 2 * _MARGIN + _CHARACTER * max(map(len, labels), default=0)
+
+    def x_of(value: float) -> float:
+        return left + (_WIDTH - 64 - left) * min(max(value / ticks[-1], 0), 1)
+
+    shapes, y = _heading(title, series)
+    section = ""
+    for label, row in zip(labels, rows, strict=True):
+        if row.section != section:
+            section = row.section
+            shapes.append(_text(_MARGIN, y + 18, one_line(section, 100), 'font-weight="600"'))
+            y += 28
+        height = len(row.bars) * (_BAR + 1) + 9
+        shapes += [_rule(x_of(tick), y, x_of(tick), y + height) for tick in ticks]
+        shapes.append(_text(left - 8, y + height / 2 + 4, label, 'text-anchor="end"'))
+        for number, bar in enumerate(row.bars):
+            top, end = y + 5 + number * (_BAR + 1), x_of(bar.value)
+            shapes.append(_box(left, top, end - left, _BAR, number))
+            if bar.low is not None and bar.high is not None:
+                end = x_of(bar.high)
+                whisker = f"M{x_of(bar.low):.1f} {top + 3}v6m0 -3H{end:.1f}m0 -3v6"
+                shapes.append(f'<path d="{whisker}" fill="none" stroke="currentColor" opacity=".7"/>')
+            shapes.append(_text(end + 5, top + 10, f"{bar.value:g}{unit}", 'font-size="11"'))
+        y += height
+    shapes += [_text(x_of(tick), y + 16, f"{tick:g}{unit}", 'text-anchor="middle"') for tick in ticks]
+    return _svg(title, y + 32, shapes)
+
+
+def line_chart(
+    title: str,
+    labels: Sequence[str],
+    lines: dict[str, Sequence[float | None]],
+    *,
+    maximum: float | None = None,
+    unit: str = "",
+) -> str:
+    """A line for each name, with a value for each label. None leaves a gap."""
+    ticks = _ticks(maximum or max((value or 0 for line in lines.values() for value in line), default=0))
+    shapes, top = _heading(title, list(lines))
+    left, right, bottom = 64, _WIDTH - _MARGIN, top + 230
+
+    def x_of(position: int) -> float:
+        return left + (right - left) * (position + 0.5) / len(labels)
+
+    def y_of(value: float) -> float:
+        return bottom - 220 * min(max(value / ticks[-1], 0), 1)
+
+    for tick in ticks:
+        shapes.append(_rule(left, y_of(tick), right, y_of(tick)))
+        shapes.append(_text(left - 8, y_of(tick) + 4, f"{tick:g}{unit}", 'text-anchor="end"'))
+    for position in range(0, len(labels), math.ceil(len(labels) / 7) or 1):
+        shapes.append(
+            _text(x_of(position), bottom + 18, one_line(labels[position], 13), 'text-anchor="middle"')
+        )
+    for number, line in enumerate(lines.values()):
+        path, colour = "", _colour(number)
+        for position, value in enumerate(line):
+            if value is not None:
+                x, y = x_of(position), y_of(value)
+                path += f"{'L' if position and line[position - 1] is not None else 'M'}{x:.1f} {y:.1f}"
+                shapes.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3" fill="{colour}"/>')
+        shapes.append(f'<path d="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
+    return _svg(title, bottom + 34, shapes)
+
+
+def _ticks(highest: float) -> list[float]:
+    """Round numbers from zero to at least `highest`."""
+    highest = highest if highest > 0 else 1
+    power = 10 ** math.floor(math.log10(highest / 5))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power * 5 >= highest)
+    return [number * step for number in range(math.ceil(round(highest / step, 9)) + 1)]
+
+
+def _heading(title: str, series: Sequence[str]) -> tuple[list[str], float]:
+    """The title and the legend, and the height that they take."""
+    shapes = [_text(_MARGIN, 26, one_line(title, 85), 'font-size="15" font-weight="600"')]
+    x, y = _MARGIN, 40
+    for number, name in enumerate(one_line(name, 30) for name in series):
+        width = 34 + _CHARACTER * len(name)
+        if x + width > _WIDTH:
+            x, y = _MARGIN, y + 20
+        shapes += [_box(x, y, _BAR, _BAR, number), _text(x + 17, y + 10, name)]
+        x += width
+    return shapes, y + 20 * bool(series)
+
+
+def _svg(title: str, height: float, shapes: Sequence[str]) -> str:
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="ft-plot" role="img" viewBox="0 0 {_WIDTH} {height:g}"'
+        f' width="{_WIDTH}" height="{height:g}" color="#1f2328" fill="currentColor"'
+        ' font-family="system-ui, sans-serif" font-size="12">'
+        f"<title>{_escaped(title)}</title><style>{_DARK}</style>"
+        '<rect class="paper" width="100%" height="100%" fill="#ffffff"/>'
+    )
+    return "\n".join([head, *shapes, "</svg>\n"])
+
+
+def _text(x: float, y: float, text: str, attributes: str = "") -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" {attributes}>{_escaped(text)}</text>'
+
+
+def _box(x: float, y: float, width: float, height: float, series: int) -> str:
+    return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height}" fill="{_colour(series)}"/>'
+
+
+def _rule(x1: float, y1: float, x2: float, y2: float) -> str:
+    return f'<path class="grid" d="M{x1:.1f} {y1:.1f}L{x2:.1f} {y2:.1f}" stroke="#d8dee4"/>'
+
+
+def _colour(series: int) -> str:
+    return _COLOURS[series % len(_COLOURS)]
+
+
+def _escaped(text: str) -> str:
+    return escape(_NOT_XML.sub("\ufffd", printable(text)))
