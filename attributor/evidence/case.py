@@ -1,0 +1,73 @@
+"""All that a rule may ask about a run."""
+
+from functools import cached_property
+
+from failtrace.attributor.evidence.derivation import Derivation, Numbers
+from failtrace.attributor.evidence.failures import Failure, find_failures
+from failtrace.attributor.evidence.fields import totals
+from failtrace.attributor.evidence.graph import Graph, Node, Role
+from failtrace.attributor.evidence.values import Key, Kind, Value
+from failtrace.core.run import Outcome, Run, SymptomKind
+
+
+class Case(Graph):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.failures = find_failures(self)
+        self.failed = run.outcome is Outcome.FAILED
+        self._numbers: dict[int, Numbers] = {}
+
+    def shows(self, *kinds: SymptomKind) -> bool:
+        return self.run.symptom is not None and self.run.symptom.kind in kinds
+
+    def failure_of(self, call: Node) -> Failure | None:
+        return self.failures.get((call.result or call).position)
+
+    def is_recovered(self, node: Node) -> bool:
+        failure = self.failure_of(node)
+        return failure is not None and failure.recovered
+
+    def numbers_at(self, node: Node) -> Numbers:
+        """What the step had to calculate with."""
+        if node.position not in self._numbers:
+            own = [value for value in node.values if self.known_before(value.key, node)]
+            sources = [source for source in self.before(node) if source.brief or source.data is not None]
+            sources.sort(key=lambda source: source not in node.heard and source.role is not Role.GIVEN)
+            near = [value for source in sources for value in source.values]
+            sums = {total for source in sources if source.role is Role.RESULT for total in _totals(source)}
+            self._numbers[node.position] = Numbers([*own, *near], sums)
+        return self._numbers[node.position]
+
+    def derive(self, value: Value, node: Node) -> Derivation | None:
+        """How the step may have worked the value out, also from what it had worked out just before."""
+        numbers = self.numbers_at(node)
+        derivation = numbers.reach(value)
+        earlier = [other for other in node.values if other.key in node.fresh and other.start < value.start]
+        if earlier and (derivation is None or derivation.steps > 1):
+            return numbers.including(earlier[-3:]).reach(value) or derivation
+        return derivation
+
+    @cached_property
+    def wanted(self) -> Value | None:
+        """The number that the answer should have given."""
+        numbers = [value for value in self.expected.values if value.kind is Kind.NUMBER]
+        return next((value for value in numbers if value.key not in self.task.keys), None)
+
+    @cached_property
+    def vouched(self) -> set[Key]:
+        """Values that must be right: the expected answer holds them, or follows from them."""
+        keys = set(self.expected.keys)
+        if self.wanted and len(self.nodes) <= 40:
+            stated = [value for node in (self.task, *self.nodes) if node.brief for value in node.values]
+            derivation = Numbers(stated, set()).reach(self.wanted)
+            if derivation and not derivation.may_be_chance:
+                keys.update(derivation.operands)
+        return keys
+
+
+def _totals(result: Node) -> set[float]:
+    if result.data is not None:
+        return totals(result.data)
+    numbers = [value.number for value in result.values if value.kind is Kind.NUMBER]
+    counts = {float(result.text.strip().count(mark) + 1) for mark in "\n,;" if mark in result.text}
+    return counts | ({sum(numbers), sum(numbers) / len(numbers)} if len(numbers) > 2 else set())

@@ -1,0 +1,136 @@
+"""Which calls failed, whose fault each failure is, and which ones the run got over."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from enum import StrEnum
+
+from failtrace.attributor.evidence.fields import leaves
+from failtrace.attributor.evidence.graph import Graph, Node, Role
+from failtrace.attributor.evidence.values import Key, keys_in
+from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated
+
+_ERROR_OPENING = re.compile(
+    r"\W{0,3}(?:(?:tool |an? )?(?:error|exception|failed|failure|fatal)\b(?! (?:rate|count)|\W{1,3}(?:0|null|none|false))"
+    r"|[\w.]{1,60}(?:Error|Exception)\b|traceback \(most|exit ?(?:code|status)\W{1,3}[1-9])",
+    re.I,
+)
+_ERROR_PHRASE = re.compile(
+    r"\b(?:no such|invalid|unknown|not a valid|not allowed|not permitted|unsupported|unrecogni[sz]ed|denied"
+    r"|declined|rejected|refused|forbidden|unauthori[sz]ed|timed out|timeout|could not|couldn't|cannot|unable to"
+    r"|failed|does not exist|must be|insufficient|service unavailable|rate limit|(?:http|status) [45]\d\d)\b",
+    re.I,
+)
+_NOTHING = re.compile(
+    r"\W*(?:null|none)?\W*$|.{0,60}\b(?:not found|nothing found|0 results"
+    r"|no (?:\w+ )?(?:match|matches|results?|records?|rows|data|entries|hits|found))\b",
+    re.I | re.S,
+)
+_OUTAGE = re.compile(
+    r"time[d ]{0,2}out|connection|unavailable|unreachable|rate.?limit|too many requests|overloaded|quota"
+    r"|internal (?:server )?error|server.?error|bad gateway|\b(?:50[0234]|429)\b(?![.,]\d)|out of memory"
+    r"|disk full|no space|is down|offline|maintenance|deadlock|is locked|try again later|outage",
+    re.I,
+)
+_BAD_STATUS = frozenset({"error", "failed", "failure", "declined", "rejected", "denied", "timeout"})
+_LOOK_AHEAD = 40
+
+
+class Trouble(StrEnum):
+    REFUSED = "refused"
+    """The tool works, and would not take the call."""
+    OUTAGE = "outage"
+    EMPTY = "empty"
+
+
+@dataclass(slots=True)
+class Failure:
+    node: Node
+    text: str
+    """Word for word from the step's error or content."""
+    trouble: Trouble
+    recovered: bool = False
+
+
+def find_failures(graph: Graph) -> dict[int, Failure]:
+    """By position."""
+    failures = {node.position: failure for node in graph.nodes if (failure := _failure(node))}
+    successes: dict[str, list[Node]] = defaultdict(list)
+    acts_later: set[str] = set()
+    for node in reversed(graph.nodes):
+        failure = failures.get(node.position)
+        if failure and node.role is Role.RESULT:
+            retries = successes[node.tool][-_LOOK_AHEAD:]
+            failure.recovered = any(_retries(graph, node, other) for other in retries) or _fell_back(
+                graph, node, failures
+            )
+        elif failure:
+            failure.recovered = node.step.agent in acts_later and node is not graph.end
+        elif node.role is Role.RESULT:
+            successes[node.tool].append(node)
+        elif node.authored:
+            acts_later.add(node.step.agent)
+    return failures
+
+
+def _failure(node: Node) -> Failure | None:
+    text = node.step.error or (_reported_error(node) if node.role is Role.RESULT else None)
+    if text:
+        return Failure(node, text, Trouble.OUTAGE if _OUTAGE.search(text[:500]) else Trouble.REFUSED)
+    # An empty result means nothing when the trace holds no content at all.
+    asked = node.caller and node.caller.role is not Role.HANDOFF and node.caller.arguments
+    if asked and node.text.strip() and len(node.text) < 200 and _NOTHING.match(node.text):
+        return Failure(node, node.text, Trouble.EMPTY)
+    return None
+
+
+def _reported_error(node: Node) -> str | None:
+    """Many frameworks hand an exception to the model as an ordinary result."""
+    text = node.text.strip()
+    if node.caller and node.caller.role is Role.HANDOFF:
+        return text if _ERROR_OPENING.match(text) else None
+    if isinstance(node.data, dict):
+        data = node.data
+        failed = data.get("error") or data.get("success") is False or data.get("ok") is False
+        return text if failed or str(data.get("status")).lower() in _BAD_STATUS else None
+    if node.data is not None:
+        return None
+    if _ERROR_OPENING.match(text) or "Traceback (most recent call last)" in text:
+        return text
+    phrase = _ERROR_PHRASE.search(text) if len(text) <= 200 else None
+    if phrase and not is_negated(text, phrase.start()) and not text[: phrase.start()].endswith(" 0 "):
+        return text
+    return None
+
+
+def _subject(result: Node) -> set[Key]:
+    """What the call was about."""
+    arguments = result.caller.arguments if result.caller else {}
+    return keys_in(" ".join(str(item)[:200] for _, item in leaves(arguments))) - STOP_WORDS
+
+
+def _retries(graph: Graph, failed: Node, success: Node) -> bool:
+    """Whether a later good result of the same tool stands in for the failed one."""
+    if success.author.position < failed.position:
+        return False
+    before, after = _subject(failed), _subject(success)
+    # Asking about Porto after Lisbon failed is the next errand, when the task names both.
+    dropped, added = before - after, after - before
+    return not (dropped and added and dropped | added <= graph.task.keys and not before & after)
+
+
+def _fell_back(graph: Graph, failed: Node, failures: dict[int, Failure]) -> bool:
+    """Whether the agent got the same thing from another tool before it spoke again."""
+    agent, subject = failed.author.step.agent, _subject(failed)
+    for node in graph.after(failed):
+        if node.step.agent == agent and node.role is Role.CLAIM and node.text and not graph.after(node, 1):
+            return False
+        result = node.result
+        if result and node.role is Role.CALL and node.step.agent == agent and result.position not in failures:
+            if (
+                result.tool != failed.tool
+                and subject
+                and subject <= _subject(result) <= subject | result.keys
+            ):
+                return True
+    return False

@@ -1,0 +1,102 @@
+"""A finding: one rule's case against one step."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from failtrace.attributor.evidence.graph import GIVEN, Node
+from failtrace.attributor.evidence.values import Key
+from failtrace.core.text import one_line
+from failtrace.core.verdict import Category, Evidence
+
+_QUOTE_MARGIN = 70
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str
+    category: Category
+    when: int
+    weight: float
+    """From 0 to 1: how strongly this alone points at the step."""
+    why: str
+    evidence: tuple[Evidence, ...]
+    wrong: Key | None = None
+    right: Key | None = None
+    correction: str | None = None
+    """The step's whole content as it should have been."""
+
+
+Citation = tuple[Node, str]
+"""A step, and the part of it to quote; its beginning if that is empty or absent."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    name: str
+    category: Category
+
+    def at(
+        self,
+        node: Node,
+        weight: float,
+        why: str,
+        *,
+        quote: str = "",
+        beside: Iterable[Citation] = (),
+        wrong: Key | None = None,
+        right: Key | None = None,
+        correction: str | None = None,
+        category: Category | None = None,
+    ) -> Finding:
+        """`why` goes on from the agent's name: "passed 0 as denominator"."""
+        cited = [(other, part) for other, part in [(node, quote), *beside] if other.position != GIVEN]
+        return Finding(
+            self.name,
+            category or self.category,
+            node.step.index,
+            weight,
+            f"{short(node.step.agent)} {why}",
+            tuple(Evidence(self.name, other.step.index, excerpt(other, part)) for other, part in cited),
+            wrong,
+            right,
+            correction if correction != node.step.content else None,
+        )
+
+
+def excerpt(node: Node, part: str = "") -> str:
+    """The part with its surroundings on the same line, word for word."""
+    error = node.step.error or ""
+    text = error if not node.text.strip() or (part and part in error and part not in node.text) else node.text
+    found = _whole(part[:200]).search(text) if part else None
+    start = found.start() if found else max(text.find(part), 0) if part else len(text) - len(text.lstrip())
+    end = start + min(len(part), 200)
+    left = max(start - _QUOTE_MARGIN, text.rfind("\n", 0, start) + 1, 0)
+    line_end = text.find("\n", end)
+    right = min(max(end + _QUOTE_MARGIN, left + 2 * _QUOTE_MARGIN), len(text) if line_end < 0 else line_end)
+    return text[left:right].strip()
+
+
+def _whole(*parts: str) -> re.Pattern[str]:
+    """Matches 40 but not the 40 in 340 or 40.5."""
+    choices = "|".join(map(re.escape, parts))
+    return re.compile(rf"(?<![^\W_])(?<!\d[.,])(?:{choices})(?![.,]?\d)(?!(?<=[^\W\d])[^\W_])", re.I)
+
+
+def replaced(node: Node, changes: dict[str, str]) -> str:
+    """The step's content with all the changes made at once, so that two values can trade places."""
+    lowered = {old.lower(): new for old, new in changes.items() if old}
+    if not lowered:
+        return node.step.content
+    return _whole(*lowered).sub(lambda match: lowered.get(match[0].lower(), match[0]), node.step.content)
+
+
+def short(text: object, limit: int = 60) -> str:
+    return one_line(str(text), limit)
+
+
+def place(node: Node) -> str:
+    """How a reason refers to another step."""
+    if node.position == GIVEN or node.step.kind == "task":
+        return "the task"
+    return f"{short(node.tool if node.role == 'result' else node.step.agent)} at step {node.step.index}"

@@ -1,0 +1,154 @@
+"""Errors that the run never got over: who caused each, and who carried on as if it had not happened."""
+
+import re
+from collections.abc import Iterator
+
+from failtrace.attributor.evidence.case import Case
+from failtrace.attributor.evidence.failures import Failure, Trouble
+from failtrace.attributor.evidence.fields import leaves
+from failtrace.attributor.evidence.finding import Finding, Rule, place, short
+from failtrace.attributor.evidence.graph import Node, Role
+from failtrace.attributor.evidence.values import Kind, keys_in
+from failtrace.core.run import SymptomKind
+from failtrace.core.verdict import Category
+
+FAILED_CALL = Rule("failed_call", Category.WRONG_TOOL_ARGUMENT)
+EMPTY_RESULT = Rule("empty_result", Category.WRONG_TOOL_ARGUMENT)
+UNKNOWN_TOOL = Rule("unknown_tool", Category.WRONG_TOOL)
+TOOL_BROKE = Rule("tool_broke", Category.TOOL_FAILURE)
+IGNORED_ERROR = Rule("ignored_error", Category.IGNORED_ERROR)
+REJECTED_VALUE = Rule("rejected_value", Category.INVENTED_VALUE)
+UNREADABLE_OUTPUT = Rule("unreadable_output", Category.MALFORMED_OUTPUT)
+CRASH = Rule("crash", Category.OTHER)
+
+_NO_SUCH_TOOL = re.compile(
+    r"(?:unknown|no such|invalid|not a valid) (?:tool|function)\b(?! (?:arg|input|call))"
+    r"|\b(?:tool|function) \S{1,60} (?:is |was )?(?:not found|not available|does not exist|not registered)",
+    re.I,
+)
+_UNREADABLE = re.compile(
+    r"json|pars(?:e|ing)|decod|validation|expecting|schema|malformed|could not convert|invalid literal"
+    r"|KeyError|unpack|ModelBehavior",
+    re.I,
+)
+_CUT_OFF = re.compile(r"recursion|max\w*[ _](?:\w+ )?(?:steps|turns|iter|retries|rounds)|limit|cancel", re.I)
+_ABOUT_THE_CALL = re.compile(
+    r"invalid|must|expect|required|missing|argument|format|unknown|no such|not found|cannot|by zero|valid"
+    r"|ValueError|TypeError|not allowed|exist",
+    re.I,
+)
+_OWNS_UP = re.compile(
+    r"\b(?:error|fail\w*|unable|cannot|could not|can not|sorry|unfortunately|unavailable|problem|issue|retry"
+    r"|try(?:ing)? again|timed? ?out|not (?:be )?(?:able|found|available|possible|work\w*)|did not|down"
+    r"|declined|rejected|denied|invalid|apolog\w+|undefined)\b|n['\u2019]t\b",
+    re.I,
+)
+
+
+def check(case: Case) -> Iterator[Finding]:
+    for failure in case.failures.values():
+        if failure.recovered:
+            continue
+        if failure.node.role is Role.RESULT:
+            yield from _failed_tool(case, failure)
+        else:
+            yield from _crash(case, failure)
+    for node in case.authored():
+        if node.role is Role.CLAIM and node.text and not node.result:
+            yield from _ignored(case, node)
+    if case.shows(SymptomKind.ERROR) and case.run.symptom and case.end:
+        if case.end.position not in case.failures:
+            yield from _crash(case, Failure(case.end, case.run.symptom.text, Trouble.REFUSED))
+
+
+def _gist(failure: Failure) -> str:
+    """The line that says what went wrong; a traceback has it last."""
+    lines = [line for line in failure.text[-2000:].splitlines() if line.strip()] or [""]
+    return (lines[-1] if "Traceback" in failure.text else failure.text).strip()[:200]
+
+
+def _failed_tool(case: Case, failure: Failure) -> Iterator[Finding]:
+    result, call = failure.node, failure.node.author
+    gist, tool = _gist(failure), short(failure.node.tool)
+    said = f'"{short(gist, 120)}"'
+    beside = [(result, gist)] if call is not result else []
+    fatal = case.shows(SymptomKind.ERROR, SymptomKind.LOOP, SymptomKind.LIMIT, SymptomKind.DIED)
+    offending = _offending(call, failure)
+    if call.role is Role.HANDOFF and result.position - call.position > 1:
+        yield FAILED_CALL.at(call, 0.2, f"handed work to {tool}, which failed: {said}.", beside=beside)
+    elif failure.trouble is Trouble.EMPTY:
+        why = f"called {tool}, got {said}, and no later call did better."
+        yield EMPTY_RESULT.at(call, 0.35, why, beside=beside)
+    elif _NO_SUCH_TOOL.search(gist):
+        yield UNKNOWN_TOOL.at(call, 0.85, f"called {tool}, which does not exist: {said}.", beside=beside)
+    elif failure.trouble is Trouble.OUTAGE or (
+        result.step.error and call.role is Role.CALL and not offending and not _ABOUT_THE_CALL.search(gist)
+    ):
+        why = f"got no answer from {tool}: the tool itself failed with {said}, and no later call succeeded."
+        weight = 0.5 if failure.trouble is not Trouble.OUTAGE else 0.85 if fatal else 0.7
+        yield TOOL_BROKE.at(result, weight, why, quote=gist)
+    else:
+        why = f"made a call that {tool} refused with {said}, and no later call succeeded."
+        weight = 0.55 if call.role is Role.CLAIM else 0.85 if result.step.error or offending else 0.65
+        yield FAILED_CALL.at(call, weight, why, quote=offending, beside=beside)
+    if failure.trouble is not Trouble.OUTAGE:
+        yield from _passed_on(case, call, failure, offending)
+
+
+def _offending(call: Node, failure: Failure) -> str:
+    """The argument that the error quotes."""
+    quoted = failure.text[:1000]
+    given = (str(item) for _, item in leaves(call.arguments))
+    return max((text for text in given if 2 < len(text) <= 100 and text in quoted), key=len, default="")
+
+
+def _passed_on(case: Case, user: Node, failure: Failure, offending: str) -> Iterator[Finding]:
+    """The caller is not at fault if it only copied the bad value from another agent."""
+    blamed = keys_in(offending)
+    for value in user.values:
+        source = case.origin(value.key)
+        if value.key in blamed and value.key not in case.vouched and source and source.authored:
+            if source.step.agent != user.step.agent and (
+                value.kind is not Kind.NUMBER or value.text == offending
+            ):
+                why = f"introduced {short(value.text)}, which {place(failure.node)} then rejected."
+                beside = [(failure.node, offending)]
+                yield REJECTED_VALUE.at(source, 0.8, why, quote=value.text, beside=beside, wrong=value.key)
+                return
+
+
+def _crash(case: Case, failure: Failure) -> Iterator[Finding]:
+    node, gist = failure.node, _gist(failure)
+    said = f'"{short(gist, 120)}"'
+    spoke = (other for other in [node, *case.before(node)] if other.authored and other.text.strip())
+    writer = next(
+        (other for other in spoke if other.text.strip() not in failure.text[:2000] or other is not node), None
+    )
+    if failure.trouble is Trouble.OUTAGE:
+        yield CRASH.at(node, 0.8, f"was stopped by {said}.", quote=gist, category=Category.TOOL_FAILURE)
+    elif _CUT_OFF.search(gist):
+        yield CRASH.at(node, 0.15, f"was cut off by {said}.", quote=gist)
+    elif writer and _UNREADABLE.search(gist):
+        why = f"wrote output that could not be read: {said}."
+        yield UNREADABLE_OUTPUT.at(writer, 0.8, why, beside=[(node, gist)] if node is not writer else [])
+    else:
+        # An error that only passed through here on its way up is the failed tool's.
+        earlier = [case.failures.get(other.position) for other in case.before(node, 4)]
+        passed_up = any(other and not other.recovered for other in earlier)
+        yield CRASH.at(node, 0.2 if passed_up else 0.7, f"stopped with {said}.", quote=gist)
+
+
+def _ignored(case: Case, claim: Node) -> Iterator[Finding]:
+    failures = (case.failures.get(result.position) for result in claim.heard)
+    failure = next((failure for failure in failures if failure and not failure.recovered), None)
+    if not failure or _OWNS_UP.search(claim.text[:2000]) or failure.text.strip()[:60] in claim.text:
+        return
+    invents = any(value.key in claim.fresh and value.kind is not Kind.NAME for value in claim.values)
+    if failure.trouble is Trouble.EMPTY and not invents:
+        return
+    # Where the call itself was at fault, that came first and this is its echo.
+    call = failure.node.author
+    sound = failure.trouble is not Trouble.REFUSED or not _ABOUT_THE_CALL.search(failure.text[:500])
+    weight = 0.9 if sound and claim.brief and call.role is not Role.CLAIM else 0.5
+    why = f'went on as if {place(failure.node)} had worked, but it gave "{short(_gist(failure), 120)}".'
+    yield IGNORED_ERROR.at(claim, weight, why, beside=[(failure.node, _gist(failure))])

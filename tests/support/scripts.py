@@ -1,0 +1,67 @@
+"""Small runs written as a script, a step to a line.
+
+    task: What do 4 nights cost?
+    finder> hotel_rate({"city": "Lisbon"})     a tool call
+    = 120 EUR                                  its result
+    ! TimeoutError: no reply                   or its error
+    finder: It is 120 EUR.                     a message
+    boss -> finder: Look it up.                a hand-off
+    writer! KeyError: 'total'                  an agent that crashed
+
+A leading `*` marks the step that is at fault.
+"""
+
+import re
+
+from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKind
+
+_LINE = re.compile(r"(\w+)(?: -> (\w+))?([:>!]) ?(.*)")
+
+
+def lines_of(script):
+    return [line.strip() for line in script.strip().splitlines()]
+
+
+def faults(script):
+    return [index for index, line in enumerate(lines_of(script)) if line.startswith("*")]
+
+
+def scripted(script, expected=None, symptom=None, outcome=Outcome.FAILED, **rest):
+    steps, calls = [], []
+    for index, line in enumerate(lines_of(script)):
+        line = line.removeprefix("*").replace("\\n", "\n")
+        common = {"span_id": f"{index:016x}", "depends_on": (index - 1,) if index else ()}
+        if line[0] in "=!":
+            call, text = calls.pop(), line[2:]
+            common |= {"tool": call.tool, "call_id": call.call_id, "error": text if line[0] == "!" else None}
+            steps.append(Step(index, call.agent, StepKind.TOOL_RESULT, text, **common))
+            continue
+        match = _LINE.match(line)
+        agent, recipient, mark, text = *match.groups()[:3], line[match.start(4) :]
+        if agent == "task":
+            steps.append(Step(index, "user", StepKind.TASK, text, **common))
+        elif mark == ">":
+            tool = text.partition("(")[0]
+            calls.append(
+                Step(index, agent, StepKind.TOOL_CALL, text, tool=tool, call_id=str(index), **common)
+            )
+            steps.append(calls[-1])
+        elif mark == "!":
+            steps.append(Step(index, agent, StepKind.MESSAGE, "", error=text, **common))
+        else:
+            kind = StepKind.HANDOFF if recipient else StepKind.MESSAGE
+            steps.append(Step(index, agent, kind, text, recipient=recipient, **common))
+    last = steps[-1]
+    kind = symptom or (
+        SymptomKind.ERROR if last.error else SymptomKind.WRONG_ANSWER if expected else SymptomKind.REPORTED
+    )
+    return Run(
+        "0" * 32,
+        tuple(steps),
+        task=steps[0].content if steps[0].kind is StepKind.TASK else "",
+        answer=last.content if last.kind is StepKind.MESSAGE and not last.error else None,
+        expected=expected,
+        outcome=outcome,
+        symptom=Symptom(kind, last.error or "failed", last.index) if outcome is Outcome.FAILED else None,
+        **rest,
+    )
