@@ -11,7 +11,7 @@ from failtrace.attributor.registry import BASELINES, JUDGE_METHODS, find_method
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import GapKind, Mark, Outcome, Run
 from failtrace.core.store import Store
-from failtrace.core.verdict import Verdict
+from failtrace.core.verdict import Status, Verdict
 
 if TYPE_CHECKING:
     from failtrace.attributor.learning import TrainedModel
@@ -81,6 +81,24 @@ class Attributor:
             return self.attribute(run)
         except FailtraceError as error:
             return Verdict.failure(run.trace_id, self.settings.method, str(error))
+
+    def revise(self, run: Run) -> Verdict:
+        """Attribute a stored run again. Unless that ends in an error, the verdict becomes its current one."""
+        if self._store is None:
+            raise ValueError("only a stored run has a current verdict")
+        verdict = self.verdict(run)
+        if verdict.status is Status.ERROR:
+            return verdict
+        # A replay's proof is about the step, so it outlives the method that named the step.
+        current = self._store.verdict(run.trace_id)
+        if (
+            current
+            and current.verified
+            and (current.when, current.span_id) == (verdict.when, verdict.span_id)
+        ):
+            verdict = replace(verdict, verification=current.verification)
+        self._store.save_verdict(verdict)
+        return verdict
 
     def daemon(self) -> Daemon:
         if self._store is None:

@@ -1,7 +1,6 @@
 """`attribute`: who, when and why, for a stored run, a file or a trace in another back end."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -97,18 +96,7 @@ def _attribute_stored(
 
     with connect(db) as store:
         run = expecting(store.run(store.resolve(reference)), expected)
-        verdict = Attributor(settings, store).verdict(run)
-        if verdict.status is not Status.ERROR:
-            # A replay's proof is about the step, so it outlives the method that named the step.
-            current = store.verdict(run.trace_id)
-            if (
-                current
-                and current.verified
-                and (current.when, current.span_id) == (verdict.when, verdict.span_id)
-            ):
-                verdict = replace(verdict, verification=current.verification)
-            store.save_verdict(verdict)
-    return verdict, run
+        return Attributor(settings, store).revise(run), run
 
 
 def _print_results(results: list[tuple[Verdict, Run]], settings: AttributionSettings) -> None:

@@ -25,7 +25,8 @@ db_option = setting(
     "--db",
     metavar="LOCATION",
     default=default_location,
-    help="A DuckDB file, a postgresql:// URL or a collector's http:// URL. By default, a file in your data directory.",
+    help="A DuckDB file, a postgresql:// URL or a collector's http:// URL. By default, a file in your"
+    " data directory.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
