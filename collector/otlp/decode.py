@@ -47,11 +47,11 @@ def decode_origin(
 
 
 def decode_span(span: trace_pb2.Span, origin: Origin) -> Span:
-    status, events, links = span.status, span.events, span.links
+    status, events, links, parent = span.status, span.events, span.links, span.parent_span_id
     return Span(
         trace_id=span.trace_id.hex(),
         span_id=span.span_id.hex(),
-        parent_id=span.parent_span_id.hex(),
+        parent_id=parent.hex() if any(parent) else "",  # Some senders give a root a parent of zeros.
         name=span.name,
         start_ns=span.start_time_unix_nano,
         end_ns=span.end_time_unix_nano,

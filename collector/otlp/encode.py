@@ -5,12 +5,14 @@ from typing import Any, TypeVar
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue, KeyValueList
 
+from failtrace.collector.otlp.wire import MAX_DEPTH
 from failtrace.core.span import Attributes, LogRecord, Origin, Span
 from failtrace.core.text import well_formed
 
 _Record = TypeVar("_Record", Span, LogRecord)
+_VALUE_DEPTH = 6
+"""Messages around an attribute's value, at most: request, resource, scope, span, event and pair."""
 
 
 def encode_spans(spans: Iterable[Span]) -> ExportTraceServiceRequest:
@@ -45,11 +47,11 @@ def _by_origin(records: Iterable[_Record]) -> list[tuple[Origin, list[_Record]]]
 
 
 def _write_origin(origin: Origin, by_resource: Any, by_scope: Any) -> None:
-    by_resource.resource.attributes.extend(_pairs(origin.resource))
+    _write_pairs(origin.resource, by_resource.resource.attributes)
     by_resource.schema_url = origin.resource_schema_url
     by_scope.scope.name = well_formed(origin.scope)
     by_scope.scope.version = well_formed(origin.scope_version)
-    by_scope.scope.attributes.extend(_pairs(origin.scope_attributes))
+    _write_pairs(origin.scope_attributes, by_scope.scope.attributes)
     by_scope.schema_url = origin.scope_schema_url
 
 
@@ -61,7 +63,7 @@ def _write_span(span: Span, message: Any) -> None:
     message.kind = span.kind
     message.start_time_unix_nano = span.start_ns
     message.end_time_unix_nano = span.end_ns
-    message.attributes.extend(_pairs(span.attributes))
+    _write_pairs(span.attributes, message.attributes)
     message.status.code = span.status
     message.status.message = well_formed(span.status_message)
     message.flags = span.flags
@@ -70,21 +72,21 @@ def _write_span(span: Span, message: Any) -> None:
     message.dropped_events_count = span.dropped_events
     message.dropped_links_count = span.dropped_links
     for event in span.events:
-        message.events.add(
+        added = message.events.add(
             name=well_formed(event.name),
             time_unix_nano=event.time_ns,
-            attributes=_pairs(event.attributes),
             dropped_attributes_count=event.dropped_attributes,
         )
+        _write_pairs(event.attributes, added.attributes)
     for link in span.links:
-        message.links.add(
+        added = message.links.add(
             trace_id=bytes.fromhex(link.trace_id),
             span_id=bytes.fromhex(link.span_id),
-            attributes=_pairs(link.attributes),
             trace_state=link.trace_state,
             flags=link.flags,
             dropped_attributes_count=link.dropped_attributes,
         )
+        _write_pairs(link.attributes, added.attributes)
 
 
 def _write_log(record: LogRecord, message: Any) -> None:
@@ -93,28 +95,36 @@ def _write_log(record: LogRecord, message: Any) -> None:
     message.event_name = well_formed(record.event_name)
     message.time_unix_nano = record.time_ns
     message.severity_number = record.severity
-    message.body.CopyFrom(_value(record.body))
-    message.attributes.extend(_pairs(record.attributes))
+    _write_value(record.body, message.body)
+    _write_pairs(record.attributes, message.attributes)
 
 
-def _pairs(attributes: Attributes) -> list[KeyValue]:
-    return [KeyValue(key=well_formed(key), value=_value(value)) for key, value in attributes.items()]
+def _write_pairs(attributes: Attributes, pairs: Any, depth: int = _VALUE_DEPTH) -> None:
+    for key, value in attributes.items():
+        _write_value(value, pairs.add(key=well_formed(key)).value, depth)
 
 
-def _value(value: Any) -> AnyValue:
+def _write_value(value: Any, message: Any, depth: int = _VALUE_DEPTH) -> None:
+    """What protobuf cannot hold, such as a huge integer or nesting that no parser reads back, becomes text."""
     match value:
+        case str():
+            message.string_value = well_formed(value)
         case None:
-            return AnyValue()
+            message.SetInParent()
         case bool():
-            return AnyValue(bool_value=value)
+            message.bool_value = value
         case int() if -(2**63) <= value < 2**63:
-            return AnyValue(int_value=value)
+            message.int_value = value
         case float():
-            return AnyValue(double_value=value)
+            message.double_value = value
         case bytes():
-            return AnyValue(bytes_value=value)
-        case list() | tuple():
-            return AnyValue(array_value=ArrayValue(values=map(_value, value)))
-        case dict():
-            return AnyValue(kvlist_value=KeyValueList(values=_pairs(value)))
-    return AnyValue(string_value=well_formed(str(value)))
+            message.bytes_value = value
+        case list() | tuple() if depth + 2 < MAX_DEPTH:
+            message.array_value.SetInParent()
+            for item in value:
+                _write_value(item, message.array_value.values.add(), depth + 2)
+        case dict() if depth + 3 < MAX_DEPTH:
+            message.kvlist_value.SetInParent()
+            _write_pairs(value, message.kvlist_value.values, depth + 3)
+        case _:
+            message.string_value = well_formed(str(value))

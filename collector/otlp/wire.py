@@ -18,7 +18,7 @@ MAX_DEPTH = 100
 """Messages within messages. This is the limit of protobuf's own parsers."""
 
 _TOO_MANY_PARTS = f"the request has over {MAX_PARTS:,} spans, attributes and values; send smaller batches"
-_TOO_DEEP = f"the request is nested more than {MAX_DEPTH} levels deep"
+TOO_DEEP = f"the request is nested more than {MAX_DEPTH} levels deep"
 # A repeated message of OTLP starts with one of these bytes, whether its tag is written short or padded.
 _PART_TAGS = bytes(number << 3 | 2 | padded for number in (1, 2, 3, 4, 6, 9, 11, 13) for padded in (0, 128))
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -46,11 +46,19 @@ def parse_json(body: bytes) -> Any:
     if _json_parts(body) > 2 * MAX_PARTS and _json_parts_outside_strings(body) > 2 * MAX_PARTS:
         raise TooLarge(_TOO_MANY_PARTS)
     try:
-        return json.loads(body.decode("utf-8-sig", "replace"), strict=False)
+        # As text, NaN and Infinity are what protobuf's JSON calls them, and no number where one is due.
+        return json.loads(_decoded(body), strict=False, parse_constant=str)
     except RecursionError:
-        raise BadInput(_TOO_DEEP) from None
+        raise BadInput(TOO_DEEP) from None
     except ValueError as error:
         raise BadInput(f"the body is not JSON: {one_line(str(error))}") from None
+
+
+def _decoded(body: bytes) -> str:
+    try:
+        return body.decode("utf-8-sig", "surrogatepass")
+    except UnicodeDecodeError:
+        return body.decode("utf-8-sig", "replace")
 
 
 def _json_parts(body: bytes, start: int = 0, end: int | None = None) -> int:
@@ -107,7 +115,7 @@ def _texts(body: bytes, kind: type[Message]) -> Iterator[tuple[int, int]]:
             field = fields.get(tag >> 3)
             if field and field.message_type:
                 if len(stack) > MAX_DEPTH:
-                    raise BadInput(_TOO_DEEP)
+                    raise BadInput(TOO_DEEP)
                 stack.append((field.message_type.fields_by_number, position + length))
                 parts += 0.75
                 continue
