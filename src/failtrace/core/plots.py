@@ -134,9 +134,9 @@ def _heading(title: str, series: Sequence[str]) -> tuple[list[str], float]:
 
 def _svg(title: str, height: float, shapes: Sequence[str]) -> str:
     head = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" class="ft-plot" role="img" viewBox="0 0 {_WIDTH} {height:g}"'
-        f' width="{_WIDTH}" height="{height:g}" color="#1f2328" fill="currentColor"'
-        ' font-family="system-ui, sans-serif" font-size="12">'
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="ft-plot" role="img"'
+        f' viewBox="0 0 {_WIDTH} {height:g}" width="{_WIDTH}" height="{height:g}" color="#1f2328"'
+        ' fill="currentColor" font-family="system-ui, sans-serif" font-size="12">'
         f"<title>{_escaped(title)}</title><style>{_DARK}</style>"
         '<rect class="paper" width="100%" height="100%" fill="#ffffff"/>'
     )
