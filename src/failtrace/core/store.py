@@ -5,6 +5,7 @@ store that is busy raises `TryLater`.
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from failtrace.core.label import Label
@@ -72,6 +73,34 @@ class Job:
     token: int
     attempts: int
     """How often the run has been claimed, this time included. Deferring gives the attempt back."""
+
+
+@dataclass(frozen=True, slots=True)
+class Retention:
+    """With neither limit, everything is kept. Labelled runs always are."""
+
+    max_age_seconds: float | None = None
+    """Counted from the arrival of a run's last span, so an old trace that was just imported is new."""
+    max_bytes: int | None = None
+    """Of spans and log records, as they were received."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stats:
+    spans: int
+    traces: int
+    runs: int
+    failed_runs: int
+    verdicts: int
+    """Runs that have a current verdict."""
+    pending_traces: int
+    """Not settled yet. Their newest spans are stored, but not yet counted in `spans` and `traces`."""
+    queued_jobs: int
+    oldest_job_seconds: float
+    set_aside: int
+    """Traces that crashed the converter."""
+    span_bytes: int
+    disk_bytes: int
 
 
 class JobQueue(Protocol):
@@ -144,5 +173,16 @@ class Store(JobQueue, Ledger, Protocol):
         """The newest trained model for that service, as the JSON that `failtrace train` wrote."""
 
     def delete(self, trace_id: str) -> None: ...
+
+    def prune(self, retention: Retention) -> int:
+        """Delete what is past the limits, and return the number of traces."""
+
+    def backup(self, target: Path) -> None:
+        """Write everything as of one moment to a new DuckDB file."""
+
+    def stats(self) -> Stats: ...
+
+    def set_aside(self, limit: int) -> dict[str, str]:
+        """The newest traces that crashed the converter, each with its error."""
 
     def close(self) -> None: ...

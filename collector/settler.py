@@ -1,0 +1,97 @@
+"""Assembles each trace once it has been quiet for a while, and queues the runs that failed."""
+
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from failtrace.collector.store import Database, pending
+from failtrace.collector.store.assembler import Policy
+from failtrace.core.errors import TryLater
+
+_log = logging.getLogger(__name__)
+
+TOP_SPAN_PATIENCE = 8
+"""A trace that lacks its top span may be in a long call, so it gets this many quiet periods."""
+_TRACES_PER_ROUND = 256
+_POLL_SECONDS = 0.2
+_HEARTBEAT_SECONDS = 2.0
+
+
+class Settler:
+    """Its state is in the database, so it can be killed at any moment, and several can run at once.
+
+    `sampled` is asked about each new run of unknown outcome, by its id: True queues it for a judge to read.
+    """
+
+    def __init__(
+        self,
+        database: Database,
+        settle_seconds: float,
+        *,
+        sampled: Callable[[str], bool] = lambda run_id: False,
+    ) -> None:
+        self._database = database
+        self._engine = database.engine
+        self._settle_seconds = settle_seconds
+        self._policy = Policy(wait_for_top=self._wait_for_top, sampled=sampled)
+        self._name = secrets.token_hex(8)
+        self._started_at = 0.0
+        self._next_heartbeat = 0.0
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._work, name="failtrace-settler", daemon=True)
+
+    def start(self) -> None:
+        self._started_at = self._engine.read(lambda session: session.now())
+        self._database.reader.has_own_settler = True
+        self._beat()
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Finish the round in hand. What is still pending waits for the next settler or reader."""
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join()
+        self._database.reader.has_own_settler = False
+        with suppress(TryLater):
+            self._announce(0)
+
+    def _work(self) -> None:
+        pause, troubled = 0.0, False
+        while not self._stopping.wait(pause):
+            try:
+                self._beat()
+                pause = 0.0 if self._settle_some() else _POLL_SECONDS
+                troubled = False
+            except Exception as error:
+                if not troubled:
+                    _log.warning("settling is paused: %s", error, exc_info=not isinstance(error, TryLater))
+                pause, troubled = 1.0, True
+
+    def _settle_some(self) -> bool:
+        """True if more traces are due."""
+        due = self._engine.read(
+            lambda session: pending.quiet(session, self._settle_seconds, _TRACES_PER_ROUND)
+        )
+        mine = (
+            self._engine.write(lambda session: pending.lease(session, due))
+            if due and self._engine.shared
+            else due
+        )
+        self._database.assembler.assemble(mine, self._policy)
+        return len(due) == _TRACES_PER_ROUND
+
+    def _wait_for_top(self, arrived_at: float) -> float:
+        # While no collector was up, exporters could not send; that is no sign that a program has died.
+        return max(arrived_at, self._started_at) + self._settle_seconds * TOP_SPAN_PATIENCE
+
+    def _beat(self) -> None:
+        if time.monotonic() >= self._next_heartbeat:
+            self._announce(5 * _HEARTBEAT_SECONDS)
+            self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
+
+    def _announce(self, seconds: float) -> None:
+        if self._engine.shared:
+            self._engine.write(lambda session: pending.announce_settler(session, self._name, seconds))

@@ -1,0 +1,67 @@
+"""The queue of runs that await a verdict. Each claim gets a new token, and only that token counts."""
+
+import secrets
+from collections.abc import Collection
+
+from failtrace.collector.store.engine import Session
+from failtrace.collector.store.runs import short
+from failtrace.core.store import Job
+
+_HELD = "trace_id = ? AND token = ?"
+
+
+def add(session: Session, run_ids: Collection[str]) -> None:
+    if run_ids:
+        now = session.now()
+        rows = [(run_id, now, now, 0) for run_id in run_ids]
+        session.insert("jobs", ("trace_id", "queued_at", "not_before", "attempts"), rows)
+
+
+def cancel(session: Session, run_ids: Collection[str]) -> None:
+    """Whoever is working on one of these can no longer finish it."""
+    if run_ids:
+        session.execute("DELETE FROM jobs WHERE trace_id = ANY(?)", list(run_ids))
+
+
+def next_due(session: Session, among: tuple[str, ...] | None, lock: str = "") -> tuple[str, int] | None:
+    restriction, parameters = ("", []) if among is None else ("AND trace_id = ANY(?)", [list(among)])
+    rows = session.execute(
+        f"SELECT trace_id, attempts FROM jobs WHERE not_before <= ? {restriction} "
+        f"ORDER BY not_before LIMIT 1 {lock}",
+        session.now(),
+        *parameters,
+    )
+    return (rows[0][0], rows[0][1]) if rows else None
+
+
+def claim(session: Session, lease_seconds: float, among: tuple[str, ...] | None) -> Job | None:
+    if not (due := next_due(session, among, session.skip_locked)):
+        return None
+    job = Job(due[0], secrets.randbits(53), due[1] + 1)  # 53 bits survive any JSON reader.
+    session.execute(
+        "UPDATE jobs SET token = ?, attempts = ?, not_before = ? WHERE trace_id = ?",
+        job.token,
+        job.attempts,
+        session.now() + lease_seconds,
+        job.trace_id,
+    )
+    return job
+
+
+def renew(session: Session, job: Job, lease_seconds: float) -> bool:
+    statement = f"UPDATE jobs SET not_before = ? WHERE {_HELD} RETURNING 1"
+    return bool(session.execute(statement, session.now() + lease_seconds, job.trace_id, job.token))
+
+
+def defer(session: Session, job: Job, seconds: float, reason: str) -> None:
+    session.execute(
+        f"UPDATE jobs SET token = NULL, attempts = attempts - 1, not_before = ?, reason = ? WHERE {_HELD}",
+        session.now() + seconds,
+        short(reason),
+        job.trace_id,
+        job.token,
+    )
+
+
+def end(session: Session, job: Job) -> bool:
+    return bool(session.execute(f"DELETE FROM jobs WHERE {_HELD} RETURNING 1", job.trace_id, job.token))

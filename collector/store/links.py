@@ -1,0 +1,60 @@
+"""Which traces must be assembled together: those where one offers a key that the other seeks."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from failtrace.collector.store.engine import Session
+from failtrace.collector.store.study import TraceFacts
+
+Link = tuple[str, str, bool]
+"""A trace id, a key, and whether the trace seeks the key or offers it."""
+
+MAX_GROUP = 256
+"""Past this, traces are assembled alone; an endless chain of links would else be re-read for ever."""
+
+
+def save(session: Session, traces: Collection[TraceFacts]) -> None:
+    links = {(facts.trace_id, key, False) for facts in traces for key in facts.offers}
+    links |= {(facts.trace_id, key, True) for facts in traces for key in facts.seeks}
+    links -= _links(session, "trace_id", {trace_id for trace_id, _, _ in links})
+    session.insert("links", ("trace_id", "key", "seeks"), sorted(links))
+
+
+def groups(session: Session, traces: Mapping[str, TraceFacts]) -> dict[str, frozenset[str]]:
+    """For each of these traces, itself and all that it is joined to, however indirectly.
+
+    A trace that nobody has read yet is left out: it will find the others when its turn comes.
+    """
+    group = {trace_id: frozenset([trace_id]) for trace_id in traces}
+    visited: set[str] = set()
+    frontier = set(traces)
+    while frontier:
+        visited |= frontier
+        for one, other in _pairs(session, frontier, traces):
+            merged = group.get(one, frozenset([one])) | group.get(other, frozenset([other]))
+            group.update(dict.fromkeys(merged, merged))
+        frontier = {key for key, members in group.items() if len(members) <= MAX_GROUP} - visited
+    return {key: group[key] if len(group[key]) <= MAX_GROUP else frozenset([key]) for key in traces}
+
+
+def _pairs(session: Session, frontier: set[str], read: Collection[str]) -> Iterable[tuple[str, str]]:
+    keys = frontier | {key for _, key, _ in _links(session, "trace_id", frontier)}
+    seekers: dict[str, set[str]] = {}
+    offerers: dict[str, set[str]] = {}
+    for trace_id, key, seeks in _links(session, "key", keys):
+        (seekers if seeks else offerers).setdefault(key, set()).add(trace_id)
+    if not seekers:
+        return
+    known = session.execute("SELECT trace_id FROM traces WHERE trace_id = ANY(?)", list(seekers))
+    for key in {trace_id for (trace_id,) in known}.union(key for key in seekers if key in read):
+        offerers.setdefault(key, set()).add(key)
+    for key in seekers.keys() & offerers.keys():
+        first, *rest = sorted(seekers[key] | offerers[key])
+        yield from ((first, other) for other in rest)
+
+
+def _links(session: Session, column: str, values: Collection[str]) -> set[Link]:
+    if not values:
+        return set()
+    return set(
+        session.execute(f"SELECT trace_id, key, seeks FROM links WHERE {column} = ANY(?)", list(values))
+    )

@@ -1,0 +1,77 @@
+"""What a trace can be found by: its services, operations and attribute values, each as a hash.
+
+An inverted index would cost a row for every attribute. Instead each trace has a Bloom filter in a
+few integer columns, which a search scans, and its exact hashes, which weed out the false matches.
+"""
+
+import struct
+from collections.abc import Iterable
+from functools import lru_cache
+from hashlib import blake2b
+
+from failtrace.core.span import STATUS_ERROR, Span
+
+FILTER_COLUMNS = tuple(f"filter{word}" for word in range(16))
+_WORDS = struct.Struct(f"<{len(FILTER_COLUMNS)}q")
+_HASH_BYTES = 8
+# Longer values are prompts and replies, which nobody types into a search box.
+_LONGEST_VALUE = 256
+_KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
+
+Term = tuple[str, str]
+
+
+def service_term(service: str) -> Term:
+    return "service.name", service
+
+
+def operation_term(name: str) -> Term:
+    return "\0operation", name
+
+
+def terms_of(spans: Iterable[Span]) -> set[Term]:
+    terms: set[Term] = set()
+    origin = None
+    for span in spans:
+        terms.add(operation_term(span.name))
+        terms.add(("span.kind", _KINDS.get(span.kind, "")))
+        if span.status == STATUS_ERROR:
+            terms.update((("error", "true"), ("otel.status_code", "ERROR")))
+        sources = [span.attributes, *(event.attributes for event in span.events)]
+        if span.origin is not origin:
+            origin = span.origin
+            sources.append(origin.resource)
+        for attributes in sources:
+            for key, value in attributes.items():
+                kind = type(value)
+                if kind is str:
+                    if len(value) <= _LONGEST_VALUE:
+                        terms.add((key, value))
+                elif kind is int or kind is float:
+                    terms.add((key, str(value)))
+                elif kind is bool:
+                    terms.add((key, "true" if value else "false"))
+    return terms
+
+
+def index(terms: Iterable[Term]) -> tuple[bytes, tuple[int, ...]]:
+    """The terms' hashes end to end, and the words of their filter."""
+    hashes, bits = [], 0
+    for term in terms:
+        digest, mask = _hashed(term)
+        hashes.append(digest)
+        bits |= mask
+    return b"".join(hashes), _WORDS.unpack(bits.to_bytes(_WORDS.size, "little"))
+
+
+def holds_all(stored: bytes, wanted: bytes) -> bool:
+    return all(wanted[at : at + _HASH_BYTES] in stored for at in range(0, len(wanted), _HASH_BYTES))
+
+
+@lru_cache(maxsize=8192)
+def _hashed(term: Term) -> tuple[bytes, int]:
+    digest = blake2b("\0".join(term).encode(errors="replace"), digest_size=_HASH_BYTES).digest()
+    number, mask = int.from_bytes(digest), 0
+    for shift in range(0, 60, 10):
+        mask |= 1 << (number >> shift & 1023)
+    return digest, mask

@@ -1,0 +1,95 @@
+"""Every verdict that a run has had. Rows are only added; one with no document withdraws the blame.
+
+A verdict stays under the id that its run had then, so a merged run has those of all its traces.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+from failtrace.collector.store import documents
+from failtrace.collector.store.engine import Session, storable
+from failtrace.collector.store.outline import move_verdict, read_outline
+from failtrace.collector.store.runs import RunRow, short
+from failtrace.core.run import StepKind
+from failtrace.core.verdict import Verdict
+
+STALE = "The run has changed since this verdict; `failtrace attribute` gives a new one."
+_COLUMNS = ("trace_id", "revision", "created_at", "digest", "outline", "document")
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    number: int
+    created_at: float
+    verdict: Verdict | None
+    """None withdraws the one before."""
+
+
+def add(session: Session, run: RunRow, verdict: Verdict | None) -> None:
+    """Record the run's next revision and show it in `run`, which the caller then saves."""
+    run.revision += 1
+    document = verdict and documents.dump(verdict)
+    session.insert(
+        "verdicts", _COLUMNS, [(run.trace_id, run.revision, session.now(), run.digest, run.outline, document)]
+    )
+    show(run, verdict)
+
+
+def withdraw(session: Session, run: RunRow) -> None:
+    if run.status is not None:
+        add(session, run, None)
+
+
+def current(session: Session, run: RunRow) -> Verdict | None:
+    if run.status is None:
+        return None
+    rows = session.execute(
+        "SELECT revision, created_at, digest, outline, document FROM verdicts WHERE trace_id = ANY(?)",
+        run.members,
+    )
+    standing = [row for row in rows if row[0] <= run.revision and row[4] is not None]
+    if not standing:
+        return None
+    _, _, digest, outline, document = max(standing, key=lambda row: row[:2])
+    verdict = _read(run, outline, document)
+    return verdict if digest == run.digest else replace(verdict, warnings=(*verdict.warnings, STALE))
+
+
+def history(session: Session, run: RunRow) -> list[Revision]:
+    rows = session.execute(
+        "SELECT revision, created_at, outline, document FROM verdicts WHERE trace_id = ANY(?) "
+        "ORDER BY created_at, revision",
+        run.members,
+    )
+    return [
+        Revision(number, created_at, _read(run, outline, document) if document else None)
+        for number, created_at, outline, document in rows
+    ]
+
+
+def show(run: RunRow, verdict: Verdict | None) -> None:
+    """Copy into the run's row what lists and reports need of its verdict."""
+    run.status = run.who = run.step = run.why = run.span_id = run.category = None
+    run.confidence = run.method = run.tool = run.previous_agent = None
+    run.verified = False
+    if verdict is None:
+        return
+    run.status, run.step, run.verified = verdict.status.value, verdict.when, verdict.verified
+    run.who = verdict.who and short(verdict.who)
+    run.why = verdict.why and storable(verdict.why)
+    run.span_id = verdict.span_id and short(verdict.span_id)
+    run.category = verdict.category.value if verdict.category else None
+    run.confidence = verdict.confidence if math.isfinite(verdict.confidence) else None
+    run.method = short(verdict.method)
+    previous = None
+    for place in read_outline(run.outline):
+        if place.when == verdict.when:
+            run.tool, run.previous_agent = place.tool and short(place.tool), previous
+            break
+        if place.agent != verdict.who and place.kind != StepKind.TASK:
+            previous = short(place.agent)
+
+
+def _read(run: RunRow, outline: bytes, document: bytes) -> Verdict:
+    verdict = replace(documents.parse(Verdict, document), trace_id=run.trace_id)
+    return move_verdict(verdict, outline, run.outline)
