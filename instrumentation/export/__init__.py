@@ -1,0 +1,1 @@
+"""Gets finished spans to a collector: encoding, batching and the connection."""

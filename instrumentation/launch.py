@@ -1,0 +1,36 @@
+"""The environment in which an unchanged Python program is traced."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from failtrace.core.replay import PLAN_VARIABLE, Plan
+
+_BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
+_NO_KEY = "failtrace-replay-has-no-key"
+
+
+def traced_environment(env: Mapping[str, str], endpoint: str, plan: Path | None = None) -> dict[str, str]:
+    """`env`, changed so that every Python process started in it sends spans to the OTLP/HTTP `endpoint`.
+
+    With `plan`, the path of a written `failtrace.core.replay.Plan`, the program is replayed.
+    """
+    paths = [path for path in env.get("PYTHONPATH", "").split(os.pathsep) if path and path != _BOOTSTRAP]
+    traced = {**env, "PYTHONPATH": os.pathsep.join([_BOOTSTRAP, *paths]), "FAILTRACE_ENDPOINT": endpoint}
+    # This collector is known to be there, so a slow answer is worth waiting for.
+    traced.setdefault("FAILTRACE_FLUSH_SECONDS", "30")
+    traced.pop(PLAN_VARIABLE, None)
+    if plan is not None:
+        traced[PLAN_VARIABLE] = str(Path(plan).resolve())
+        if traced.get("FAILTRACE_CONTENT") != "full":
+            traced["FAILTRACE_CONTENT"] = "compact"
+        if _is_pure(plan):
+            # Clients refuse to be made without a key. A live replay gets none, since a made-up key
+            # would keep the program from loading its real one out of a .env file.
+            for name in ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
+                traced[name] = traced.get(name) or _NO_KEY
+    return traced
+
+
+def _is_pure(plan: Path) -> bool:
+    return Plan.read(Path(plan)).change is None

@@ -1,0 +1,166 @@
+"""Joins the program's own OpenTelemetry set-up, in both directions.
+
+Our spans are mirrored into its TracerProvider, and its spans are exported with ours. We never set
+the global provider, since a program can do that only once.
+"""
+
+import copy
+import os
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry import trace
+
+from failtrace.core.attributes import SCOPE
+from failtrace.core.masking import Masker
+from failtrace.core.span import Attributes, Event, Link, Origin, Span
+from failtrace.instrumentation.content import plain
+from failtrace.instrumentation.export.exporter import Exporter
+from failtrace.instrumentation.guard import guarded
+from failtrace.instrumentation.patching import Function, Patches
+
+_ADAPTED_SCOPES = ("autogen", "ag2")
+"""Frameworks whose native spans would only repeat ours, so we do not wake them."""
+
+
+class Ids:
+    """The SDK draws ids from `random`, which repeats them in a seeded program and shifts its sequence."""
+
+    def generate_span_id(self) -> int:
+        return int.from_bytes(os.urandom(8))
+
+    def generate_trace_id(self) -> int:
+        return int.from_bytes(os.urandom(16))
+
+    def is_trace_id_random(self) -> bool:
+        return True
+
+
+class Bridge:
+    """A span processor in the program's provider. The SDK cannot remove one, so undoing only mutes it."""
+
+    def __init__(self, origin: Origin, exporter: Exporter, masker: Masker) -> None:
+        self.origin = origin
+        self.tracer: trace.Tracer | None = None
+        """Makes the mirrors of our spans, once there is a provider."""
+        self._exporter = exporter
+        self._masker = masker
+        self._joined: list[object] = []
+        self._origins: dict[tuple[int, str, str], tuple[object, Origin]] = {}
+        self._stand_in: Any = None
+        self._muted = False
+
+    def install(self, patches: Patches) -> None:
+        patches.on_undo(lambda: setattr(self, "_muted", True))
+        self.join(trace.get_tracer_provider())
+        if self.tracer is None:
+            patches.wrap(trace, "_set_tracer_provider", self._set_provider)
+            unset = vars(trace.ProxyTracer)["_tracer"].fget
+            patches.set(trace.ProxyTracer, "_tracer", property(lambda proxy: self._tracer_for(proxy, unset)))
+
+    @guarded
+    def join(self, provider: Any) -> None:
+        if provider in self._joined or not hasattr(provider, "add_span_processor"):
+            return
+        self._joined.append(provider)
+        provider.add_span_processor(self)
+        tracer = copy.copy(provider.get_tracer(SCOPE, self.origin.scope_version))
+        tracer.id_generator = Ids()
+        self.tracer = tracer
+        self.origin = Origin(
+            self._resource(getattr(provider, "resource", None)), SCOPE, self.origin.scope_version
+        )
+
+    def on_start(self, span: object, parent_context: object = None) -> None:
+        self._exporter.start()
+
+    def _on_ending(self, span: object) -> None:
+        """Newer SDKs call this on every processor."""
+
+    @guarded
+    def on_end(self, span: Any) -> None:
+        scope = span.instrumentation_scope
+        if self._muted or (scope and scope.name == SCOPE):
+            return
+        trace_id, span_id = hex_ids(span.context)
+        self._exporter.start()
+        self._exporter.add(
+            Span(
+                trace_id,
+                span_id,
+                parent_id=hex_ids(span.parent)[1] if span.parent else "",
+                name=self._masker.text(span.name),
+                start_ns=span.start_time,
+                end_ns=span.end_time,
+                attributes=self.cleaned(span.attributes),
+                origin=self._origin_of(span.resource, scope),
+                kind=span.kind.value + 1,
+                status=span.status.status_code.value,
+                status_message=self._masker.text(span.status.description or ""),
+                events=self.events_of(span),
+                links=tuple(
+                    Link(*hex_ids(link.context), self.cleaned(link.attributes)) for link in span.links
+                ),
+                dropped_attributes=span.dropped_attributes,
+                dropped_events=span.dropped_events,
+            )
+        )
+
+    def force_flush(self, timeout_millis: int = 0) -> bool:
+        # Always true: after a false, the SDK would skip the program's own processors.
+        self._exporter.flush()
+        return True
+
+    def shutdown(self) -> None:
+        self._exporter.flush()
+
+    def events_of(self, span: Any) -> tuple[Event, ...]:
+        return tuple(
+            Event(event.name, event.timestamp, self.cleaned(event.attributes)) for event in span.events
+        )
+
+    def cleaned(self, attributes: Any) -> Attributes:
+        return {key: self._masker.value(plain(value)) for key, value in (attributes or {}).items()}
+
+    def _set_provider(self, original: Function, *args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        self.join(trace.get_tracer_provider())
+
+    def _tracer_for(self, proxy: Any, unset: Callable[[Any], Any]) -> Any:
+        """Until the program sets a provider, the spans that it opens through the API go to us alone."""
+        tracer = unset(proxy)
+        if tracer is getattr(proxy, "_noop_tracer", None):
+            return self._stand_in_tracer(proxy) or tracer
+        return tracer
+
+    @guarded
+    def _stand_in_tracer(self, proxy: Any) -> Any:
+        if proxy._instrumenting_module_name.startswith(_ADAPTED_SCOPES):
+            return None
+        if self._stand_in is None:
+            from opentelemetry.sdk.trace import TracerProvider
+
+            ids: Any = Ids()
+            provider: Any = TracerProvider(id_generator=ids, shutdown_on_exit=False)
+            provider.add_span_processor(self)
+            self._stand_in = provider
+        return self._stand_in.get_tracer(
+            proxy._instrumenting_module_name, proxy._instrumenting_library_version
+        )
+
+    def _origin_of(self, resource: object, scope: Any) -> Origin:
+        name, version = (scope.name or "", scope.version or "") if scope else ("", "")
+        key = (id(resource), name, version)
+        if key not in self._origins:
+            self._origins[key] = resource, Origin(self._resource(resource), name, version)
+        return self._origins[key][1]
+
+    def _resource(self, resource: Any) -> Attributes:
+        theirs = dict(getattr(resource, "attributes", {}))
+        if str(theirs.get("service.name")).startswith("unknown_service"):
+            del theirs["service.name"]
+        return self.origin.resource | theirs
+
+
+def hex_ids(context: trace.SpanContext) -> tuple[str, str]:
+    return f"{context.trace_id:032x}", f"{context.span_id:016x}"

@@ -1,0 +1,267 @@
+"""Carries out a replay plan inside the program. `failtrace.core.replay` states the rules."""
+
+import copy
+import json
+import os
+import re
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+from failtrace.core.attributes import INPUT_HASH
+from failtrace.core.masking import PLACEHOLDER
+from failtrace.core.replay import (
+    PLAN_VARIABLE,
+    STOPPED_EXIT_CODE,
+    Action,
+    CallKind,
+    Change,
+    Part,
+    Plan,
+    RecordedCall,
+    Result,
+)
+from failtrace.instrumentation.calls import ModelCall, Recorded, ToolCall, Turn
+from failtrace.instrumentation.content import fields_of, parsed
+from failtrace.instrumentation.matching import Recording, describe, stable_text
+from failtrace.instrumentation.messages import Reply, ToolRequest
+from failtrace.instrumentation.spans import OpenSpan, ReplayStopped
+from failtrace.instrumentation.typed import Unrecorded, rebuild_error, unpack
+
+_WRITTEN_CALL = re.compile(r"\s*([\w.-]+)\((.*)\)\s*", re.DOTALL)
+_OMITTED = re.compile(r"\[omitted: [^\]]*\]")
+_GRACE_SECONDS = 10.0
+
+
+class Session:
+    def __init__(self, plan_path: Path) -> None:
+        self.plan = Plan.read(plan_path)
+        self.result = Result()
+        self._path = plan_path
+        self._change = self.plan.change or Change("")
+        self._chosen = self.plan.changed_call
+        self._recording = Recording(self.plan.calls)
+        self._turn_outputs: list[str] = []
+        self._live_model_calls = 0
+        self._lock = threading.RLock()
+        self.watchdog: threading.Timer | None = None
+
+    @classmethod
+    def from_environment(cls, env: Mapping[str, str]) -> Self | None:
+        return cls(Path(env[PLAN_VARIABLE])) if env.get(PLAN_VARIABLE) else None
+
+    def saw(self, span: OpenSpan) -> None:
+        with self._lock:
+            if span.data.trace_id not in self.result.trace_ids:
+                self.result.trace_ids.append(span.data.trace_id)
+                self._save()
+
+    def answer_model(self, span: ModelCall) -> Reply | None:
+        made = _made(span, CallKind.MODEL, span.agent or "", tuple(item.json for item in span.input))
+        with self._lock:
+            call = self._match(span, made)
+            if call is None or (call is self._chosen and self._change.action is Action.LIVE):
+                if self._live_model_calls == self.plan.max_model_calls:
+                    self.stop(f"the replay reached its limit of {self._live_model_calls} live model calls")
+                self._live_model_calls += 1
+                self._count(live=True)
+                return None
+            self._count(live=False)
+            if call is self._chosen:
+                return self._changed_reply(_reply(call))
+            self._check_usable(call)
+            return _reply(call)
+
+    def answer_tool(self, span: ToolCall) -> Recorded | None:
+        made = _made(span, CallKind.TOOL, span.name, (span.attributes.get("gen_ai.tool.call.arguments", ""),))
+        with self._lock:
+            call = self._match(span, made)
+            chosen = call is not None and call is self._chosen
+            if call and chosen and self._change.action is not Action.LIVE:
+                if self._change.part is Part.TOOL_RESULT or self._change.action is Action.DROP:
+                    self._count(live=False)
+                    return Recorded(self._changed_result(call))
+                made, call = self._redirect(span), None
+            encloses = call is not None and self._chosen is not None and call.span_id in self._chosen.inside
+            if (call is None or chosen or encloses) and self.plan.runs_live(span.name):
+                self._count(live=True)
+                return None
+            call = call or self._stand_in(made)
+            self._count(live=False)
+            if call.ended_by == "pause":
+                return None  # It asked a person and did nothing else; only the framework can pause again.
+            self._check_usable(call)
+            try:
+                return Recorded(_result(call))
+            except Unrecorded as error:
+                self.stop(f"{describe(call)} returned a {error}, which a trace cannot hold")
+
+    def may_revise(self, turn: Turn) -> bool:
+        chosen = self._chosen
+        return bool(
+            chosen and chosen.kind is CallKind.TURN and chosen.name == turn.agent and not self.result.changed
+        )
+
+    def revise(self, turn: Turn, output: str) -> str | None:
+        with self._lock:
+            self.saw(turn)
+            if not (self.may_revise(turn) and self._is_chosen_turn(turn, stable_text(output))):
+                return None
+            self.result.changed = True
+            self._save()
+            return None if self._change.action is Action.LIVE else self._new_text()
+
+    def stop(self, reason: str) -> NoReturn:
+        if self.result.stopped is None:
+            self.result.stopped = reason
+            self._save()
+            # A framework may swallow even an exit, and then wait for ever for the reply.
+            self.watchdog = threading.Timer(_GRACE_SECONDS, lambda: os._exit(STOPPED_EXIT_CODE))
+            self.watchdog.daemon = True
+            self.watchdog.start()
+        raise ReplayStopped(STOPPED_EXIT_CODE)
+
+    def _match(self, span: OpenSpan, made: RecordedCall) -> RecordedCall | None:
+        """The recorded call that this one repeats; None if it follows the change."""
+        self.saw(span)
+        if self.result.stopped:
+            self.stop(self.result.stopped)
+        changed = self._chosen if self.result.changed else None
+        for call in self._recording.matches(made, loosely=changed is None):
+            if call.span_id not in self._recording.used and (
+                changed is None or call.start_ns < changed.end_ns
+            ):
+                self._recording.used.add(call.span_id)
+                self.result.changed |= call is self._chosen
+                return call
+        if changed is None:
+            difference = self._recording.difference(made)
+            self.stop(f"the program has drifted from the recording at {describe(made)}: {difference}")
+        return None
+
+    def _stand_in(self, made: RecordedCall) -> RecordedCall:
+        """For a tool that may not run after the change: any recorded call with the same input."""
+        matches = self._recording.matches(made, loosely=False)
+        if not matches:
+            self.stop(f"{describe(made)} is not in the recording; let it run with --live-tools {made.name}")
+        self._recording.used.add(matches[0].span_id)
+        return matches[0]
+
+    def _redirect(self, span: ToolCall) -> RecordedCall:
+        name, arguments = _read_call(self._change.text, span.name)
+        if name != span.name or not isinstance(arguments, dict) or not span.redirectable:
+            self.stop(
+                f"the program's own code calls {span.name} here, so only its named arguments can change"
+            )
+        span.redirect(arguments)
+        return _made(span, CallKind.TOOL, name, (span.attributes.get("gen_ai.tool.call.arguments", ""),))
+
+    def _is_chosen_turn(self, turn: Turn, output: str) -> bool:
+        """By its output, since parallel turns end in any order; by its place if that output is new."""
+        turns = [call for call in self.plan.calls if call.kind is CallKind.TURN and call.name == turn.agent]
+        spoken = sorted((call for call in turns if call.output is not None), key=lambda call: call.end_ns)
+        if self._chosen not in spoken:
+            return False
+        outputs, place = [stable_text(call.output or "") for call in spoken], spoken.index(self._chosen)
+        self._turn_outputs.append(output)
+        if output == outputs[place]:
+            return self._turn_outputs.count(output) == outputs[: place + 1].count(output)
+        return output not in outputs and len(self._turn_outputs) == place + 1
+
+    def _changed_reply(self, reply: Reply) -> Reply:
+        change, requests = self._change, list(reply.tool_calls)
+        if change.part is Part.TEXT:
+            return Reply(self._new_text(), requests)
+        if not 0 <= change.position < len(requests):
+            self.stop(f"the chosen reply has no tool call number {change.position + 1}")
+        old = requests.pop(change.position)
+        name, arguments = _read_call(change.text, old.name)
+        if change.action is Action.DROP:
+            return Reply(reply.text, requests)
+        if not isinstance(arguments, dict):
+            return Reply(change.text, requests)  # What if it had answered, and not called the tool?
+        requests.insert(change.position, ToolRequest(old.id, name, arguments))
+        return Reply(reply.text, requests)
+
+    def _changed_result(self, call: RecordedCall) -> Any:
+        try:
+            return in_place_of(_result(call), self._new_text())
+        except Unrecorded:
+            return parsed(self._new_text())
+
+    def _new_text(self) -> str:
+        return "" if self._change.action is Action.DROP else self._change.text
+
+    def _check_usable(self, call: RecordedCall) -> None:
+        if call.output is None and call.error_type:
+            raise rebuild_error(call.error_type, call.error, parsed(call.typed))
+        if call.output is None:
+            self.stop(f"{describe(call)} never ended in the recording")
+        for pattern, what in ((PLACEHOLDER, "a masked value"), (_OMITTED, "a placeholder")):
+            if found := pattern.search(call.typed or call.output):
+                self.stop(
+                    f"the recorded output of {describe(call)} holds {what}, {found[0]}, so it cannot be used"
+                )
+
+    def _count(self, live: bool) -> None:
+        self.result.live_calls += live
+        self.result.replayed_calls += not live
+        self._save()
+
+    def _save(self) -> None:
+        due = (call for call in self._recording.calls if not call.inside and not call.ended_by)
+        missed = next((call for call in due if call.span_id not in self._recording.used), None)
+        if self._chosen:
+            missed = missed if missed and missed.start_ns < self._chosen.start_ns else self._chosen
+        self.result.missed = describe(missed) if missed and not self.result.changed else None
+        self.result.write(self._path)
+
+
+def in_place_of(original: Any, text: str) -> Any:
+    """A user's text as a value of the type that the program expects there."""
+    if isinstance(original, str):
+        return text
+    if not text:
+        return type(original)() if type(original) in (list, tuple, dict, set, int, float) else None
+    value = parsed(text)
+    if isinstance(value, dict) and isinstance(original, dict):
+        return original | value if value.keys() <= original.keys() else value
+    if isinstance(value, dict) and (fields := fields_of(original)) is not None:
+        changed = copy.copy(original)
+        for name in value.keys() & fields.keys():
+            object.__setattr__(changed, name, _shaped_like(fields[name], value[name]))
+        return changed
+    if isinstance(value, list) and type(original) in (tuple, set, frozenset):
+        return type(original)(value)
+    if type(original).__name__ == "Decimal" and isinstance(value, int | float):
+        return type(original)(text)
+    return value
+
+
+def _shaped_like(original: Any, value: Any) -> Any:
+    return value if isinstance(value, str) else in_place_of(original, json.dumps(value))
+
+
+def _made(span: OpenSpan, kind: CallKind, name: str, texts: tuple[str, ...]) -> RecordedCall:
+    return RecordedCall("", kind, name, 0, 0, span.attributes.get(INPUT_HASH, "?"), texts)
+
+
+def _reply(call: RecordedCall) -> Reply:
+    item = parsed(call.output) or {"parts": []}
+    text = "".join(part["content"] for part in item["parts"] if part["type"] == "text")
+    calls = [part for part in item["parts"] if part["type"] == "tool_call"]
+    requests = [ToolRequest(part["id"], part["name"], part["arguments"]) for part in calls]
+    return Reply(text, requests, item.get("finish_reason"))
+
+
+def _result(call: RecordedCall) -> Any:
+    if call.output is not None and call.typed:
+        return unpack(parsed(call.typed))
+    return call.output if call.output_type == "text" else parsed(call.output)
+
+
+def _read_call(text: str, tool: str) -> tuple[str, Any]:
+    if written := _WRITTEN_CALL.fullmatch(text):
+        return written[1], parsed(written[2].strip() or "{}")
+    return tool, parsed(text)
