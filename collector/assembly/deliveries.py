@@ -1,0 +1,74 @@
+"""Moves what AutoGen's runtime delivered to the turn that said it."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from failtrace.collector.dialects.autogen import Delivery, Spoken
+from failtrace.collector.dialects.reading import Reading, Role
+from failtrace.collector.dialects.values import text_of
+
+
+def place_deliveries(nodes: Sequence[Reading]) -> None:
+    deliveries = [node for node in nodes if isinstance(node, Delivery)]
+    if not deliveries:
+        return
+    by_id = {node.span.span_id: node for node in nodes}
+    turns = _Turns(nodes)
+    seen: set[str] = set()
+    added: dict[Reading, list[Reading]] = defaultdict(list)
+
+    def sent_ns(delivery: Delivery) -> int:
+        """A delivery links to the span in which its message was sent."""
+        links = delivery.span.links
+        return (by_id.get(links[0].span_id, delivery) if links else delivery).span.start_ns
+
+    for delivery in sorted(deliveries, key=sent_ns):
+        if delivery.is_manager:
+            for child in delivery.children:
+                if child.role is Role.MODEL:
+                    child.role = Role.PLUMBING
+        sent = sent_ns(delivery)
+        for message, is_request in delivery.payload():
+            identity = text_of(message.get("id") or message)
+            if identity in seen:
+                continue
+            seen.add(identity)
+            turn = None if is_request else turns.latest(text_of(message["source"]), sent)
+            if turn is not None and turn in turns.with_model_calls:
+                continue
+            owner = turn or delivery
+            spoken = Spoken(replace(owner.span, start_ns=sent, end_ns=sent), message, is_request)
+            spoken.parent = owner
+            added[owner].append(spoken)
+    for owner, spoken_there in added.items():
+        owner.children = sorted([*spoken_there, *owner.children], key=lambda node: node.span.start_ns)
+
+
+class _Turns:
+    def __init__(self, nodes: Sequence[Reading]) -> None:
+        self._by_agent: dict[str | None, list[Reading]] = defaultdict(list)
+        self.with_model_calls: set[Reading] = set()
+        """Another instrumentor recorded these, with more detail than the messages have."""
+        turn_of: dict[Reading | None, Reading | None] = {}
+        for node in nodes:
+            turn = turn_of.get(node.parent)
+            if node.role is Role.TURN and (turn is None or turn.agent != node.agent):
+                turn = node
+                self._by_agent[node.agent].append(node)
+            elif node.role is Role.MODEL and turn is not None:
+                if node.own or any(message.text or message.calls for message in node.outputs()):
+                    self.with_model_calls.add(turn)
+                else:
+                    node.is_double = not node.fault
+            elif node.own and node.role is Role.TURN and turn is not None:
+                self.with_model_calls.add(turn)
+            turn_of[node] = turn
+        for turns in self._by_agent.values():
+            turns.sort(key=lambda turn: turn.span.start_ns)
+
+    def latest(self, agent: str, time_ns: int) -> Reading | None:
+        turns = self._by_agent.get(agent, [])
+        before = bisect_right(turns, time_ns, key=lambda turn: turn.span.start_ns)
+        return turns[before - 1] if before else None

@@ -1,0 +1,106 @@
+"""What a run's traces lack, each with the fix for the stack that wrote them."""
+
+from collections.abc import Iterator, Sequence
+
+from failtrace.collector.assembly.narrator import Narrator
+from failtrace.collector.assembly.trace import Trace
+from failtrace.collector.dialects import autogen
+from failtrace.collector.dialects.reading import Reading, Role
+from failtrace.core.run import Gap, GapKind, StepKind
+from failtrace.core.text import one_line
+
+_CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+# By a part of the instrumentation scope's name; the first that matches holds.
+_CONTENT_FIXES = {
+    "failtrace": "unset FAILTRACE_CONTENT, or set it to compact",
+    "openinference": "unset the OPENINFERENCE_HIDE_* variables, and the hide_* options of TraceConfig",
+    "openai_v2": f"set {_CAPTURE}=true and export logs to /v1/logs too; or set {_CAPTURE}=span_only "
+    "with OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental",
+    "instrumentation.genai": f"set {_CAPTURE}=span_only",
+    "instrumentation.langchain": "set TRACELOOP_TRACE_CONTENT=true",
+    "instrumentation.ag2": "pass capture_messages=True to instrument_llm_wrapper() in classic AutoGen, or "
+    "capture_content=True to TelemetryMiddleware in ag2",
+    "pydantic-ai": "use InstrumentationSettings(include_content=True)",
+    "strands": "remove gen_ai_unredacted_attributes from OTEL_SEMCONV_STABILITY_OPT_IN",
+    "autogen": "pass your tracer_provider to the runtime and run the agents in a team, or call "
+    "failtrace.instrument()",
+}
+_NAME_FIXES = {
+    "langchain": "pass name= to create_agent(), or run each agent as a named node of a graph",
+    "": 'put each agent\'s work in @failtrace.agent("name"), or in a span with gen_ai.agent.name',
+}
+_FLUSH = "call force_flush() on the TracerProvider before the process exits; late spans are still added"
+
+
+def find_gaps(traces: Sequence[Trace], nodes: Sequence[Reading], told: Narrator) -> tuple[Gap, ...]:
+    return (*_content(nodes, told), *_cuts(nodes, told), *_holes(traces, nodes), *_names(nodes, told))
+
+
+def _content(nodes: Sequence[Reading], told: Narrator) -> Iterator[Gap]:
+    spoken = [step for step in told.steps if step.kind is not StepKind.TASK and not step.error]
+    silent = [node for node in told.silent_calls if not node.span.dropped_attributes and not node.damaged]
+    is_mute = bool(spoken) and all(step.content in ("", f"{step.tool}()") for step in spoken)
+    # A model may really reply with nothing, so one silent call among others that spoke is no gap.
+    if is_mute or any(not node.inputs() for node in silent):
+        lacking = silent or [node for node in nodes if node.role in (Role.TURN, Role.TOOL)]
+        scope = lacking[0].span.origin.scope if lacking else ""
+        default = f"switch on content capture in the instrumentor, usually with {_CAPTURE}=true"
+        text = (
+            "the trace holds no message content" if is_mute else f"{len(silent)} model calls have no content"
+        )
+        yield Gap(GapKind.NO_CONTENT, text, _fix(_CONTENT_FIXES, scope) or default)
+
+
+def _cuts(nodes: Sequence[Reading], told: Narrator) -> Iterator[Gap]:
+    if dropped := sum(node.span.dropped_attributes + node.span.dropped_events for node in nodes):
+        yield Gap(
+            GapKind.TRUNCATED,
+            f"the history is partial: the sender dropped {dropped} attributes or events at its limit",
+            "set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000 and OTEL_SPAN_EVENT_COUNT_LIMIT=10000",
+        )
+    if cut := sum(node.damaged for node in nodes):
+        yield Gap(
+            GapKind.TRUNCATED,
+            f"the history is partial: content was cut short in {cut} of {len(nodes)} spans",
+            "unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT; in Tempo, "
+            "raise max_attribute_bytes",
+        )
+    if told.transcript.lineage.lost_bases:
+        text = "the history is partial: a model's input builds on a span that is missing"
+        yield Gap(GapKind.INCOMPLETE, text, "send every span of a trace, or set FAILTRACE_CONTENT=full")
+
+
+def _holes(traces: Sequence[Trace], nodes: Sequence[Reading]) -> Iterator[Gap]:
+    runtime = [node.span for node in nodes if isinstance(node, autogen.Delivery)]
+    started = any(map(autogen.starts_team, runtime))
+    if any(trace.is_headless for trace in traces):
+        yield Gap(GapKind.INCOMPLETE, "the trace is incomplete: its top span never arrived", _FLUSH)
+    elif orphans := sum(len(trace.orphans) for trace in traces):
+        yield Gap(GapKind.INCOMPLETE, f"the trace is incomplete: {orphans} spans lack their parent", _FLUSH)
+    elif started and not any(map(autogen.ends_team, runtime)):
+        yield Gap(GapKind.INCOMPLETE, "the trace is incomplete: the team's run has no end", _FLUSH)
+
+    if traces[0].resumption is not None:
+        yield Gap(
+            GapKind.SPLIT,
+            "the history is partial: the run resumes a pause, and the trace before it is missing",
+            "send both traces to one collector, with the same thread_id and service.name",
+        )
+    elif not started and any(map(autogen.team_of, runtime)):
+        yield Gap(
+            GapKind.SPLIT,
+            "the history is partial: the team's run is split over many traces, and its first is missing",
+            "open one span around team.run(), so that the run is a single trace",
+        )
+
+
+def _names(nodes: Sequence[Reading], told: Narrator) -> Iterator[Gap]:
+    if told.unnamed:
+        scope = next(node.span.origin.scope for node in nodes if node.role is Role.MODEL)
+        names = one_line(", ".join(told.unnamed), 120)
+        text = f"the trace does not name its agents, so they go by a span's name or their prompt's: {names}"
+        yield Gap(GapKind.UNNAMED_AGENTS, text, _fix(_NAME_FIXES, scope))
+
+
+def _fix(fixes: dict[str, str], scope: str) -> str:
+    return next((fix for part, fix in fixes.items() if part in scope), "")

@@ -1,0 +1,132 @@
+"""The steps of a run as they are written down, with each tool result tied to the call that asked for it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any
+
+from failtrace.collector.assembly.lineage import Lineage, Sources
+from failtrace.collector.dialects.messages import Call, Result
+from failtrace.collector.dialects.values import mapping, name_of, without_media
+from failtrace.core.run import Step, StepKind
+from failtrace.core.span import Span
+from failtrace.core.text import well_formed
+from failtrace.core.tool_calls import read_arguments, write_call
+
+_TRANSFER = re.compile(r"(?:transfer|handoff|hand_off)_(?:back_)?to_(.+)")
+_NOT_A_WORD = re.compile(r"[\W_]+")
+_OPEN_CALLS_SEARCHED = 64
+
+
+def clean(text: str) -> str:
+    return well_formed(without_media(text))
+
+
+class Transcript:
+    def __init__(self, agents: Iterable[str]) -> None:
+        self.steps: list[Step] = []
+        self.lineage = Lineage()
+        self._agents = {_slug(agent): agent for agent in agents}
+        self._calls: dict[str, Step] = {}
+        self._unclaimed: dict[str, dict[int, Step]] = defaultdict(dict)
+        """By tool: the calls that no span has carried out yet."""
+        self._results: dict[int, Step] = {}
+
+    def add(
+        self, agent: str, kind: StepKind, content: str, span: Span, sources: Sources, **rest: Any
+    ) -> Step:
+        step = Step(
+            len(self.steps),
+            well_formed(agent),
+            kind,
+            clean(content),
+            None,
+            span.span_id,
+            span.start_ns,
+            span.end_ns,
+            sources,
+            **rest,
+        )
+        self.steps.append(step)
+        self.lineage.add(step)
+        return step
+
+    def add_call(self, agent: str, call: Call, span: Span, sources: Sources) -> Step:
+        tool = well_formed(call.tool)
+        content = write_call(tool, call.arguments)
+        call_id = call.id and well_formed(call.id)
+        step = self.add(agent, StepKind.TOOL_CALL, content, span, sources, tool=tool, call_id=call_id)
+        if call.id:
+            self._calls[call.id] = step
+        self._unclaimed[tool][step.index] = step
+        if recipient := self._transfer_target(call):
+            self.hand_off(step, recipient)
+        return step
+
+    def hand_off(self, call: Step, recipient: str | None) -> None:
+        """A hand-off by a tool call is one step: the call. What the tool replies is a formality."""
+        call.kind, call.recipient = StepKind.HANDOFF, well_formed(recipient) if recipient else call.recipient
+
+    def claim(self, tool: str, call_id: str | None, arguments: Any) -> Step | None:
+        """The call that a tool span carries out. After a pause, a second span may claim the same one."""
+        waiting = self._unclaimed.get(tool, {})
+        step = self._calls.get(call_id) if call_id else None
+        # Ids are not always unique, and a tool that another tool calls may inherit its id.
+        if step is None or step.tool != tool or (step.index not in waiting and waiting):
+            step = _best_match(waiting, arguments) if waiting else None
+        elif step.index in self._results:
+            return None
+        if step is not None:
+            waiting.pop(step.index, None)
+        return step
+
+    def release(self, call: Step) -> None:
+        """The span that claimed it was paused."""
+        self._unclaimed[call.tool or ""][call.index] = call
+
+    def is_waiting(self, call: Step) -> bool:
+        return call.index in self._unclaimed.get(call.tool or "", ())
+
+    def add_result(self, call: Step, text: str, span: Span, sources: Sources) -> Step:
+        self._unclaimed[call.tool or ""].pop(call.index, None)
+        step = self._results[call.index] = self.add(
+            call.agent, StepKind.TOOL_RESULT, text, span, sources, tool=call.tool, call_id=call.call_id
+        )
+        return step
+
+    def hear(self, result: Result, span: Span, call: Step | None = None) -> Step | None:
+        """A result as a model was told it, which may be the only record. Returns the step if it is new."""
+        call = call or self._calls.get(result.call_id or "")
+        if call is None or call.kind is StepKind.HANDOFF:
+            return None
+        known = self._results.get(call.index)
+        step = known or self.add_result(call, result.text, span, (call.index,))
+        if known is None:
+            step.span_id, step.time_ns, step.end_ns = call.span_id, call.end_ns, span.start_ns
+        elif result.text and step.content in ("", step.error):
+            step.content = clean(result.text)
+            self.lineage.note_text(step)
+        if result.failed and not step.error:
+            step.error = step.content or "error"
+        return None if known else step
+
+    def _transfer_target(self, call: Call) -> str | None:
+        """`transfer_to_savings` is a hand-off only in a run that has an agent of that name."""
+        match = _TRANSFER.fullmatch(call.tool)
+        if not match:
+            return None
+        named = name_of(mapping(call.arguments).get("agent_name"))
+        return self._agents.get(_slug(named or match[1]))
+
+
+def _best_match(waiting: dict[int, Step], arguments: Any) -> Step:
+    """The newest model call's first request with these arguments, or else its first."""
+    recent = list(islice(reversed(waiting.values()), _OPEN_CALLS_SEARCHED))
+    if len(recent) > 1 and (given := mapping(arguments)):
+        recent = [step for step in recent if read_arguments(step.content) == given] or recent
+    return [step for step in recent if step.span_id == recent[0].span_id][-1]
+
+
+def _slug(name: str) -> str:
+    return _NOT_A_WORD.sub("", name).lower()

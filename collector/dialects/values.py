@@ -1,0 +1,69 @@
+"""Attribute values may have any type and may be cut short. These read them without raising."""
+
+import json
+import re
+from typing import Any
+
+_NUMBERED = re.compile(r"(\d{1,6})\.(.+)", re.DOTALL)
+_DATA_URI = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,[\w+/=-]{64,}")
+
+
+def name_of(value: Any) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def count_of(value: Any) -> int:
+    if isinstance(value, str):
+        return int(value) if value.isdecimal() and len(value) < 13 else 0
+    return int(value) if isinstance(value, int | float) and 0 < value < 10**12 else 0
+
+
+def is_true(value: Any) -> bool:
+    """Some back ends turn every value into text."""
+    return value is True or value == "true" or value == "True"
+
+
+def parsed(value: Any) -> Any:
+    """The JSON object or array in a text; any other value as it is."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        try:
+            return json.loads(value, strict=False)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    value = parsed(value)
+    return value if isinstance(value, dict) else {}
+
+
+def sequence(value: Any) -> list[Any]:
+    value = parsed(value)
+    return value if isinstance(value, list) else []
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    try:
+        return json.dumps(value, ensure_ascii=False, default=str)
+    except (ValueError, RecursionError):
+        return "[unreadable]"
+
+
+def without_media(text: str) -> str:
+    return _DATA_URI.sub(r"[\1]", text) if ";base64," in text else text
+
+
+def numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
+    """Flattened keys `<prefix>N.<field>` as one dict for each N, in order. Numbers may be missing."""
+    groups: dict[int, dict[str, Any]] = {}
+    for key, value in attributes.items():
+        if key.startswith(prefix) and (match := _NUMBERED.match(key, len(prefix))):
+            groups.setdefault(int(match[1]), {})[match[2]] = value
+    return [groups[number] for number in sorted(groups)]
