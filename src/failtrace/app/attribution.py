@@ -1,13 +1,14 @@
 """Gives a method its context: the judge, the program's other runs and its trained model."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from failtrace.attributor.daemon import Daemon
 from failtrace.attributor.judge import Judge, JudgeSettings
 from failtrace.attributor.method import Context
-from failtrace.attributor.registry import BASELINES, JUDGE_METHODS, find_method
+from failtrace.attributor.registry import BASELINES, JUDGE_METHODS, METHOD_NAMES, find_method
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import GapKind, Mark, Outcome, Run
 from failtrace.core.store import Store
@@ -134,6 +135,17 @@ def expecting(run: Run, expected: str | None) -> Run:
     from failtrace.collector.outcome import decide
 
     return run if expected is None else decide(run, Mark(Outcome.UNKNOWN, expected))
+
+
+def usable_methods(settings: AttributionSettings) -> list[str]:
+    unusable = {*BASELINES, "llm", *(() if settings.judge else JUDGE_METHODS)}
+    return [name for name in METHOD_NAMES if name not in unusable]
+
+
+def path_to_failure(run: Run, when: int) -> Sequence[int]:
+    from failtrace.attributor.evidence import analyse
+
+    return analyse(run).path(when)
 
 
 def _trained_model(store: Store, service: str) -> "TrainedModel | None":

@@ -1,0 +1,183 @@
+"""Puts the collector together, and runs it, or the daemon alone, until a signal ends it."""
+
+import os
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+from failtrace.app.attribution import AttributionSettings, Attributor, path_to_failure, usable_methods
+from failtrace.collector.connect import connect
+from failtrace.collector.location import database_file, is_collector
+from failtrace.collector.owner import Owner, announce, open_or_find_owner, owner_of
+from failtrace.collector.page.routes import add_page_routes
+from failtrace.collector.pruner import Pruner
+from failtrace.collector.server.access import Access
+from failtrace.collector.server.address import Address
+from failtrace.collector.server.api import add_api_routes
+from failtrace.collector.server.http_server import HttpServer
+from failtrace.collector.server.intake import Intake, add_otlp_routes
+from failtrace.collector.server.limits import BodyBudget
+from failtrace.collector.server.routing import Response, Right, Router
+from failtrace.collector.server.sign_in import add_sign_in
+from failtrace.collector.server.tls import Tls
+from failtrace.collector.settler import Settler
+from failtrace.collector.spool_file import merge_abandoned
+from failtrace.collector.store import Database, Retention, open_database
+from failtrace.core.errors import BadInput, FailtraceError
+from failtrace.core.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class ServeSettings:
+    db: str
+    http: Address
+    grpc: Address | None
+    access: Access
+    tls: Tls | None
+    max_body: int
+    settle_seconds: float
+    retention: Retention
+    attribution: AttributionSettings
+    check_share: float
+    daemon: bool
+
+
+@dataclass(frozen=True)
+class Listening:
+    http: Address
+    grpc: Address | None
+
+
+class Component(Protocol):
+    """Works in the background. Components stop in the reverse of the order in which they start."""
+
+    def start(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
+def serve(settings: ServeSettings, on_ready: Callable[[Listening], None]) -> None:
+    _check(settings)
+    file, access, tls = database_file(settings.db), settings.access, settings.tls
+    router, budget = Router(), BodyBudget(settings.max_body)
+    with ExitStack() as running:
+        # The ports come first, so that a taken one is reported before a database is made or waited for.
+        http = HttpServer(settings.http, router, access, budget, tls)
+        running.callback(http.stop)
+        grpc = None
+        if settings.grpc:
+            from failtrace.collector.server.grpc_server import GrpcServer
+
+            grpc = GrpcServer(settings.grpc, access, budget, tls)
+        database = running.enter_context(closing(_own(file) if file else open_database(settings.db)))
+        await_signal = running.enter_context(_stop_signals())
+        merge_abandoned(settings.db, database)
+        intake = Intake(database)
+        _add_routes(router, settings, database, intake)
+        for component in (*_background(settings, database), http):
+            component.start()
+            running.callback(component.stop)
+        if grpc:
+            grpc.start(intake)
+            running.callback(grpc.stop)
+        if file:
+            owner = Owner(http.url, os.getpid(), access.owner_key, tls.chain if tls else None)
+            running.enter_context(announce(file, owner))
+        on_ready(Listening(http.address, grpc.address if grpc else None))
+        await_signal()
+
+
+def work(location: str, settings: AttributionSettings, on_ready: Callable[[], None]) -> None:
+    with connect(location) as store:
+        daemon = Attributor(settings, store).daemon()
+        store.model("")  # A wrong address or token ends the command now. Later outages are sat out.
+        with _stop_signals() as await_signal:
+            daemon.start()
+            try:
+                on_ready()
+                await_signal()
+            finally:
+                daemon.stop()
+
+
+def _background(settings: ServeSettings, database: Database) -> Iterator[Component]:
+    if settings.daemon:
+        daemon = Attributor(settings.attribution, database).daemon()
+        database.on_job(daemon.wake)
+        yield daemon
+    yield Settler(database, settings.settle_seconds, check_share=settings.check_share)
+    if settings.retention != Retention():
+        yield Pruner(database, settings.retention)
+
+
+def _add_routes(router: Router, settings: ServeSettings, database: Database, intake: Intake) -> None:
+    def attribute(trace_id: str, method: str | None) -> Verdict:
+        chosen = replace(settings.attribution, method=method or settings.attribution.method)
+        return Attributor(chosen, database).revise(database.run(trace_id))
+
+    router.add("GET", "/healthz", lambda _: Response(b"ok\n"), Right.NONE)
+    add_otlp_routes(router, intake)
+    add_api_routes(router, database, attribute)
+    add_page_routes(
+        router,
+        database,
+        services=database.services,
+        methods=usable_methods(settings.attribution),
+        find_path=path_to_failure,
+    )
+    add_sign_in(router, settings.access, tls=settings.tls is not None)
+
+
+def _check(settings: ServeSettings) -> None:
+    if is_collector(settings.db):
+        raise BadInput("`serve` needs a file or a postgresql:// URL as its --db, not another collector")
+    for address in filter(None, (settings.http, settings.grpc)):
+        settings.access.check_address(address)
+    if settings.daemon:
+        if settings.check_share and not settings.attribution.judge:
+            raise BadInput("--check-outcomes needs a judge: name one with --model or FAILTRACE_MODEL")
+        Attributor(settings.attribution).check()
+    if (file := database_file(settings.db)) and (owner := owner_of(file)):
+        raise _already_served(file, owner)
+
+
+def _own(file: Path) -> Database:
+    holder = open_or_find_owner(file)
+    if isinstance(holder, Owner):
+        raise _already_served(file, holder)
+    return holder
+
+
+def _already_served(file: Path, owner: Owner) -> FailtraceError:
+    return FailtraceError(
+        f"{file} is already served at {owner.url} by process {owner.pid}; use or stop that collector, "
+        "or choose another --db"
+    )
+
+
+@contextmanager
+def _stop_signals() -> Iterator[Callable[[], None]]:
+    """Gives a function that waits for SIGTERM or Ctrl-C. A second signal ends the process at once."""
+    numbers = (signal.SIGTERM, signal.SIGINT)
+    # Any thread may get the signal, which would not wake the main one from a wait on a lock.
+    woken, wake = socket.socketpair()
+    wake.setblocking(False)
+
+    def wait() -> None:
+        while woken.recv(1)[0] not in numbers:
+            pass
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+    with woken, wake:
+        previous = signal.set_wakeup_fd(wake.fileno())
+        for number in numbers:
+            signal.signal(number, lambda *_: None)
+        try:
+            yield wait
+        finally:
+            signal.set_wakeup_fd(previous)
