@@ -2,9 +2,12 @@
 
 import http.client
 import json
+import os
 import ssl
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -48,6 +51,8 @@ class Remote:
     def call(self, name: str, *arguments: Any, **keywords: Any) -> Any:
         if name == "add":
             return self._add(*arguments, **keywords)
+        if name == "backup":
+            return self._backup(*arguments, **keywords)
         return self._call(name, *arguments, **keywords)
 
     def close(self) -> None:
@@ -73,9 +78,29 @@ class Remote:
         first = Batch(batch.spans[:spans], batch.logs[:logs])
         return self._add(first) + self._add(Batch(batch.spans[spans:], batch.logs[logs:]))
 
+    def _backup(self, target: Path) -> None:
+        if target.exists():
+            raise BadInput(f"{target} already exists; a backup needs a new file")
+        try:
+            with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as folder:
+                draft = Path(folder, "backup.duckdb")
+                draft.touch(0o600)
+                with draft.open("wb") as file:
+                    file.writelines(self._download("backup"))
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(target)
+        except OSError as error:
+            raise FailtraceError(f"cannot write {target}: {error.strerror}") from None
+
+    def _download(self, name: str) -> Iterator[bytes]:
+        with self._request("GET", name, patience=None) as reply:
+            while piece := reply.read(2**20):
+                yield piece
+
     @contextmanager
     def _request(
-        self, method: str, name: str, body: bytes | None = None
+        self, method: str, name: str, body: bytes | None = None, patience: float | None = _REPLY_SECONDS
     ) -> Iterator[http.client.HTTPResponse]:
         host = self._url.hostname or ""
         connection = (
@@ -86,7 +111,7 @@ class Remote:
         try:
             with closing(connection):
                 connection.connect()
-                connection.sock.settimeout(_REPLY_SECONDS)
+                connection.sock.settimeout(patience)
                 connection.request(method, f"{self._url.path.rstrip('/')}{API}/{name}", body, self._headers)
                 reply = connection.getresponse()
                 if reply.status != http.HTTPStatus.OK:

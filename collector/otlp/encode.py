@@ -105,7 +105,7 @@ def _write_pairs(attributes: Attributes, pairs: Any, depth: int = _VALUE_DEPTH) 
 
 
 def _write_value(value: Any, message: Any, depth: int = _VALUE_DEPTH) -> None:
-    """What protobuf cannot hold, such as a huge integer or nesting that no parser reads back, becomes text."""
+    """What protobuf cannot hold, such as a huge integer or too deep a nesting, becomes text."""
     match value:
         case str():
             message.string_value = well_formed(value)

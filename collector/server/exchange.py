@@ -187,7 +187,7 @@ class Exchange(BaseHTTPRequestHandler):
                 self.wfile.write(b"%x\r\n%b\r\n" % (len(piece), piece))
 
     def _discard_input(self) -> None:
-        """Closing on a client that is still sending would reset the connection before it reads the refusal."""
+        """Closing on a client that still sends would reset the connection before it reads the refusal."""
         deadline = time.monotonic() + _DISCARD_SECONDS
         with suppress(OSError):
             if type(self.connection) is socket.socket:

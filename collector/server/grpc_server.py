@@ -78,7 +78,7 @@ class GrpcServer:
                 return intake.export(signal, body).SerializeToString() if signal else b""
         except Exception as error:
             failure = failure_of(error)
-        _abort(context, failure)
+        return _abort(context, failure)
 
     def _receive(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
         if not self._seats.take(context.cancel, patience=3):

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -47,7 +47,7 @@ class Signal:
     name: str
     grpc_service: str
     request: type[Message]
-    response: type[Message]
+    response: Callable[..., Message]
     rejected_field: str
 
 

@@ -28,7 +28,7 @@ class BodyBudget:
     def check(self, size: int) -> None:
         if size > self.max_body:
             raise TooLarge(
-                f"the body is over {self.max_body / MIB:g} MiB; send smaller batches, or raise --max-body-mib"
+                f"the body is over {self.max_body / MIB:g} MiB; send smaller batches, or raise --max-body"
             )
 
     @contextmanager
@@ -72,7 +72,7 @@ class Share:
 
 
 class Seats:
-    """A fixed number of clients. When all seats are taken, whoever has kept us waiting longest loses theirs."""
+    """A fixed number of clients. When all are taken, whoever has kept us waiting longest loses a seat."""
 
     def __init__(self, count: int, grace_seconds: float) -> None:
         self._count = count

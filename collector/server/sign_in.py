@@ -1,4 +1,4 @@
-"""How a browser gets in: it trades the token for a cookie that scripts cannot read and other sites cannot send."""
+"""A browser trades the token for a cookie that scripts cannot read and other sites cannot send."""
 
 import html
 import re

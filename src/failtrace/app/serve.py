@@ -6,10 +6,12 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from failtrace.app.attribution import AttributionSettings, Attributor, path_to_failure, usable_methods
+from failtrace.attributor.outcome_check import is_sampled
 from failtrace.collector.connect import connect
 from failtrace.collector.location import database_file, is_collector
 from failtrace.collector.owner import Owner, announce, open_or_find_owner, owner_of
@@ -26,8 +28,9 @@ from failtrace.collector.server.sign_in import add_sign_in
 from failtrace.collector.server.tls import Tls
 from failtrace.collector.settler import Settler
 from failtrace.collector.spool_file import merge_abandoned
-from failtrace.collector.store import Database, Retention, open_database
+from failtrace.collector.store import Database, open_database
 from failtrace.core.errors import BadInput, FailtraceError
+from failtrace.core.store import Retention
 from failtrace.core.verdict import Verdict
 
 
@@ -109,7 +112,7 @@ def _background(settings: ServeSettings, database: Database) -> Iterator[Compone
         daemon = Attributor(settings.attribution, database).daemon()
         database.on_job(daemon.wake)
         yield daemon
-    yield Settler(database, settings.settle_seconds, check_share=settings.check_share)
+    yield Settler(database, settings.settle_seconds, sampled=partial(is_sampled, rate=settings.check_share))
     if settings.retention != Retention():
         yield Pruner(database, settings.retention)
 
@@ -121,7 +124,8 @@ def _add_routes(router: Router, settings: ServeSettings, database: Database, int
 
     router.add("GET", "/healthz", lambda _: Response(b"ok\n"), Right.NONE)
     add_otlp_routes(router, intake)
-    add_api_routes(router, database, attribute)
+    file = database_file(settings.db)
+    add_api_routes(router, database, attribute, scratch=file.parent if file else None)
     add_page_routes(
         router,
         database,
