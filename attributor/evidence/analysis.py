@@ -8,7 +8,8 @@ from failtrace.attributor.evidence.calibration import confidences
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding
 from failtrace.attributor.evidence.ranking import STRONG, Standing, rank, weigh
-from failtrace.attributor.evidence.rules import FAMILIES
+from failtrace.attributor.evidence.rules import findings_in
+from failtrace.attributor.evidence.spectrum import contrasted
 from failtrace.core.run import Outcome, Run
 from failtrace.core.verdict import Suspect, Verdict
 
@@ -111,6 +112,10 @@ class Analysis:
         )
 
 
-def analyse(run: Run) -> Analysis:
+def analyse(run: Run, similar_runs: Sequence[Run] = ()) -> Analysis:
+    """`similar_runs` are runs of the same program that did not fail."""
     case = Case(run)
-    return Analysis(case, weigh(case, (finding for family in FAMILIES for finding in family.check(case))))
+    findings = findings_in(case)
+    if similar_runs:
+        findings = contrasted(case, findings, similar_runs)
+    return Analysis(case, weigh(case, findings))

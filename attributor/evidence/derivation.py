@@ -92,6 +92,22 @@ class Numbers:
                 return Derivation(template, operands, 1)
         return self._two_steps(target, min(slack, 0.005))
 
+    def nearest(self, value: Value) -> tuple[float, Derivation] | None:
+        """The sum or product that the value narrowly misses, as a slip in arithmetic would."""
+        numbers = [known.number for known in self.values[:6]]
+        sums = [(sum(trio), "{} + {} + {}", trio) for trio in combinations(numbers, 3)]
+        target = value.number
+        near = [
+            entry
+            for entry in (*self._look_up(target * 0.8, target * 1.25), *sums)
+            if len(entry[2]) > 1 and "/" not in entry[1] and abs(entry[0] - target) <= 0.2 * entry[0]
+            if not any(abs(operand - entry[0]) <= 0.05 * entry[0] for operand in entry[2])
+        ]
+        if not near or len(self.values) > 6:
+            return None
+        result, template, operands = min(near, key=lambda entry: abs(entry[0] - target))
+        return result, Derivation(template, operands, 1)
+
     def _idioms(self, value: Value) -> Iterator[_Entry]:
         """Longer formulas so common that they count as one step."""
         numbers = [known.number for known in self.values]

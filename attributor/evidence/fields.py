@@ -96,7 +96,8 @@ def unit_named(name: str) -> Unit | None:
     """The unit in a key such as `weight_kg`."""
     parts = words(name)
     named = parts[: parts.index("per")] if "per" in parts else parts
-    return next((UNITS[word] for word in reversed(named) if word in UNITS and len(parts + [*word]) > 2), None)
+    # An argument that is only called `c` or `m` is a variable.
+    return next((UNITS[word] for word in reversed(named) if word in UNITS and len(name) > 1), None)
 
 
 def fields_in(text: str, values: Sequence[Value], data: Any) -> list[Field]:

@@ -72,8 +72,13 @@ class Node:
     @cached_property
     def values(self) -> list[Value]:
         """Those near the start. A tool's name is none."""
-        skip = self.text.find("(") if self.step.kind is StepKind.TOOL_CALL else 0
+        skip = self._call_start + len(self.step.tool or "") if self._call_start >= 0 else 0
         return [value for value in values_in(self.text[:BRIEF]) if value.start >= skip]
+
+    @cached_property
+    def _call_start(self) -> int:
+        """A log may put words before the call."""
+        return self.text.find(f"{self.step.tool}(") if self.step.tool and self.authored else -1
 
     @cached_property
     def stems(self) -> frozenset[str]:
@@ -81,7 +86,7 @@ class Node:
 
     @cached_property
     def arguments(self) -> dict[str, Any]:
-        return (read_arguments(self.text) if self.step.tool and self.authored else None) or {}
+        return (read_arguments(self.text[self._call_start :]) if self._call_start >= 0 else None) or {}
 
     @cached_property
     def data(self) -> Any:

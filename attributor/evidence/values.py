@@ -77,6 +77,8 @@ _DATE = re.compile(
 )
 _NEXT_WORD = re.compile(r" ?(%|°?[A-Za-z]{1,12}\b|[€£$])(?: (dollars)\b)?")
 _FILE = re.compile(r"@|\w/.*[./]|\.[a-z]{2,4}$")
+_DIGIT_RUN = re.compile(r"\d+")
+_LETTER_RUN = re.compile(r"[^\W\d_]+")
 _LONGEST_TOKEN = 200
 
 
@@ -211,3 +213,8 @@ def written(number: float, like: str = "") -> str:
     if abs(round(number, decimals) - number) < 1e-9:
         return f"{number:.{decimals}f}"
     return f"{number:.{max(decimals, 2)}f}" if abs(number) >= 1 else f"{number:.4g}"
+
+
+def shape(identifier: str) -> str:
+    """B-204 and XY-7 are both `a-9`."""
+    return _DIGIT_RUN.sub("9", _LETTER_RUN.sub("a", identifier))

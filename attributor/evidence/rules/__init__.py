@@ -1,5 +1,22 @@
 """The rules, a family to a file. Each family has `check(case)`, which yields findings."""
 
-from failtrace.attributor.evidence.rules import errors, loops
+from failtrace.attributor.evidence.case import Case
+from failtrace.attributor.evidence.finding import Finding
+from failtrace.attributor.evidence.rules import (
+    answer,
+    arguments,
+    arithmetic,
+    choices,
+    claims,
+    errors,
+    handoffs,
+    loops,
+    readings,
+    sources,
+)
 
-FAMILIES = (errors, loops)
+_FAMILIES = (errors, loops, sources, readings, choices, arguments, arithmetic, handoffs, claims, answer)
+
+
+def findings_in(case: Case) -> list[Finding]:
+    return [finding for family in _FAMILIES for finding in family.check(case)]

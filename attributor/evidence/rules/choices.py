@@ -1,0 +1,151 @@
+"""Picking from what a tool listed: the wrong row, a row that was ruled out, or one beyond a stated limit."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from failtrace.attributor.evidence.case import Case
+from failtrace.attributor.evidence.fields import is_number, tables
+from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
+from failtrace.attributor.evidence.graph import Node, Role
+from failtrace.attributor.evidence.values import Kind, Value, keys_in
+from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated, stems
+from failtrace.core.verdict import Category
+
+WRONG_ROW = Rule("wrong_row", Category.MISREAD_RESULT)
+WRONG_CHOICE = Rule("wrong_choice", Category.MISREAD_RESULT)
+BROKEN_LIMIT = Rule("broken_limit", Category.DROPPED_CONSTRAINT)
+
+Row = dict[str, Any]
+
+_COST = stems("price cost fare rate total amount fee quote usd eur gbp")
+_TIME = stems("duration time minutes hours days eta")
+_EXTREMES = {
+    r"cheapest|least expensive|lowest (?:price|cost|fare|quote)": (min, _COST),
+    r"most expensive|highest price": (max, _COST),
+    r"fastest|quickest|shortest": (min, _TIME),
+    r"nearest|closest": (min, stems("distance km miles")),
+    r"(?:highest|best|top)[- ]rated": (max, stems("rating score stars")),
+}
+_AT_MOST = re.compile(
+    r"(?:under|below|at most|(?:no|not) more than|less than|up to|max(?:imum)?(?: of)?|within|not exceed\w*"
+    r"|(?:budget|limit|cap)(?: is| of|:)?)\W{1,3}$",
+    re.I,
+)
+_USABLE = stems("available stock active open eligible")
+
+
+def check(case: Case) -> Iterator[Finding]:
+    yield from _limits(case)
+    for result in case.nodes:
+        if result.role is Role.RESULT and result.data is not None:
+            readers = [node for node in case.after(result, 4) if node.authored and node.brief]
+            for rows in tables(result.data) if readers else ():
+                yield from _first_pick(case, result, rows, readers)
+
+
+def _first_pick(case: Case, result: Node, rows: list[Row], readers: list[Node]) -> Iterator[Finding]:
+    names = (name for name in rows[0] if all(isinstance(row.get(name), str) for row in rows))
+    column = next((name for name in names if len({row[name] for row in rows}) == len(rows)), None)
+    if column is None:
+        return
+    marks = [keys_in(row[column][:100]) - STOP_WORDS for row in rows]
+    shared = set.intersection(*marks)
+    for node in readers:
+        picked = [
+            row for row, mark in zip(rows, marks, strict=True) if mark - shared and mark - shared <= node.keys
+        ]
+        if len(picked) == 1:
+            yield from _judge_pick(case, node, result, rows, picked[0], column)
+            return
+
+
+def _judge_pick(
+    case: Case, node: Node, result: Node, rows: list[Row], row: Row, column: str
+) -> Iterator[Finding]:
+    name = row[column]
+    for key, mine in row.items():
+        if is_number(mine) and mine not in node.keys:
+            for other in rows:
+                theirs = other.get(key)
+                if (
+                    is_number(theirs)
+                    and theirs in node.keys
+                    and theirs in result.fresh
+                    and theirs not in row.values()
+                ):
+                    why = f"gave {short(name)} the {short(key)} {theirs}, but {place(result)} has {mine} for it."
+                    stated = next((value.text for value in node.values if value.key == theirs), str(theirs))
+                    yield WRONG_ROW.at(
+                        node,
+                        0.8,
+                        why,
+                        quote=stated,
+                        beside=[(result, name)],
+                        wrong=float(theirs),
+                        right=float(mine),
+                        correction=replaced(node, {stated: str(mine)}),
+                    )
+                    return
+    if is_negated(node.text, max(node.text.find(name), 0)) or re.search(r"\b(?:not|no)\b|n't", node.text):
+        return
+    asked = " ".join(
+        other.text for other in case.before(node, 30) if other.role is Role.GIVEN and other.brief
+    )
+    required = [key for key, item in row.items() if isinstance(item, bool) and _is_required(key, asked)]
+    usable = [other for other in rows if all(other.get(key) for key in required)]
+    if not usable:
+        return
+    better, reason = _best(asked, usable, row)
+    if row not in usable:
+        lacking = next(key for key in required if not row[key])
+        better, reason = better or usable[0], f"its {short(lacking)} is false"
+    if better:
+        changes = {str(row[key]): str(better[key]) for key in row if key == column or is_number(row[key])}
+        why = (
+            f"chose {short(name)} from {place(result)}, but {reason}; {short(better[column])} fits the task."
+        )
+        weight = (
+            0.8 if row not in usable or len(row) <= 4 else 0.5
+        )  # More columns, more reasons for a choice.
+        yield WRONG_CHOICE.at(
+            node, weight, why, quote=name, beside=[(result, name)], correction=replaced(node, changes)
+        )
+
+
+def _is_required(flag: str, asked: str) -> bool:
+    words = stems(flag)
+    named = re.search(re.escape(flag.split("_")[-1][:40]), asked, re.I)
+    return bool(words & _USABLE or (words and named and not is_negated(asked, named.start())))
+
+
+def _best(asked: str, rows: list[Row], row: Row) -> tuple[Row | None, str]:
+    for phrase, (extreme, measures) in _EXTREMES.items():
+        if wish := re.search(phrase, asked, re.I):
+            numeric = (key for key in row if all(is_number(other.get(key)) for other in [row, *rows]))
+            if key := next((key for key in numeric if stems(key) & measures), None):
+                best = extreme(rows, key=lambda other: other[key])
+                if best[key] != row[key]:
+                    return (
+                        best,
+                        f"with {short(key)} {row[key]} against {best[key]} it is not the {wish[0].lower()}",
+                    )
+    return None, ""
+
+
+def _limits(case: Case) -> Iterator[Finding]:
+    for limit in case.task.values:
+        if limit.unit and _AT_MOST.search(case.task.text[max(0, limit.start - 24) : limit.start]):
+            beyond = [value for value in case.answer.values if _exceeds(value, limit)]
+            if not beyond or re.search(r"\b(?:over|above|exceed\w*|not|no)\b", case.answer.text):
+                continue
+            over = beyond[0]
+            chooser = next((node for node in case.authored() if over.key in node.keys), None)
+            if chooser:
+                unit = limit.unit.name
+                why = f"went ahead with {over.text} {unit}, though the task allows at most {limit.text}."
+                yield BROKEN_LIMIT.at(chooser, 0.55, why, quote=over.text, wrong=over.key)
+
+
+def _exceeds(value: Value, limit: Value) -> bool:
+    return value.kind is Kind.NUMBER and value.unit == limit.unit and value.number > limit.number
