@@ -18,6 +18,7 @@ _ASIDE = re.compile(r"([^()]*[^()\s]) \(([^()]*)\)")
 _ADDRESSEE = re.compile(r"(?:->|→|to )\s*(\S.*)")
 _TERMINAL = re.compile(r"(?:terminal|code[ _]?executor|code[ _]?interpreter)$", re.IGNORECASE)
 _WRITTEN_CALL = re.compile(r"^\[tool[ _]call\] *([\w.-]+)\((.*)\) *$", re.IGNORECASE | re.MULTILINE)
+_CALL_START = re.compile(r"([\w.-]+)\(")
 _EXIT_CODE = re.compile(r"exit ?code(?: was)?:? *(-?\d+)", re.IGNORECASE)
 _ERROR_START = re.compile(r'\s*(?:[\w.]*(?:error|exception) *:|\{\s*"error"\s*:\s*["{](?!"))', re.IGNORECASE)
 _EXCEPTION_LINE = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
@@ -40,6 +41,10 @@ class Entry:
     name: str = ""
     role: str = ""
     kind: StepKind | None = None
+    action: str = ""
+    """What was done, in the log's own words. The content is then its output."""
+    context: str = ""
+    """The entry's own task, where that is not the run's."""
     calls: tuple[Call, ...] = ()
     tool: str | None = None
     call_id: str | None = None
@@ -66,9 +71,11 @@ def build_steps(entries: Sequence[Entry]) -> tuple[Step, ...]:
     steps: list[Step] = []
     callers: dict[str | None, tuple[Step, str | None]] = {}
     results: list[int] = []
+    spellings: dict[str, str] = {}
     begun = False
     for entry in entries:
         step = _step(entry, begun)
+        step.agent = spellings.setdefault(step.agent.casefold(), step.agent)
         inputs = tuple(results) or tuple(previous.index for previous in steps[-1:])
         if step.kind is StepKind.TOOL_RESULT:
             caller, tool = callers.get(step.call_id) or callers.get(None) or (None, None)
@@ -100,14 +107,17 @@ def instructions_of(entries: Sequence[Entry], steps: Sequence[Step]) -> dict[str
 
 def task_of(entries: Sequence[Entry], steps: Sequence[Step]) -> str:
     pairs = zip(entries, steps, strict=True)
-    return "\n\n".join(s.content for e, s in pairs if s.kind is StepKind.TASK and not e.is_system)
+    task = "\n\n".join(s.content for e, s in pairs if s.kind is StepKind.TASK and not e.is_system)
+    # An agent that stands in for the user has a name of its own, and opens with the task.
+    opening = next((entry for entry in entries if not entry.is_system), None)
+    return task or (opening.content if opening and opening.role.lower() in _HUMANS else "")
 
 
 def answer_of(entries: Sequence[Entry], steps: Sequence[Step]) -> str | None:
     """The last thing that an agent said, unless the run went on working after it."""
     for entry, step in zip(reversed(entries), reversed(steps), strict=True):
-        text = step.content.strip().removesuffix("TERMINATE").strip()
-        if entry.is_human or not text:
+        text = entry.content.strip().removesuffix("TERMINATE").strip()
+        if entry.is_human or not (text or entry.calls):
             continue
         if declared := _FINAL_ANSWER.findall(text):
             return str(declared[-1]).strip()
@@ -116,7 +126,7 @@ def answer_of(entries: Sequence[Entry], steps: Sequence[Step]) -> str | None:
 
 
 def _step(entry: Entry, begun: bool) -> Step:
-    agent, recipient = _speaker(entry.name or entry.role)
+    agent, recipient = speaker(entry.name or entry.role)
     content, tool = entry.content, entry.tool
     if written := _WRITTEN_CALL.search(content):
         tool = tool or written[1]
@@ -136,13 +146,16 @@ def _step(entry: Entry, begun: bool) -> Step:
         kind = StepKind.TOOL_CALL
     else:
         kind = StepKind.HANDOFF if recipient else StepKind.MESSAGE
+    if kind is StepKind.TOOL_CALL and not tool and (call := _CALL_START.match(content)):
+        tool = call[1]
 
+    told = ": ".join(filter(None, (entry.action, content)))
     return Step(
         entry.index,
         agent,
         kind,
-        content,
-        error=entry.error or _reported_error(content, kind),
+        f"{told}\n(context: {entry.context})" if entry.context else told,
+        error=entry.error or _reported_error(content, kind is StepKind.TOOL_RESULT or bool(entry.action)),
         time_ns=entry.time_ns,
         tool=tool,
         call_id=entry.calls[0].id if entry.calls else entry.call_id,
@@ -150,7 +163,7 @@ def _step(entry: Entry, begun: bool) -> Step:
     )
 
 
-def _speaker(name: str) -> tuple[str, str | None]:
+def speaker(name: str) -> tuple[str, str | None]:
     """`A (thought)` is A, and `A (-> B)` is A handing off to B."""
     if not (aside := _ASIDE.fullmatch(name)):
         return name, None
@@ -160,10 +173,10 @@ def _speaker(name: str) -> tuple[str, str | None]:
     return (aside[1] if re.fullmatch("[a-z ]+", aside[2]) else name), None
 
 
-def _reported_error(content: str, kind: StepKind) -> str | None:
+def _reported_error(content: str, is_output: bool) -> str | None:
     """Only output that plainly is an error counts: agents often merely talk about one."""
     crashed = content.lstrip().startswith("Traceback (most recent call last)")
-    if kind is not StepKind.TOOL_RESULT and not crashed:
+    if not (is_output or crashed):
         return None
     first_line = content.lstrip().partition("\n")[0][:1000]
     exit_code = _EXIT_CODE.search(first_line)

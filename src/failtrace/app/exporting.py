@@ -1,0 +1,44 @@
+"""Stored runs as documents that other tools read."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from failtrace.collector.files import who_and_when
+from failtrace.collector.otlp.encode import encode_logs, encode_spans
+from failtrace.collector.otlp.json_form import message_to_json
+from failtrace.core.blame import with_blame
+from failtrace.core.errors import FailtraceError, NotFound
+from failtrace.core.masking import Masker
+from failtrace.core.store import Store
+
+Document = dict[str, Any]
+
+
+def as_who_and_when(store: Store, trace_id: str, *, masked: bool = False) -> Document:
+    document = who_and_when.write(store.run(trace_id), store.label(trace_id))
+    shared: Document = Masker().value(document) if masked else document
+    return shared
+
+
+def as_otlp(store: Store, trace_id: str) -> list[Document]:
+    """The spans with the current verdict laid over them, then the log records if there are any."""
+    batch = store.batch(trace_id)
+    try:
+        spans = with_blame(batch.spans, store.run(trace_id), store.verdict(trace_id))
+    except NotFound:
+        spans = batch.spans  # a trace with no agent work
+    documents = [message_to_json(encode_spans(spans))]
+    if batch.logs:
+        documents.append(message_to_json(encode_logs(batch.logs)))
+    return documents
+
+
+def save(documents: list[Document], folder: Path, trace_id: str, indent: int | None) -> Path:
+    path = folder / f"{trace_id}.{'json' if indent else 'jsonl'}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(json.dumps(d, indent=indent, allow_nan=False) + "\n" for d in documents))
+    except OSError as error:
+        raise FailtraceError(f"cannot write {path}: {error.strerror or error}") from None
+    return path
