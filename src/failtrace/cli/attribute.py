@@ -39,7 +39,7 @@ def attribute(
     For a file of several runs, each that did not pass gets a verdict, and --json prints an array.
     """
     try:
-        if source or _is_file(target):
+        if source or is_file(target):
             runs = _pulled(source, target) if source else _read(target)
             several, attributor = len(runs) > 1, Attributor(settings)
             runs = [
@@ -61,7 +61,7 @@ def attribute(
         raise click.ClickException(printable(error_text))
 
 
-def _is_file(target: str) -> bool:
+def is_file(target: str) -> bool:
     # An id has no dot or slash, so a name with one is a file even if it is missing.
     return (
         target == "-"
