@@ -42,19 +42,23 @@ def predict_failure(
             api_key=api_key or os.environ.get("FAILTRACE_API_KEY"),
         )
     attributor = Attributor(AttributionSettings(method, judge))
-    return attributor.verdict(expecting(_only_run(log), expected)).public()
+    run, warnings = _only_run(log)
+    verdict = attributor.verdict(expecting(run, expected)).public()
+    verdict["warnings"] += warnings
+    return verdict
 
 
-def _only_run(log: Any) -> Run:
+def _only_run(log: Any) -> tuple[Run, list[str]]:
     if isinstance(log, Run):
-        return log
+        return log, []
     if not isinstance(log, str | os.PathLike | list | dict):
         raise BadInput(f"the log must be a list of dicts, a path or a Run, not {type(log).__name__}")
-    runs = read(log if isinstance(log, list | dict) else Path(log)).runs
+    loaded = read(log if isinstance(log, list | dict) else Path(log))
+    runs = loaded.runs
     if not runs:
         raise BadInput("the log holds no agent work")
     if len(runs) > 1:
         raise BadInput(
             f"the log holds {len(runs)} runs; pass one at a time, or use: failtrace attribute FILE"
         )
-    return runs[0]
+    return runs[0], list(loaded.warnings)

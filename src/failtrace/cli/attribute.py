@@ -7,7 +7,7 @@ import click
 
 from failtrace.app.attribution import AttributionSettings, Attributor, expecting
 from failtrace.cli.options import attribution_options, db_option, json_option
-from failtrace.cli.output import note, print_json
+from failtrace.cli.output import note, print_json, warn
 from failtrace.cli.verdict_view import print_verdict
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.run import Outcome, Run
@@ -73,7 +73,10 @@ def is_file(target: str) -> bool:
 def _read(target: str) -> list[Run]:
     from failtrace.collector.files import read
 
-    return _some(read(sys.stdin.buffer.read() if target == "-" else Path(target)).runs, target)
+    loaded = read(sys.stdin.buffer, "standard input") if target == "-" else read(Path(target))
+    for warning in loaded.warnings:
+        warn(warning)
+    return _some(loaded.runs, target)
 
 
 def _pulled(source: str, trace_id: str) -> list[Run]:
