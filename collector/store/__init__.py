@@ -21,7 +21,7 @@ def open_database(location: str, *, max_spans_per_run: int = MAX_SPANS_PER_RUN) 
     try:
         migrate(engine)
     except BaseException:
-        engine.close()
+        engine.close(tidy=False)
         raise
     return Database(engine, max_spans_per_run)
 

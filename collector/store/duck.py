@@ -104,11 +104,14 @@ class DuckEngine:
                 total += path.stat().st_size
         return total
 
-    def close(self) -> None:
+    def close(self, *, tidy: bool = True) -> None:
         with self._state:
             if self._closed:
                 return
             self._closed = True
+            if not tidy:
+                with suppress(duckdb.Error):
+                    self._root.execute("PRAGMA disable_checkpoint_on_shutdown")
             self._disconnect()
         with _open_files_lock:
             _open_files.discard(self._path)
@@ -165,7 +168,7 @@ class DuckEngine:
                 f"cannot open the database {self.name}: {error.strerror}; give --db another path"
             ) from None
         except duckdb.Error as error:
-            if "lock" in str(error).lower().replace("block", "") or "another process" in str(error):
+            if "Could not set lock" in str(error):
                 raise TryLater(f"{self.name} is in use by another process", retry_after=0.05) from None
             kind = TryLater if self._broken else FailtraceError
             raise kind(f"cannot open the database {self.name}: {one_line(str(error))}") from None

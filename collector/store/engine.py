@@ -58,7 +58,8 @@ class Engine(Protocol):
 
     def disk_bytes(self) -> int: ...
 
-    def close(self) -> None: ...
+    def close(self, *, tidy: bool = True) -> None:
+        """Without `tidy`, a file's log is not folded into it, so that neither changes."""
 
 
 def storable(text: str) -> str:

@@ -118,7 +118,7 @@ class PostgresEngine:
         query = "SELECT pg_database_size(current_database())"
         return int(self.read(lambda session: session.execute(query))[0][0])
 
-    def close(self) -> None:
+    def close(self, *, tidy: bool = True) -> None:
         self._pool.close()
 
     @contextmanager

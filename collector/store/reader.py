@@ -70,9 +70,12 @@ class Reader:
     def row(self, trace_id: str) -> RunRow:
         if row := self.find(trace_id):
             return row
-        state = self._engine.read(lambda session: traces.states(session, [trace_id])).get(trace_id)
-        if state and state.error:
-            raise _set_aside(trace_id, state.error)
+        if self._error_of(trace_id):
+            self._assembler.assemble([trace_id], Policy())  # This release may be able to read it.
+            if row := self.find(trace_id):
+                return row
+            if error := self._error_of(trace_id):
+                raise _set_aside(trace_id, error)
         raise NotFound(f"trace {trace_id} holds no agent steps; `failtrace doctor {trace_id[:8]}` says why")
 
     def run(self, trace_id: str) -> Run:
@@ -120,6 +123,10 @@ class Reader:
                     self._cache.put((run_id, runs.digest_of(run), run.span_count), run)
                     return run
         return None
+
+    def _error_of(self, trace_id: str) -> str | None:
+        state = self._engine.read(lambda session: traces.states(session, [trace_id])).get(trace_id)
+        return state.error if state else None
 
     def _has_settler(self) -> bool:
         return self.has_own_settler or (self._engine.shared and self._engine.read(pending.has_settler))

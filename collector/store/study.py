@@ -8,7 +8,7 @@ from failtrace.collector.store.chunks import Chunk, read_batch
 from failtrace.collector.store.engine import bounded
 from failtrace.collector.store.marks import DatedMark, in_force
 from failtrace.collector.store.runs import RunRow, plausible_start, short
-from failtrace.collector.store.terms import FILTER_COLUMNS, index, terms_of
+from failtrace.collector.store.terms import FILTER_COLUMNS, index, service_term, terms_of
 from failtrace.core.run import Run
 from failtrace.core.span import Batch, Span
 from failtrace.core.text import one_line
@@ -93,7 +93,8 @@ def _describe(facts: TraceFacts, spans: list[Span]) -> None:
     facts.duration_ns = bounded(max(span.end_ns for span in spans) - start_ns)
     named = {(span.origin.service, span.name) for span in spans}
     facts.operations = frozenset((short(service), short(name)) for service, name in named)
-    facts.terms, facts.filter = index(terms_of(spans))
+    services = {service_term(service) for service, _ in facts.operations}
+    facts.terms, facts.filter = index(terms_of(spans) | services)
     if own := _without_verdicts(spans):
         joined = joins(own)
         facts.offers, facts.seeks = frozenset(map(short, joined.offers)), frozenset(map(short, joined.seeks))

@@ -65,7 +65,8 @@ def _copy(source: Session, target: Session) -> None:
 def _columns(session: Session, table: str) -> list[str]:
     rows = session.execute(
         "SELECT column_name::TEXT FROM information_schema.columns WHERE table_name = ? "
-        "AND table_catalog = current_database() AND table_schema = current_schema() ORDER BY ordinal_position",
+        "AND table_catalog = current_database() AND table_schema = current_schema() "
+        "ORDER BY ordinal_position",
         table,
     )
     return [name for (name,) in rows]

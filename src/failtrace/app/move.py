@@ -17,7 +17,7 @@ def move_to_postgres(location: str, url: str) -> Stats:
     source = open_or_find_owner(path)
     if isinstance(source, Owner):
         raise FailtraceError(
-            f"`failtrace serve` (process {source.pid}) is using {path}; stop it, so that no span is left behind"
+            f"`failtrace serve` (process {source.pid}) is using {path}; stop it, then move the file"
         )
     with source, open_database(url) as target:
         transfer.move(source.engine, target.engine)

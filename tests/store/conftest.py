@@ -1,0 +1,40 @@
+"""Every test that asks for `database` or `location` runs on both engines."""
+
+import pytest
+
+from failtrace.collector.settler import Settler
+from failtrace.collector.store import open_database
+from tests.support.postgres import Postgres
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["duckdb", "postgres"])
+def location(request, tmp_path):
+    if request.param == "duckdb":
+        return str(tmp_path / "store.duckdb")
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def database(location):
+    with open_database(location) as opened:
+        yield opened
+
+
+@pytest.fixture
+def start_settler(database):
+    started = []
+
+    def start(seconds, **options):
+        started.append(Settler(database, seconds, **options))
+        started[-1].start()
+        return started[-1]
+
+    yield start
+    for settler in started:
+        settler.stop()
