@@ -29,7 +29,7 @@ _YES_NO = re.compile(
 )
 _EARLIER, _LATER = "first|upper|earlier|former|left|top", "second|lower|later|latter|right|bottom"
 _HALF_ALONE = re.compile(
-    rf"[\W_]*(?:the )?(?:({_EARLIER})|{_LATER})(?:[ _]half)?[ *_\"']*(?:$|[.,:;(\n])", re.I
+    rf"[\W_]*(?:the )?(?:({_EARLIER})|{_LATER})(?:[ _]half)?[ *_\"']*(?:$|[.(\n]|(?<=half)[,:;])", re.I
 )
 _HALF_MENTION = re.compile(rf"\b(?:({_EARLIER})|{_LATER})[ *_-]+half\b", re.IGNORECASE)
 

@@ -15,7 +15,7 @@ class JudgeSettings:
     context_tokens: int = 128_000
     """The model's window. A smaller one is learned from the server's answers."""
     concurrency: int = 8
-    run_budget: int | None = 2_000_000
+    run_budget: int | None = 5_000_000
     """Tokens, in and out, for one verdict."""
     day_budget: int | None = 20_000_000
     """Tokens, in and out, in one UTC day, for all who share a database."""

@@ -14,7 +14,7 @@ from failtrace.core.verdict import Suspect, Verdict
 
 # Steps shown in full take this share of the run's tokens, within these bounds. A short run is shown whole.
 _SHARE = 0.3
-_LEAST_TOKENS, _MOST_TOKENS = 1500, 16_000
+_LEAST_TOKENS, _MOST_TOKENS = 4000, 16_000
 _MOST_SUSPECTS = 8
 
 _TEST = forms.Form(
@@ -24,7 +24,7 @@ _FORM = forms.Form(
     forms.Field(
         "tests",
         {"type": "array", "items": _TEST.schema},
-        'for each suspect, {"suspect": its step number, "finding": one sentence, "would_pass": true or false}',
+        'for each suspect, {"suspect": its number, "finding": one sentence, "would_pass": true or false}',
     ),
     *forms.BLAME.fields,
 )

@@ -1,0 +1,11 @@
+import pytest
+
+from failtrace.attributor.judge import client, gate
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(client, "FIRST_WAIT", 0.001)
+    # Long enough that a slow machine cannot end a pause, or the scout's lead, in the middle of a test.
+    monkeypatch.setattr(gate, "FIRST_PAUSE", 600)
+    monkeypatch.setattr(gate, "HEAD_START", 600)
