@@ -64,12 +64,12 @@ class Analysis:
 
     def path(self, index: int) -> list[int]:
         """The steps from this one to where the failure showed, both included."""
-        return [node.step.index for node in self.case.path(self.case.nodes[self.run.positions[index]])]
+        return [node.step.index for node in self.case.path(self.case.node(index))]
 
     def features(self, index: int) -> dict[str, float]:
         """What a learner may use. A name that is absent means 0."""
         case = self.case
-        node = case.nodes[self.run.positions[index]]
+        node = case.node(index)
         standing = self._standings.get(index) or Standing(node)
         failure = case.failure_of(node)
         features = {f"rule:{finding.rule}": finding.weight for finding in reversed(standing.findings)}

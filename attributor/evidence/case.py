@@ -7,6 +7,7 @@ from failtrace.attributor.evidence.failures import Failure, find_failures
 from failtrace.attributor.evidence.fields import totals
 from failtrace.attributor.evidence.graph import Graph, Node, Role
 from failtrace.attributor.evidence.values import Key, Kind, Value
+from failtrace.attributor.evidence.wording import STOP_WORDS, share
 from failtrace.core.run import Outcome, Run, SymptomKind
 
 
@@ -14,7 +15,9 @@ class Case(Graph):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.failures = find_failures(self)
-        self.failed = run.outcome is Outcome.FAILED
+        misses = share(self.expected.keys - STOP_WORDS, self.answer.keys) < 1 and bool(run.expected)
+        self.failed = run.outcome is Outcome.FAILED or (run.outcome is Outcome.UNKNOWN and misses)
+        """Also when the outcome rules could not decide, but the answer lacks part of the expected one."""
         self._numbers: dict[int, Numbers] = {}
 
     def shows(self, *kinds: SymptomKind) -> bool:

@@ -82,7 +82,8 @@ class Numbers:
             self._look_up(target - slack, target + slack), key=lambda entry: abs(entry[0] - target)
         )
         for _, template, operands in close:
-            if target not in operands or target in self.totals:
+            unconverted = value.unit is not None and template == f"{{}} {value.unit.name}"
+            if not unconverted and (target not in operands or target in self.totals):
                 return Derivation(template, operands, 1)
         for known in self.values:
             if known.number != target and abs(known.number - target) <= slack:

@@ -8,7 +8,7 @@ from enum import StrEnum
 from failtrace.attributor.evidence.fields import leaves
 from failtrace.attributor.evidence.graph import Graph, Node, Role
 from failtrace.attributor.evidence.values import Key, keys_in
-from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated
+from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated, share, stems
 
 _ERROR_OPENING = re.compile(
     r"\W{0,3}(?:(?:tool |an? )?(?:error|exception|failed|failure|fatal)\b(?! (?:rate|count)|\W{1,3}(?:0|null|none|false))"
@@ -73,10 +73,15 @@ def find_failures(graph: Graph) -> dict[int, Failure]:
     return failures
 
 
+def trouble_in(error: str) -> Trouble:
+    gist = error[-500:].strip().rpartition("\n")[2] if "Traceback" in error else error[:500]
+    return Trouble.OUTAGE if _OUTAGE.search(gist) else Trouble.REFUSED
+
+
 def _failure(node: Node) -> Failure | None:
     text = node.step.error or (_reported_error(node) if node.role is Role.RESULT else None)
     if text:
-        return Failure(node, text, Trouble.OUTAGE if _OUTAGE.search(text[:500]) else Trouble.REFUSED)
+        return Failure(node, text, trouble_in(text))
     # An empty result means nothing when the trace holds no content at all.
     asked = node.caller and node.caller.role is not Role.HANDOFF and node.caller.arguments
     if asked and node.text.strip() and len(node.text) < 200 and _NOTHING.match(node.text):
@@ -98,7 +103,7 @@ def _reported_error(node: Node) -> str | None:
     if _ERROR_OPENING.match(text) or "Traceback (most recent call last)" in text:
         return text
     phrase = _ERROR_PHRASE.search(text) if len(text) <= 200 else None
-    if phrase and not is_negated(text, phrase.start()) and not text[: phrase.start()].endswith(" 0 "):
+    if phrase and not is_negated(text, phrase.start()) and not f" {text[: phrase.start()]}".endswith(" 0 "):
         return text
     return None
 
@@ -120,17 +125,15 @@ def _retries(graph: Graph, failed: Node, success: Node) -> bool:
 
 
 def _fell_back(graph: Graph, failed: Node, failures: dict[int, Failure]) -> bool:
-    """Whether the agent got the same thing from another tool before it spoke again."""
-    agent, subject = failed.author.step.agent, _subject(failed)
+    """Whether the same agent soon got the same thing from another tool."""
+    call, subject, name = failed.author, _subject(failed), stems(failed.tool)
     for node in graph.after(failed):
-        if node.step.agent == agent and node.role is Role.CLAIM and node.text and not graph.after(node, 1):
-            return False
         result = node.result
-        if result and node.role is Role.CALL and node.step.agent == agent and result.position not in failures:
-            if (
-                result.tool != failed.tool
-                and subject
-                and subject <= _subject(result) <= subject | result.keys
-            ):
+        if not result or result.position in failures or result.tool == failed.tool:
+            continue
+        if node.step.agent == call.step.agent and node.role is Role.CALL:
+            sibling = share(name, stems(result.tool)) >= 0.5 and not call.changes_the_world
+            same_question = bool(subject) and subject <= _subject(result) and not node.changes_the_world
+            if sibling or same_question:
                 return True
     return False

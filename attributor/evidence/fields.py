@@ -11,7 +11,7 @@ from typing import Any
 
 from failtrace.attributor.evidence.units import UNITS, Unit
 from failtrace.attributor.evidence.values import Kind, Value, values_in
-from failtrace.attributor.evidence.wording import stems, words
+from failtrace.attributor.evidence.wording import STOP_WORDS, stems, words
 
 _MOST_FIELDS = 300
 _MOST_RECORDS = 60
@@ -117,7 +117,8 @@ def fields_in(text: str, values: Sequence[Value], data: Any) -> list[Field]:
 def _from_prose(text: str, value: Value) -> Field:
     before = _BOUNDARY.split(text[max(0, value.start - 40) : value.start])[-1]
     after = _OTHER_THING.split(_BOUNDARY.split(text[value.end : value.end + 40])[0])[0]
-    name = " ".join([*before.split()[-4:], *after.split()[:3]]).strip(" :=$")
+    near = words(" ".join([*before.split()[-4:], *after.split()[:3]]))
+    name = " ".join(word for word in near if word not in STOP_WORDS)
     return Field(_label(name), name, value.number, value.text, value.unit)
 
 

@@ -7,9 +7,10 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+from failtrace.attributor.evidence.conclusion import conclusions
 from failtrace.attributor.evidence.fields import Field, fields_in, parse
 from failtrace.attributor.evidence.values import Key, Value, keys_in, values_in
-from failtrace.attributor.evidence.wording import stems
+from failtrace.attributor.evidence.wording import stem, stems, words
 from failtrace.core.run import Run, Step, StepKind
 from failtrace.core.tool_calls import read_arguments
 
@@ -22,6 +23,11 @@ BRIEF = 1200
 """Up to this length a step is read closely. A longer one is a document, and only its values are followed."""
 
 _PEOPLE = frozenset({"user", "human", "customer", "system"})
+_WRITES = stems(
+    "add apply approve book buy cancel charge close commit create delete deploy edit exchange insert issue "
+    "modify move pay place post publish purchase refund remove reserve return save schedule send set submit "
+    "transfer update write"
+)
 _HAS_DIGIT = re.compile(r"\d").search
 
 
@@ -32,6 +38,8 @@ class Role(StrEnum):
     CALL = "call"
     HANDOFF = "handoff"
     RESULT = "result"
+    ECHO = "echo"
+    """The result of a tool that only hands back what it was given, as one for a final answer does."""
 
 
 class Node:
@@ -68,6 +76,11 @@ class Node:
     @cached_property
     def tool(self) -> str:
         return self.step.tool or (self.caller.step.tool if self.caller else None) or self.step.agent
+
+    @property
+    def changes_the_world(self) -> bool:
+        """Going by the verb that the tool's name begins with."""
+        return self.role is Role.CALL and not _WRITES.isdisjoint(map(stem, words(self.tool[:60])[:1]))
 
     @cached_property
     def values(self) -> list[Value]:
@@ -140,6 +153,13 @@ class Graph:
                 caller = by_id.pop(step.call_id or "", None) or (queue.popleft() if queue else None)
                 if caller is None and latest and not latest.result and not latest.step.tool:
                     caller = latest if step.agent != latest.step.agent or "```" in latest.text else None
+                if (
+                    caller
+                    and len(node.text) > 1
+                    and [str(a) for a in caller.arguments.values()] == [node.text]
+                ):
+                    caller.role, node.role = Role.CLAIM, Role.ECHO
+                    continue
                 if caller:
                     node.caller, caller.result = caller, node
                     if caller.role is Role.CALL and latest and latest.step.agent != caller.step.agent:
@@ -174,6 +194,9 @@ class Graph:
             origins.update(dict.fromkeys(node.fresh, node.position))
             self.last_use.update(dict.fromkeys(node.keys, node.position))
 
+    def node(self, index: int) -> Node:
+        return self.nodes[self.run.positions[index]]
+
     def origin(self, key: Key) -> Node | None:
         """The step that first held the value; None if it was given, or never came up."""
         position = self.origins.get(key, GIVEN)
@@ -197,10 +220,15 @@ class Graph:
         return (node for node in self.nodes if node.authored)
 
     @cached_property
+    def conclusions(self) -> list[Node]:
+        """What the last few messages concluded, last first. They stand after every step, and are none."""
+        said = [node.text for node in reversed(self.nodes) if node.role is Role.CLAIM]
+        texts = conclusions([self.run.answer, *said] if self.run.answer else said)
+        return [Node(len(self.nodes), Step(GIVEN, "", StepKind.MESSAGE, text)) for text in texts]
+
+    @property
     def answer(self) -> Node:
-        """The run's last word. It stands after every step, and is none of them."""
-        last = next((node.text for node in reversed(self.nodes) if node.role is Role.CLAIM and node.text), "")
-        return Node(len(self.nodes), Step(GIVEN, "", StepKind.MESSAGE, self.run.answer or last))
+        return self.conclusions[0]
 
     @cached_property
     def end(self) -> Node | None:

@@ -7,17 +7,11 @@ from dataclasses import dataclass, field, replace
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding
 from failtrace.attributor.evidence.graph import Node, Role
-from failtrace.attributor.evidence.wording import stems
 
 STRONG = 0.5
 """From this score a step can be a cause in its own right, and explains what follows from it."""
 
-_MOST_CAUSES = 16
-_CHANGES_THE_WORLD = stems(
-    "add apply approve book buy cancel charge close commit create delete deploy edit exchange insert issue "
-    "modify move pay place post publish purchase refund remove reserve return save schedule send set submit "
-    "transfer update write"
-)
+_FIRM = 0.66
 
 
 @dataclass(slots=True)
@@ -33,24 +27,34 @@ class Standing:
 
 def weigh(case: Case, findings: Iterable[Finding]) -> list[Finding]:
     """Set each finding against the rest of the run, and drop those that cannot be the cause."""
+    standing = [
+        finding
+        for finding in sorted(findings, key=lambda finding: finding.when)
+        if not case.is_recovered(case.node(finding.when)) and finding.wrong not in case.expected.keys
+    ]
+    steps_by_rule: dict[str, dict[int, int]] = defaultdict(dict)
+    for finding in standing:
+        steps = steps_by_rule[finding.rule]
+        steps.setdefault(finding.when, len(steps))
     weighed = []
-    steps_by_rule: dict[str, set[int]] = defaultdict(set)
-    for finding in sorted(findings, key=lambda finding: finding.when):
-        node = case.nodes[case.run.positions[finding.when]]
-        if case.is_recovered(node) or (finding.wrong is not None and finding.wrong in case.expected.keys):
-            continue
+    for finding in standing:
         weight = finding.weight
-        if finding.right in case.answer.keys and finding.wrong not in case.answer.keys | node.keys - {
-            finding.wrong
-        }:
-            weight *= 1 if finding.right in case.task.keys else 0.3  # Someone put it right.
+        if _was_put_right(case, finding):
+            weight *= 0.3
         elif _explains_the_miss(case, finding):
             weight += (1 - weight) * 0.6
-        # The decisive step is the earliest; a rule that keeps firing describes a habit.
-        earlier = steps_by_rule[finding.rule]
-        earlier.add(finding.when)
-        weighed.append(replace(finding, weight=weight * max(0.85 ** (len(earlier) - 1), 0.1)))
+        # The decisive step is the earliest whose correction would have saved the run.
+        weight *= max(0.85 ** steps_by_rule[finding.rule][finding.when], 0.1)
+        weighed.append(replace(finding, weight=weight))
     return weighed
+
+
+def _was_put_right(case: Case, finding: Finding) -> bool:
+    """Whether the run went back to the right value and kept to it."""
+    wrong, right = finding.wrong, finding.right
+    if wrong is None or right is None or right in case.task.keys or wrong in case.answer.keys:
+        return False
+    return right in case.answer.keys and case.last_use.get(right, 0) > case.last_use.get(wrong, 0)
 
 
 def _explains_the_miss(case: Case, finding: Finding) -> bool:
@@ -90,16 +94,22 @@ def rank(case: Case, findings: Iterable[Finding]) -> list[Standing]:
 
 
 def _discount_consequences(standings: list[Standing]) -> None:
-    """What goes wrong downstream of a cause is more likely its effect than a second cause."""
+    """What goes wrong after a cause is more likely its effect than a second cause."""
     inherited: list[float] = []
+    earlier = 0.0
     for standing in standings:
-        node = standing.node
-        upstream = max((inherited[parent] for parent in node.parents), default=0.0)
-        standing.follows = upstream >= STRONG
-        # Far stronger evidence downstream stands on its own.
-        explained = standing.follows and upstream >= standing.evidence - 0.18
-        standing.score = standing.evidence * (1 - 0.8 * upstream if explained else 1)
-        inherited.append(max(upstream, standing.evidence))
+        evidence = standing.evidence
+        upstream = max((inherited[parent] for parent in standing.node.parents), default=0.0)
+        firm = bool(standing.findings) and standing.findings[0].weight >= _FIRM
+        # Only firm evidence shows that a step went wrong by itself, if none of the cause's values reach it.
+        cause = upstream if firm else earlier
+        standing.follows = cause >= STRONG
+        if standing.follows and cause >= evidence - 0.18:
+            standing.score = evidence * (1 - 0.8 * cause)
+        else:
+            standing.score = evidence * (0.85 if earlier >= _FIRM else 1)
+        inherited.append(max(upstream, evidence))
+        earlier = max(earlier, evidence)
 
 
 def _opportunity(case: Case, node: Node) -> float:
@@ -110,7 +120,7 @@ def _opportunity(case: Case, node: Node) -> float:
         return 0.002
     room = 0.01
     if node.role is Role.CALL or node.result:
-        room += 0.04 if stems(node.tool.split("_")[0]) & _CHANGES_THE_WORLD else 0.01
+        room += 0.12 if node.changes_the_world and case.failed else 0.01
     if node.position in case.feeds_failure and node.fresh:
         room += 0.01
     return room

@@ -1,6 +1,6 @@
 """The things that travel through a run: numbers, dates, times, identifiers, paths, names and quotations.
 
-Each has a key that is the same however it is written, so "1,200.00", "1200" and "twelve hundred" need no
+Each has a key that is the same however it is written, so "1,200.00" and "1200", or "9" and "nine", need no
 further care. Every pattern here runs in linear time, because the text is untrusted.
 """
 
@@ -79,13 +79,15 @@ _NEXT_WORD = re.compile(r" ?(%|°?[A-Za-z]{1,12}\b|[€£$])(?: (dollars)\b)?")
 _FILE = re.compile(r"@|\w/.*[./]|\.[a-z]{2,4}$")
 _DIGIT_RUN = re.compile(r"\d+")
 _LETTER_RUN = re.compile(r"[^\W\d_]+")
+_LIST_MARK = re.compile(r"\n[ #*]{0,8}\d\d?[.)][ *]")
+_NAME = re.compile(r"\b[A-Z]\w*(?: [A-Z][a-z]\w*)*")
 _LONGEST_TOKEN = 200
 
 
 def keys_in(text: str) -> set[Key]:
     """Every word and value in the text. This is the one pass over all content, so it builds no objects."""
     keys: set[Key] = set()
-    chunks = set(text.lower().split())
+    chunks = set(_LIST_MARK.sub(" ", f"\n{text}").lower().split())
     plain = set(filter(str.isalpha, chunks))
     keys.update(plain, map(_SAME_AS.__getitem__, plain & _SAME_AS.keys()))
     for chunk in chunks - plain:
@@ -139,7 +141,8 @@ def _read_token(text: str, token: str, start: int) -> Iterator[Value]:
         if lower != "one":
             yield Value(Kind.NUMBER, _SPELT[lower], token, start, _unit_after(text, end))
     elif token.isalpha():
-        if token[0].isupper() and len(token) > 2 and lower not in STOP_WORDS and not _opens(text, start):
+        common = lower in STOP_WORDS or lower in UNITS
+        if token[0].isupper() and len(token) > 2 and not common and not _opens(text, start):
             yield Value(Kind.NAME, _SAME_AS.get(lower, lower), token, start)
     elif number := _NUMBER.fullmatch(lower):
         if not (_starts_line(text, start) and text[end : end + 2] in (". ", ") ", ".*")):
@@ -218,3 +221,13 @@ def written(number: float, like: str = "") -> str:
 def shape(identifier: str) -> str:
     """B-204 and XY-7 are both `a-9`."""
     return _DIGIT_RUN.sub("9", _LETTER_RUN.sub("a", identifier))
+
+
+def whole_name(text: str, value: Value) -> str:
+    """The value as written; for a name, with the capitalised words on either side of it."""
+    if value.kind is Kind.NAME:
+        for match in _NAME.finditer(text, max(0, value.start - 60), value.end + 60):
+            if match.start() <= value.start < match.end():
+                first, _, rest = match[0].partition(" ")
+                return rest if rest and first.lower() in STOP_WORDS else match[0]
+    return value.text

@@ -12,6 +12,8 @@ A leading `*` marks the step that is at fault.
 """
 
 import re
+from dataclasses import dataclass
+from pathlib import Path
 
 from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKind
 
@@ -65,3 +67,26 @@ def scripted(script, expected=None, symptom=None, outcome=Outcome.FAILED, **rest
         symptom=Symptom(kind, last.error or "failed", last.index) if outcome is Outcome.FAILED else None,
         **rest,
     )
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    script: str
+    category: str | None = None
+    expected: str | None = None
+    symptom: str | None = None
+
+    def run(self, **changes):
+        settings = {"expected": self.expected, "symptom": self.symptom and SymptomKind(self.symptom)}
+        return scripted(self.script, **settings | changes)
+
+
+def scenarios(name):
+    """The scripts in tests/evidence/NAME.txt, each under `## name | category | expected | symptom`."""
+    found = []
+    for block in (Path(__file__).parents[1] / "evidence" / f"{name}.txt").read_text().split("\n## ")[1:]:
+        heading, script = block.split("\n", 1)
+        title, *rest = heading.split(" | ")
+        found.append(Scenario(title, script, *(None if part == "-" else part for part in rest)))
+    return found

@@ -8,14 +8,27 @@ from failtrace.attributor.evidence.rules import (
     arithmetic,
     choices,
     claims,
+    constraints,
     errors,
-    handoffs,
     loops,
     readings,
+    routing,
     sources,
 )
 
-_FAMILIES = (errors, loops, sources, readings, choices, arguments, arithmetic, handoffs, claims, answer)
+_FAMILIES = (
+    errors,
+    loops,
+    sources,
+    readings,
+    choices,
+    arguments,
+    arithmetic,
+    constraints,
+    routing,
+    claims,
+    answer,
+)
 
 
 def findings_in(case: Case) -> list[Finding]:

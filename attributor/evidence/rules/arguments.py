@@ -10,7 +10,7 @@ from failtrace.attributor.evidence.fields import is_number, leaves
 from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.units import PERCENT, UNITS, clash
-from failtrace.attributor.evidence.values import Kind, written
+from failtrace.attributor.evidence.values import Kind, Value, written
 from failtrace.attributor.evidence.wording import STOP_WORDS, closest_slip, vocabulary, words
 from failtrace.core.verdict import Category
 
@@ -36,6 +36,7 @@ def check(case: Case) -> Iterator[Finding]:
             yield from _misspelt(case, node)
             if node.result and not case.failure_of(node):
                 yield from _wrong_result(node, node.result)
+                yield from _inverted(case, node, node.result)
 
 
 def _end(arguments: dict[str, Any], ends: frozenset[str]) -> str | None:
@@ -95,38 +96,54 @@ def _goes(text: str, start: str, end: str) -> str | None:
     return found[0] if found else None
 
 
+def _inverted(case: Case, call: Node, result: Node) -> Iterator[Finding]:
+    """The tool divided two arguments, and the other way round gives the expected answer."""
+    if not case.wanted or len(call.fields) != 2 or not all(field.number for field in call.fields):
+        return
+    for one, other in (call.fields, call.fields[::-1]):
+        ratio = one.number / other.number
+        if _holds(result.values, ratio) and _holds([case.wanted], 1 / ratio) and ratio != 1:
+            why = (
+                f"had {short(call.tool)} divide {one.text} by {other.text}; "
+                f"the other way round gives the expected {case.wanted.text}."
+            )
+            correction = replaced(call, {one.text: other.text, other.text: one.text})
+            yield SWAPPED_ARGUMENTS.at(call, 0.88, why, beside=[(result, "")], correction=correction)
+
+
+def _holds(values: list[Value], ratio: float) -> bool:
+    return any(abs(value.number - ratio * scale) <= value.tolerance for value in values for scale in (1, 100))
+
+
 def _scaled(case: Case, call: Node) -> Iterator[Finding]:
     """A percentage passed where a fraction is wanted, or the reverse. Only the outcome can tell which."""
-    if not call.result or not case.wanted or case.wanted.key in call.result.keys:
+    outputs = call.result.fields if call.result else []
+    output = next((field for field in outputs if field.number in case.answer.keys - call.keys), None)
+    if not output or not call.result or not call.fields or output.number in case.vouched:
         return
-    outputs = [field.number for field in call.result.fields if field.number in call.result.fresh]
-    for field in call.fields:
-        for source in case.before(call):
-            for given in source.fields:
-                if (
-                    given.unit != PERCENT
-                    or not outputs
-                    or field.number not in (given.number, given.number / 100)
-                ):
-                    continue
-                right = given.number / 100 if field.number == given.number else given.number
-                way_off = not any(
-                    0.5 < output / case.wanted.number < 2 for output in outputs if case.wanted.number
+    yardstick = case.wanted.number if case.wanted else max(field.number for field in call.fields)
+    if yardstick / 2 < output.number < yardstick * 2 or (not case.wanted and output.number < yardstick * 3):
+        return
+    percentages = [
+        (near, given) for near in case.before(call) for given in near.fields if given.unit == PERCENT
+    ]
+    for field in (field for field in call.fields if field.unit != PERCENT):
+        for source, given in percentages:
+            # Too large a result points to a percentage, and too small a one to a fraction.
+            too_large = output.number > yardstick
+            if field.number == (given.number if too_large else given.number / 100):
+                right = written(given.number / 100 if too_large else given.number)
+                why = (
+                    f"passed {short(field.name)}={field.text} for the {given.text} percent in {place(source)}, "
+                    f"and {output.text} came back: the tool probably wants {right}."
                 )
-                if way_off and case.answer.keys.intersection(outputs) and field.unit != PERCENT:
-                    why = (
-                        f"passed {short(field.name)}={field.text} for the {given.text} percent in {place(source)}, "
-                        f"and the result is far from the expected one: the tool probably wants {written(right)}."
-                    )
-                    yield WRONG_SCALE.at(
-                        call,
-                        0.75,
-                        why,
-                        quote=field.text,
-                        beside=[(source, given.text), (call.result, "")],
-                        correction=replaced(call, {field.text: written(right)}),
-                    )
-                    return
+                beside = [(source, given.text), (call.result, output.text)]
+                correction = replaced(call, {field.text: right})
+                weight = 0.8 if case.wanted else 0.55
+                yield WRONG_SCALE.at(
+                    call, weight, why, quote=field.text, beside=beside, correction=correction
+                )
+                return
 
 
 def _misspelt(case: Case, call: Node) -> Iterator[Finding]:

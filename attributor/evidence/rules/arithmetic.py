@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.derivation import Numbers
@@ -9,9 +10,11 @@ from failtrace.attributor.evidence.finding import Finding, Rule, replaced, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.units import PERCENT
 from failtrace.attributor.evidence.values import Kind, Value, values_in, written
+from failtrace.attributor.evidence.wording import is_negated
 from failtrace.core.verdict import Category
 
 BAD_ARITHMETIC = Rule("bad_arithmetic", Category.WRONG_CALCULATION)
+FALSE_COMPARISON = Rule("false_comparison", Category.WRONG_CALCULATION)
 UNFOUNDED_TOTAL = Rule("unfounded_total", Category.WRONG_CALCULATION)
 
 _UNIT = (
@@ -27,6 +30,10 @@ _OPERATORS = {
     **dict.fromkeys(["*", "x", "\u00d7", "times", "multiplied by", "of"], "*"),
     **dict.fromkeys(["/", "\u00f7", "divided by"], "/"),
 }
+_COMPARES = re.compile(
+    r"(?: ?%| \w{1,12}){0,2},? (?:which )?(?:(?:is|are) (?:well |still )?(?:(below|under|within|less than|lower than"
+    r"|cheaper than)|above|over|more than|greater than|higher than)|exceeds|covers?) (?:[a-z']{1,12} ){0,4}[$€£]?"
+)
 _HAS_EQUATION = re.compile(r"(?:=|\u2248|equals|is|makes|gives) ?[$€£]?\d")
 _CONCLUDES = re.compile(
     r"\b(?:total\w*|sum|so|altogether|in all|comes? to|makes?|leav\w+|left|remain\w*|average|each|costs?|is|are)\b"
@@ -46,6 +53,7 @@ def check(case: Case) -> Iterator[Finding]:
         yield from spelt_out
         if node.brief and not spelt_out:
             yield from _implied(case, node)
+            yield from _comparisons(node)
 
 
 def _equations(node: Node, line: str) -> Iterator[Finding]:
@@ -123,7 +131,8 @@ def _implied(case: Case, node: Node) -> Iterator[Finding]:
         return
     for value in new:
         derivation = case.derive(value, node)
-        if value.number <= 1 or (derivation and not derivation.may_be_chance):
+        is_year = value.text.isdigit() and 1900 <= value.number <= 2100 and not value.unit
+        if value.number <= 1 or is_year or (derivation and not derivation.may_be_chance):
             continue
         shown = known + [other for other in new if other.start < value.start]
         concludes = len(shown) >= 2 and _CONCLUDES.search(node.text[max(0, value.start - 50) : value.start])
@@ -141,3 +150,13 @@ def _implied(case: Case, node: Node) -> Iterator[Finding]:
                 right=round(near[0], 6) if near else None,
                 correction=replaced(node, {value.text: fixed}) if near else None,
             )
+
+
+def _comparisons(node: Node) -> Iterator[Finding]:
+    for one, other in pairwise(value for value in node.values if value.kind is Kind.NUMBER):
+        claim = _COMPARES.fullmatch(node.text, one.end, other.start)
+        if not claim or one.number == other.number or (one.unit and other.unit and one.unit != other.unit):
+            continue
+        if (one.number < other.number) != bool(claim[1]) and not is_negated(node.text, other.start):
+            said = node.text[one.start : other.end]
+            yield FALSE_COMPARISON.at(node, 0.85, f'wrote "{short(said, 90)}", which is false.', quote=said)

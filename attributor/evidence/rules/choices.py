@@ -1,4 +1,4 @@
-"""Picking from what a tool listed: the wrong row, a row that was ruled out, or one beyond a stated limit."""
+"""Picking from what a tool listed: figures from the wrong row, or a row that the task rules out."""
 
 import re
 from collections.abc import Iterator
@@ -8,13 +8,12 @@ from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.fields import is_number, tables
 from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
 from failtrace.attributor.evidence.graph import Node, Role
-from failtrace.attributor.evidence.values import Kind, Value, keys_in
+from failtrace.attributor.evidence.values import keys_in
 from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated, stems
 from failtrace.core.verdict import Category
 
 WRONG_ROW = Rule("wrong_row", Category.MISREAD_RESULT)
 WRONG_CHOICE = Rule("wrong_choice", Category.MISREAD_RESULT)
-BROKEN_LIMIT = Rule("broken_limit", Category.DROPPED_CONSTRAINT)
 
 Row = dict[str, Any]
 
@@ -27,16 +26,10 @@ _EXTREMES = {
     r"nearest|closest": (min, stems("distance km miles")),
     r"(?:highest|best|top)[- ]rated": (max, stems("rating score stars")),
 }
-_AT_MOST = re.compile(
-    r"(?:under|below|at most|(?:no|not) more than|less than|up to|max(?:imum)?(?: of)?|within|not exceed\w*"
-    r"|(?:budget|limit|cap)(?: is| of|:)?)\W{1,3}$",
-    re.I,
-)
 _USABLE = stems("available stock active open eligible")
 
 
 def check(case: Case) -> Iterator[Finding]:
-    yield from _limits(case)
     for result in case.nodes:
         if result.role is Role.RESULT and result.data is not None:
             readers = [node for node in case.after(result, 4) if node.authored and node.brief]
@@ -131,21 +124,3 @@ def _best(asked: str, rows: list[Row], row: Row) -> tuple[Row | None, str]:
                         f"with {short(key)} {row[key]} against {best[key]} it is not the {wish[0].lower()}",
                     )
     return None, ""
-
-
-def _limits(case: Case) -> Iterator[Finding]:
-    for limit in case.task.values:
-        if limit.unit and _AT_MOST.search(case.task.text[max(0, limit.start - 24) : limit.start]):
-            beyond = [value for value in case.answer.values if _exceeds(value, limit)]
-            if not beyond or re.search(r"\b(?:over|above|exceed\w*|not|no)\b", case.answer.text):
-                continue
-            over = beyond[0]
-            chooser = next((node for node in case.authored() if over.key in node.keys), None)
-            if chooser:
-                unit = limit.unit.name
-                why = f"went ahead with {over.text} {unit}, though the task allows at most {limit.text}."
-                yield BROKEN_LIMIT.at(chooser, 0.55, why, quote=over.text, wrong=over.key)
-
-
-def _exceeds(value: Value, limit: Value) -> bool:
-    return value.kind is Kind.NUMBER and value.unit == limit.unit and value.number > limit.number

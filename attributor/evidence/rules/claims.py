@@ -30,7 +30,7 @@ _READS = stems("get find search list look lookup check read fetch query show vie
 _GUESS = re.compile(
     r"\b(?:(?:I|we|let's|let us)(?:'ll| will| can)? (?:just )?(?:assume|guess|simulate|pretend)|hypothetical\w*"
     r"|(?:simulated|mock|dummy|placeholder|synthetic|made-up) (?:data|values?|results?|output|numbers?)"
-    r"|from memory|(?:best|educated) guess|I (?:recall|believe)|off the top)\b",
+    r"|from memory|my (?:best )?guess|I recall|off the top)\b",
     re.I,
 )
 _UNFINISHED = re.compile(
@@ -58,12 +58,12 @@ def check(case: Case) -> Iterator[Finding]:
             done = None if acted else _DONE.search(text)
             if done and stem(done[1]) not in seen and not is_negated(text, done.start(1)) and node.brief:
                 why = f'said "{short(done[0])}", but no call before it did that.'
-                yield UNBACKED_CLAIM.at(node, 0.6 if tools_traced else 0.3, why, quote=done[0])
+                yield UNBACKED_CLAIM.at(node, 0.7 if tools_traced else 0.3, why, quote=done[0])
                 acted = True
             elif not looked and not node.result and (claim := _LOOKED.search(text)):
                 why = f'said "{short(claim[0])}", but no tool had returned anything.'
                 yield UNBACKED_CLAIM.at(node, 0.3, why, quote=claim[0])
-            if guess := _GUESS.search(text):
+            if (guess := _GUESS.search(text)) and guess[0].lower() not in case.task.text.lower():
                 why = f'went on from a guess: "{short(text[guess.start() : guess.end() + 60], 90)}".'
                 yield ADMITTED_GUESS.at(node, 0.45, why, quote=guess[0])
             if whole and _is_broken_json(node):

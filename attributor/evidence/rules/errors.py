@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from failtrace.attributor.evidence.case import Case
-from failtrace.attributor.evidence.failures import Failure, Trouble
+from failtrace.attributor.evidence.failures import Failure, Trouble, trouble_in
 from failtrace.attributor.evidence.fields import leaves
 from failtrace.attributor.evidence.finding import Finding, Rule, place, short
 from failtrace.attributor.evidence.graph import Node, Role
@@ -31,6 +31,7 @@ _UNREADABLE = re.compile(
     r"|KeyError|unpack|ModelBehavior",
     re.I,
 )
+_EXCEPTION = re.compile(r"[\w.]{1,80}(?:Error|Exception)\b")
 _CUT_OFF = re.compile(r"recursion|max\w*[ _](?:\w+ )?(?:steps|turns|iter|retries|rounds)|limit|cancel", re.I)
 _ABOUT_THE_CALL = re.compile(
     r"invalid|must|expect|required|missing|argument|format|unknown|no such|not found|cannot|by zero|valid"
@@ -46,25 +47,25 @@ _OWNS_UP = re.compile(
 
 
 def check(case: Case) -> Iterator[Finding]:
+    tried: set[tuple[str, str]] = set()
     for failure in case.failures.values():
-        if failure.recovered:
-            continue
-        if failure.node.role is Role.RESULT:
-            yield from _failed_tool(case, failure)
-        else:
-            yield from _crash(case, failure)
+        attempt = failure.node.author.step.agent, failure.node.author.text
+        if not failure.recovered and attempt not in tried:
+            tried.add(attempt)
+            yield from (_failed_tool if failure.node.role is Role.RESULT else _crash)(case, failure)
     for node in case.authored():
         if node.role is Role.CLAIM and node.text and not node.result:
             yield from _ignored(case, node)
-    if case.shows(SymptomKind.ERROR) and case.run.symptom and case.end:
-        if case.end.position not in case.failures:
-            yield from _crash(case, Failure(case.end, case.run.symptom.text, Trouble.REFUSED))
+    symptom, end = case.run.symptom, case.end
+    if symptom and symptom.kind is SymptomKind.ERROR and end and end.position not in case.failures:
+        yield from _crash(case, Failure(end, symptom.text, trouble_in(symptom.text)))
 
 
 def _gist(failure: Failure) -> str:
     """The line that says what went wrong; a traceback has it last."""
     lines = [line for line in failure.text[-2000:].splitlines() if line.strip()] or [""]
-    return (lines[-1] if "Traceback" in failure.text else failure.text).strip()[:200]
+    named = [line for line in lines if _EXCEPTION.match(line)]
+    return (named[-1] if named else failure.text).strip()[:200]
 
 
 def _failed_tool(case: Case, failure: Failure) -> Iterator[Finding]:
@@ -82,17 +83,21 @@ def _failed_tool(case: Case, failure: Failure) -> Iterator[Finding]:
     elif _NO_SUCH_TOOL.search(gist):
         yield UNKNOWN_TOOL.at(call, 0.85, f"called {tool}, which does not exist: {said}.", beside=beside)
     elif failure.trouble is Trouble.OUTAGE or (
-        result.step.error and call.role is Role.CALL and not offending and not _ABOUT_THE_CALL.search(gist)
+        result.step.error and call.role is Role.CALL and not _is_about_the_call(call, failure)
     ):
         why = f"got no answer from {tool}: the tool itself failed with {said}, and no later call succeeded."
         weight = 0.5 if failure.trouble is not Trouble.OUTAGE else 0.85 if fatal else 0.7
         yield TOOL_BROKE.at(result, weight, why, quote=gist)
     else:
         why = f"made a call that {tool} refused with {said}, and no later call succeeded."
-        weight = 0.55 if call.role is Role.CLAIM else 0.85 if result.step.error or offending else 0.65
+        weight = 0.55 if call.role is Role.CLAIM else 0.85 if _is_about_the_call(call, failure) else 0.55
         yield FAILED_CALL.at(call, weight, why, quote=offending, beside=beside)
     if failure.trouble is not Trouble.OUTAGE:
         yield from _passed_on(case, call, failure, offending)
+
+
+def _is_about_the_call(call: Node, failure: Failure) -> bool:
+    return bool(_offending(call, failure) or _ABOUT_THE_CALL.search(_gist(failure)))
 
 
 def _offending(call: Node, failure: Failure) -> str:
@@ -121,9 +126,7 @@ def _crash(case: Case, failure: Failure) -> Iterator[Finding]:
     node, gist = failure.node, _gist(failure)
     said = f'"{short(gist, 120)}"'
     spoke = (other for other in [node, *case.before(node)] if other.authored and other.text.strip())
-    writer = next(
-        (other for other in spoke if other.text.strip() not in failure.text[:2000] or other is not node), None
-    )
+    writer = next((other for other in spoke if other is not node or other.text != failure.text), None)
     if failure.trouble is Trouble.OUTAGE:
         yield CRASH.at(node, 0.8, f"was stopped by {said}.", quote=gist, category=Category.TOOL_FAILURE)
     elif _CUT_OFF.search(gist):
@@ -148,7 +151,7 @@ def _ignored(case: Case, claim: Node) -> Iterator[Finding]:
         return
     # Where the call itself was at fault, that came first and this is its echo.
     call = failure.node.author
-    sound = failure.trouble is not Trouble.REFUSED or not _ABOUT_THE_CALL.search(failure.text[:500])
+    sound = failure.trouble is not Trouble.REFUSED or not _is_about_the_call(call, failure)
     weight = 0.9 if sound and claim.brief and call.role is not Role.CLAIM else 0.5
     why = f'went on as if {place(failure.node)} had worked, but it gave "{short(_gist(failure), 120)}".'
     yield IGNORED_ERROR.at(claim, weight, why, beside=[(failure.node, _gist(failure))])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.failures import Trouble
-from failtrace.attributor.evidence.finding import Finding, Rule, place, short
+from failtrace.attributor.evidence.finding import Finding, Rule, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.wording import share
 from failtrace.core.run import SymptomKind
@@ -15,6 +15,10 @@ from failtrace.core.verdict import Category
 LOOP_START = Rule("loop_start", Category.LOOP)
 UNMET_REQUEST = Rule("unmet_request", Category.OTHER)
 
+_SENDS_BACK = re.compile(
+    r"\b(?:again|revise|redo|rewrite|reject\w*|not (?:good|yet|approved)|needs? more)\b", re.I
+)
+_SAME_REQUEST = 0.4
 _DIGITS = re.compile(r"\d+")
 
 
@@ -33,6 +37,10 @@ def _repeats(case: Case) -> Iterator[Finding]:
         if text or node.step.tool or stuck:
             groups[node.step.agent, node.step.tool or node.step.recipient, text].append(node)
     loops = [nodes for nodes in groups.values() if len(nodes) >= 3 and _got_nowhere(case, nodes, stuck)]
+    # Of two agents that go round together, the one that sends the work back keeps the loop going.
+    loops.sort(
+        key=lambda nodes: nodes[0].role is not Role.CLAIM or not _SENDS_BACK.search(nodes[0].text[:400])
+    )
     for rank, nodes in enumerate(loops):
         first = nodes[0]
         failure = case.failure_of(first)
@@ -40,11 +48,12 @@ def _repeats(case: Case) -> Iterator[Finding]:
             continue  # Retrying a tool that is down is no fault of the caller.
         acts = bool(first.step.tool and first.arguments)
         to_the_end = len(case.nodes) - nodes[-1].position <= 2 * (nodes[1].position - first.position) + 2
+        weight = 0.65 if acts else 0.1
         if stuck and (to_the_end or acts):
-            weight = 0.85 if not rank else 0.3
-        else:
-            weight = 0.65 if acts else 0.1
+            weight = 0.3 if rank else 0.85
         did = f"called {short(first.tool)}" if first.step.tool else "said this"
+        if first.step.recipient:
+            did = f"handed the work to {short(first.step.recipient)}"
         why = f"{did} here and {len(nodes) - 1} more times in the same way, and the run got no further."
         yield LOOP_START.at(first, weight, why, beside=[(nodes[1], ""), (nodes[-1], "")])
 
@@ -59,17 +68,19 @@ def _got_nowhere(case: Case, nodes: list[Node], stuck: bool) -> bool:
 
 def _asked_again(case: Case) -> Iterator[Finding]:
     """A request that has to be made again was not met by the reply to it."""
-    asked: dict[tuple[str, str | None], tuple[Node, Node]] = {}
+    stalls: list[list[Node]] = []
+    latest: dict[tuple[str, str | None], list[Node]] = {}
     for node in case.nodes:
-        if node.role is not Role.HANDOFF or len(node.stems) < 4:
-            continue
-        pair = (node.step.agent, node.step.recipient or node.step.tool)
-        if pair in asked:
-            request, reply = asked.pop(pair)
-            overlap = share(node.stems, request.stems)
-            if overlap >= 0.4:
-                why = f"did not deliver what step {request.step.index} asked for: {place(node)} had to ask again."
-                yield UNMET_REQUEST.at(reply, 0.2 + 0.2 * overlap, why, beside=[(request, ""), (node, "")])
-        replies = (other for other in case.after(node) if other.step.agent != node.step.agent)
-        if answer := next(replies, None):
-            asked[pair] = (node, answer.author)
+        if node.role is Role.HANDOFF and len(node.stems) >= 4:
+            pair = (node.step.agent, node.step.recipient or node.step.tool)
+            if pair not in latest or share(node.stems, latest[pair][-1].stems) < _SAME_REQUEST:
+                latest[pair] = []
+                stalls.append(latest[pair])
+            latest[pair].append(node)
+    for request, *again in stalls:
+        replies = (other for other in case.after(request) if other.step.agent != request.step.agent)
+        if again and (reply := next(replies, None)) and reply.position < again[0].position:
+            times = "again" if len(again) == 1 else f"{len(again)} more times"
+            why = f"did not deliver what step {request.step.index} asked for: {short(request.step.agent)} asked {times}."
+            weight = min(0.3 + 0.06 * len(again), 0.48)
+            yield UNMET_REQUEST.at(reply.author, weight, why, beside=[(request, ""), (again[0], "")])

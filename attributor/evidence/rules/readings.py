@@ -42,6 +42,9 @@ _OPPOSITES = [
     ]
 ]
 _WORDS = re.compile(r"[^\W\d_]{3,30}")
+_PREDICATE = re.compile(
+    r"\b(?:is|are|was|were|be|been|has|have|found|shows?)(?:n't)? (?:(?:not|no|now|still|in|an?) ){0,2}(\w{3,30})"
+)
 _OUTDATED = re.compile(
     r"\b(?:old|previous|former|outdated|stale|superseded|archived|deprecated|expired)", re.I
 )
@@ -125,13 +128,11 @@ def _stale(case: Case, node: Node, sources: list[Node]) -> Iterator[Finding]:
             continue
         for older in (old for old in olders if old.position < newer.position):
             current = [value for value in newer.values if value.key not in older.keys]
-            if any(value.key in node.keys for value in current):
-                continue
             for old in older.values:
                 new = next(
                     (value for value in current if (value.kind, value.unit) == (old.kind, old.unit)), None
                 )
-                if new and old.key in node.keys and old.key not in newer.keys:
+                if new and new.key not in node.keys and old.key in node.keys - newer.keys:
                     why = f"used {short(old.text)}, which {place(newer)} had replaced with {short(new.text)}."
                     yield STALE_VALUE.at(
                         node,
@@ -183,15 +184,24 @@ def _stances(node: Node) -> dict[str, tuple[bool, str]]:
     }
 
 
+def _predicates(node: Node) -> frozenset[str]:
+    """What the step says is, or is not, so. A tool's short reply is all predicate."""
+    if node.role is Role.RESULT and len(node.stems) <= 8:
+        return node.stems
+    return stems(" ".join(_PREDICATE.findall(node.text)))
+
+
 def _opposite(node: Node, source: Node) -> Iterator[Finding]:
     if "?" in node.text or "?" in source.text or len(node.text) > 400 or len(source.text) > 400:
         return
     claimed, found = _stances(node), _stances(source)
     flags = stems(" ".join(name for name, item in leaves(source.data) if isinstance(item, bool)))
+    # "No order was placed" does not deny "the order of 200"; "is not open" does deny "is open".
+    predicates = _predicates(node) & _predicates(source)
     clashes = [
-        (claimed[root][1], found[root][1], 0.8 if root in flags else 0.4)
+        (claimed[root][1], found[root][1], 0.8 if root in flags else 0.7)
         for root in sorted(claimed.keys() & found.keys())
-        if claimed[root][0] != found[root][0] and not claimed[root][1][0].isupper()
+        if claimed[root][0] != found[root][0] and (root in flags or root in predicates)
     ]
     for pair in _OPPOSITES:
         for mine, theirs in (pair, pair[::-1]):
@@ -205,5 +215,5 @@ def _opposite(node: Node, source: Node) -> Iterator[Finding]:
     if clashes:
         word, other, weight = max(clashes, key=lambda clash: clash[2])
         why = f'said the opposite of {place(source)} about "{short(other)}": "{short(node.text, 90)}"'
-        weight *= 1 if source in node.heard else 0.55
+        weight *= 1 if source in node.heard else 0.8
         yield OPPOSITE_CLAIM.at(node, weight, why, quote=word, beside=[(source, other)])

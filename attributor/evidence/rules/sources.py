@@ -7,7 +7,7 @@ from failtrace.attributor.evidence.derivation import Derivation
 from failtrace.attributor.evidence.fields import Field
 from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
 from failtrace.attributor.evidence.graph import Node, Role
-from failtrace.attributor.evidence.values import WEEKDAYS, Kind, Value, shape
+from failtrace.attributor.evidence.values import WEEKDAYS, Kind, Value, shape, whole_name
 from failtrace.attributor.evidence.wording import closest_slip, stem
 from failtrace.core.verdict import Category
 
@@ -15,13 +15,15 @@ UNSOURCED_VALUE = Rule("unsourced_value", Category.INVENTED_VALUE)
 MANGLED_VALUE = Rule("mangled_value", Category.MISREAD_RESULT)
 CHANGED_VALUE = Rule("changed_value", Category.MISREAD_RESULT)
 
+_TERSE = 500
+"""In longer texts, two values of one kind are seldom about one thing."""
 _MOST_NEW_VALUES = 4
 """A step with more is reporting from somewhere that the trace does not show."""
 
 
 def check(case: Case) -> Iterator[Finding]:
     for node in case.authored():
-        if not node.brief or "```" in node.text:
+        if not node.brief or "```" in node.text or node.step.error:
             continue
         new = {value.key: value for value in node.values if _is_new(case, node, value)}
         if len(new) > _MOST_NEW_VALUES:
@@ -57,7 +59,7 @@ def _verb(node: Node) -> str:
 def _left_behind(case: Case, node: Node, value: Value) -> Iterator[tuple[Node, Value]]:
     """Earlier values of the same kind that this step does not repeat, nearest first."""
     for source in case.before(node):
-        if source.position not in case.failures:
+        if source.position not in case.failures and (source.brief or source in node.heard):
             for other in source.values:
                 if other.kind is value.kind and other.key not in node.keys:
                     yield source, other
@@ -91,29 +93,34 @@ def _mangled(case: Case, node: Node, value: Value) -> Finding | None:
 
 def _changed(case: Case, node: Node, value: Value, derivation: Derivation | None) -> Finding | None:
     """The step puts a new value in the very place of one that it was given."""
-    if derivation and not derivation.may_be_chance:
+    if (derivation and not derivation.may_be_chance) or len(node.text) > _TERSE:
         return None
-    rivals = [pair for pair in _left_behind(case, node, value) if _same_slot(node, value, *pair)]
+    behind = list(_left_behind(case, node, value))
+    rivals = [pair for pair in behind if len(pair[0].text) <= _TERSE and _same_slot(node, value, *pair)]
     if not rivals:
         return None
-    source, right = next((pair for pair in rivals if pair[1].key in case.vouched), rivals[0])
-    # Beside the numbers that it was made from, a new number is a sum gone wrong and no miscopy.
+    source, right = next((pair for pair in rivals if pair[1].key in case.expected.keys), rivals[0])
     sure = len({other.key for near, other in rivals if near is source}) == 1
-    if value.kind is Kind.NUMBER and not sure and right.key not in case.vouched:
-        return None
-    weight = 0.8 if source in node.heard else 0.7
+    if value.kind is Kind.NUMBER and right.key not in case.expected.keys:
+        # Beside several numbers that it may have been made from, it is a sum gone wrong and no miscopy.
+        several = sum(near is source for near, _ in behind) > 1
+        if not sure or (several and case.numbers_at(node).nearest(value)):
+            return None
+    weight = 0.8 if source in node.heard else 0.72
     if value.kind is Kind.NAME or (value.kind in (Kind.DATE, Kind.TIME) and source not in node.heard):
-        weight -= 0.2  # It may be common knowledge, or a date worked out from another.
-    why = f"{_verb(node)} {short(value.text)}, which has no source; {place(source)} gave {short(right.text)}."
+        weight -= 0.15  # It may be common knowledge, or a date worked out from another.
+    said, given = whole_name(node.text, value), whole_name(source.text, right)
     return CHANGED_VALUE.at(
         node,
-        weight if sure else weight - 0.15,
-        why,
-        quote=value.text,
-        beside=[(source, right.text)],
+        weight if sure or value.kind is Kind.NAME else weight - 0.15,
+        f"{_verb(node)} {short(said)}, which has no source; {place(source)} gave {short(given)}.",
+        quote=said,
+        beside=[(source, given)],
         wrong=value.key,
         right=right.key,
-        correction=replaced(node, {value.text: _in_the_form_of(value, right)}),
+        correction=replaced(
+            node, {said: given if value.kind is Kind.NAME else _in_the_form_of(value, right)}
+        ),
         category=_category(node),
     )
 
@@ -131,7 +138,11 @@ def _same_slot(node: Node, value: Value, source: Node, other: Value) -> bool:
             return False
         if mine.unit and theirs.unit:
             return mine.unit == theirs.unit
-        return bool(mine.label & theirs.label) or (source in node.heard and len(source.fields) == 1)
+        if source in node.heard and len(source.fields) == 1:
+            return not (mine.label and theirs.label) or bool(mine.label & theirs.label)
+        # "5 litres a room" is not "12 rooms", but JSON often leaves the unit out.
+        comparable = mine.unit == theirs.unit or (source if mine.unit else node).data is not None
+        return comparable and bool(mine.label & theirs.label)
     if value.kind is Kind.IDENTIFIER:
         return shape(value.text) == shape(other.text)
     if value.kind is Kind.NAME:
@@ -151,21 +162,30 @@ def _unsourced(case: Case, node: Node, value: Value, derivation: Derivation | No
     matters = value.key in case.answer.keys or case.used_after(value.key, node)
     if (derivation and not derivation.may_be_chance) or not (matters or node.role is Role.CALL):
         return None
+    right = None
     if value.kind is Kind.NAME:
         weight = 0.25 if node.role is Role.CLAIM and value.key in case.answer.keys else 0.08
     elif node.role is Role.CALL:  # Tools have settings, such as a page size, that need no source.
-        weight = 0.5 if value.kind is Kind.IDENTIFIER else 0.35
+        weight = 0.5 if case.failure_of(node) else 0.35
+        right = _unused(case, node, value)
     else:
         # An agent without tools may know things; one that has just looked something up should cite it.
-        weight = 0.55 if node.heard else 0.45 if value.kind is Kind.IDENTIFIER else 0.33
+        weight = 0.55 if node.heard else 0.4 if value.kind is Kind.IDENTIFIER else 0.33
     why = f"{_verb(node)} {short(value.text)}, which is not in the task, a tool's result or any earlier step"
-    why += ", and does not follow from their numbers." if value.kind is Kind.NUMBER else "."
     return UNSOURCED_VALUE.at(
         node,
         weight * (0.6 if derivation else 1),
-        why,
+        why + (", and does not follow from their numbers." if value.kind is Kind.NUMBER else "."),
         quote=value.text,
         beside=[(result, "") for result in node.heard[-1:]],
         wrong=value.key,
+        right=right.key if right else None,
+        correction=replaced(node, {value.text: _in_the_form_of(value, right)}) if right else None,
         category=Category.WRONG_TOOL_ARGUMENT if node.role is Role.CALL else None,
     )
+
+
+def _unused(case: Case, call: Node, value: Value) -> Value | None:
+    """The one value of its kind that the call was given and did not use."""
+    unused = {other.key: other for _, other in _left_behind(case, call, value)}
+    return next(iter(unused.values())) if len(unused) == 1 else None
