@@ -30,27 +30,27 @@ class Log:
         return self.header.has(["history"]) and self.header.has(("question", "mistakeagent"))
 
 
-def find_logs(items: Sequence[tuple[str, Any]], header: Record | None = None) -> Iterator[Log]:
+def find_logs(items: Sequence[tuple[str, Any]], header: Record, warn: Warn) -> list[Log]:
     """`items` are JSON values with their places: the entries of a log, or whole logs."""
-    header = header or Record("", {})
     records = [_unwrapped(Record.of(place, item)) for place, item in items if isinstance(item, dict)]
     if any(record.is_entry and _entry_list(record) is None for record in records):
         for place, item in items:
             if not isinstance(item, dict):
                 raise BadInput(f"{place}: a step must be an object, with its agent and content")
-        yield from split_runs(records, header)
-        return
-    for place, item in items:
-        prefix = f"{place}, " if len(items) > 1 else ""
-        if isinstance(item, list | tuple):
-            yield from find_logs([(f"{prefix}entry {n}", entry) for n, entry in enumerate(item, 1)])
-        elif isinstance(item, dict):
-            outer = Record.of(place if prefix else "", item)
-            if (listed := _entry_list(outer)) is not None:
-                inner = [(f"{prefix}entry {n}", entry) for n, entry in enumerate(listed, 1)]
-                yield from find_logs(inner, outer)
-            elif outer.values.get("history") == []:
-                raise BadInput(f"{prefix}the history is empty")
+        return list(split_runs(records, header))
+    found = [_logs_within(place if len(items) > 1 else "", item, warn) for place, item in items]
+    if any(found) and (empty := [place for (place, _), logs in zip(items, found, strict=True) if not logs]):
+        warn(f"{empty[0]}: holds no steps, so it is left out ({len(empty)} in all)")
+    return [log for logs in found for log in logs]
+
+
+def _logs_within(place: str, item: Any, warn: Warn) -> list[Log]:
+    header = Record.of(place, item if isinstance(item, dict) else {})
+    if header.values.get("history") == [] and not place:
+        raise BadInput("the history is empty")
+    listed = item if isinstance(item, list | tuple) else _entry_list(header) or ()
+    prefix = f"{place}, " if place else ""
+    return find_logs([(f"{prefix}entry {n}", entry) for n, entry in enumerate(listed, 1)], header, warn)
 
 
 def split_runs(records: Sequence[Record], header: Record) -> Iterator[Log]:

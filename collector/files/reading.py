@@ -103,7 +103,7 @@ def _from_json(documents: Iterable[tuple[str, Any]], warn: Warn) -> Loaded:
         else:
             others.append((place, document))
     if not batches:
-        return _from_logs(list(find_logs(others)), warn)
+        return _from_logs(find_logs(others, Record("", {}), warn), warn)
     if strays := [place for place, document in others if document != {}]:
         warn(f"{strays[0]}: not OTLP like the rest of the file, so it is left out ({len(strays)} in all)")
     return Loaded(traces.with_valid_ids(traces.merged(batches), warn))
@@ -111,10 +111,7 @@ def _from_json(documents: Iterable[tuple[str, Any]], warn: Warn) -> Loaded:
 
 def _from_logs(logs: Sequence[Log], warn: Warn) -> Loaded:
     if not logs:
-        raise NotATrace(
-            "no trace or log: expected OTLP, Jaeger's JSON, Who&When, messages with role and content,"
-            " or steps with an agent (such as agent_id) and what it did (such as output)"
-        )
+        raise NotATrace("no trace or log: it has no spans, and no steps with an agent and content")
     loaded = Loaded()
     seen: Counter[str] = Counter()
     for log in logs:

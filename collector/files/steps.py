@@ -16,6 +16,7 @@ _SYSTEM = frozenset({"system", "developer"})
 _TOOL_ROLES = frozenset({"tool", "function", "observation", "ipython"})
 _ASIDE = re.compile(r"([^()]*[^()\s]) \(([^()]*)\)")
 _ADDRESSEE = re.compile(r"(?:->|→|to )\s*(\S.*)")
+_ACTIVITY = re.compile("thought|thinking|reasoning|reflection|termination", re.IGNORECASE)
 _TERMINAL = re.compile(r"(?:terminal|code[ _]?executor|code[ _]?interpreter)$", re.IGNORECASE)
 _WRITTEN_CALL = re.compile(r"^\[tool[ _]call\] *([\w.-]+)\((.*)\) *$", re.IGNORECASE | re.MULTILINE)
 _CALL_START = re.compile(r"([\w.-]+)\(")
@@ -169,8 +170,8 @@ def speaker(name: str) -> tuple[str, str | None]:
         return name, None
     if addressee := _ADDRESSEE.fullmatch(aside[2]):
         return aside[1], addressee[1]
-    # `Worker (2)` and `Analyst (EU)` are names; a remark is in lower-case words.
-    return (aside[1] if re.fullmatch("[a-z ]+", aside[2]) else name), None
+    # Any other aside is part of a name, as in `Coder (senior)`.
+    return (aside[1] if _ACTIVITY.match(aside[2]) else name), None
 
 
 def _reported_error(content: str, is_output: bool) -> str | None:

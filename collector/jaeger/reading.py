@@ -117,4 +117,4 @@ def _nanoseconds(microseconds: Any) -> int:
 
 
 def _text(value: Any) -> str:
-    return well_formed(str(value))
+    return "" if value is None else well_formed(str(value))

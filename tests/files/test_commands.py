@@ -10,6 +10,7 @@ from failtrace.collector.connect import connect
 from failtrace.collector.files import find_files, read
 from failtrace.core.label import Cause, Label
 from tests.support.captures import capture_files
+from tests.support.collector import Collector
 from tests.support.logs import ROWS, SPANS, TRACE_ID, WHO_AND_WHEN, only_run, otlp, table
 
 
@@ -120,7 +121,8 @@ def test_a_trace_without_agent_work_exports_as_strict_otlp_only(command):
     command("export", TRACE_ID, expect=1)
 
 
-def test_labelled_runs_are_shared_masked_and_read_back(command, tmp_path):
+def test_labelled_runs_are_shared_masked_and_read_back(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("FAILTRACE_MASK", "need the \\w+")
     secret = "sk-" + "proj-" + "a1B2c3D4" * 6
     history = [*WHO_AND_WHEN["history"], {"role": "Lead", "content": f"Error: bad key {secret}"}]
     imported(command, {**WHO_AND_WHEN, "history": history, "question": secret, "mistake_reason": secret})
@@ -128,6 +130,7 @@ def test_labelled_runs_are_shared_masked_and_read_back(command, tmp_path):
     command("export", "--labelled", "--output", tmp_path / "set")
     (path,) = find_files([tmp_path / "set"])
     assert secret not in path.read_text()
+    assert "need the price" not in path.read_text()
     (label,) = read(path).labels.values()
     assert (label.causes[0].who, label.causes[0].when) == ("PriceFinder", 3)
 
@@ -135,3 +138,15 @@ def test_labelled_runs_are_shared_masked_and_read_back(command, tmp_path):
 def test_export_needs_something_to_export(command):
     command("export", expect=2)
     assert "no run has a label" in command("export", "--labelled", expect=1).stderr
+
+
+def test_a_running_collector_blames_what_is_imported(command, db):
+    with Collector(db) as collector:
+        assert collector.await_verdict(imported(command, WHO_AND_WHEN)).who == "PriceFinder"
+
+
+@pytest.mark.parametrize("name", ["openai-v2-a", "autogen-native-a"], ids=["log records", "many traces"])
+def test_an_otlp_export_holds_the_whole_run(command, name):
+    path = capture_files(name)[0]
+    command("import", path)
+    assert only_run(command("export", "last", "--format", "otlp").stdout) == only_run(path)

@@ -212,3 +212,16 @@ def test_langchain_messages():
 def test_a_status_of_success_does_not_hide_a_wrong_answer():
     assert only_run({"status": "success", "expected": "600 €", "steps": ROWS}).outcome is Outcome.FAILED
     assert only_run({"status": "error", "steps": ROWS}).outcome is Outcome.FAILED
+
+
+def test_a_run_without_steps_is_reported_and_loses_no_other():
+    loaded = read([{"steps": []}, {"steps": ROWS}])
+    assert (len(loaded.runs), loaded.warnings) == (
+        1,
+        ["entry 1: holds no steps, so it is left out (1 in all)"],
+    )
+
+
+def test_an_aside_that_tells_agents_apart_stays_in_their_names():
+    names = ("Coder (senior)", "Coder (junior)", "coder (SENIOR)")
+    assert only_run([{"agent": name, "content": "x"} for name in names]).agents == names[:2]

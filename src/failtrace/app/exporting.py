@@ -15,9 +15,9 @@ from failtrace.core.store import Store
 Document = dict[str, Any]
 
 
-def as_who_and_when(store: Store, trace_id: str, *, masked: bool = False) -> Document:
+def as_who_and_when(store: Store, trace_id: str, masker: Masker | None = None) -> Document:
     document = who_and_when.write(store.run(trace_id), store.label(trace_id))
-    shared: Document = Masker().value(document) if masked else document
+    shared: Document = masker.value(document) if masker else document
     return shared
 
 

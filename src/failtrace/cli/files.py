@@ -1,5 +1,6 @@
 """`import` and `export`: runs from files, and to them."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ import click
 from failtrace.cli.options import db_option, json_option
 from failtrace.cli.output import note, print_json, warn
 from failtrace.core.errors import BadInput, NotFound
+from failtrace.core.masking import Masker
 from failtrace.core.store import RunQuery
 from failtrace.core.text import printable
 
@@ -94,6 +96,7 @@ def export(
     from failtrace.app import exporting
     from failtrace.collector.connect import connect
 
+    masker = Masker(filter(None, os.environ.get("FAILTRACE_MASK", "").splitlines())) if labelled else None
     with connect(db) as store:
         if labelled:
             trace_ids = [summary.trace_id for summary in store.summaries(RunQuery(labelled=True))]
@@ -107,7 +110,7 @@ def export(
             if form == "otlp":
                 documents = exporting.as_otlp(store, trace_id)
             else:
-                documents = [exporting.as_who_and_when(store, trace_id, masked=labelled)]
+                documents = [exporting.as_who_and_when(store, trace_id, masker)]
             if output:
                 written.append(str(exporting.save(documents, output, trace_id, indent)))
                 progress(f"run {number:,} of {len(trace_ids):,}")
