@@ -34,6 +34,10 @@ class Recorded(NamedTuple):
     """A value that replay supplies. It is wrapped because the value may be None."""
 
     value: Any
+    failed: bool = False
+    """The framework had turned the tool's error into this result."""
+    paused: bool = False
+    """The tool had paused the run, with this question."""
 
 
 def replaying() -> bool:
@@ -96,14 +100,13 @@ class Turn(OpenSpan):
         return None
 
     def finish(self, output: object = None, ended_by: str | None = None) -> None:
-        """An output that only repeats the last thing said within the turn is left out."""
-        if output is not None:
-            self._write_output(output)
+        self.say(output)
         self.end(ended_by)
 
     @guarded
-    def _write_output(self, output: object) -> None:
-        if self.records and self.tracer and not self._repeats(output):
+    def say(self, output: object) -> None:
+        """An output that only repeats the last thing said within the turn is left out."""
+        if output is not None and self.records and self.tracer and not self._repeats(output):
             text = as_text(output, self.tracer.masker)
             self.attributes[_OUTPUT] = to_json(
                 [{"role": "assistant", "parts": [{"type": "text", "content": text}]}]
@@ -127,6 +130,8 @@ class _Call(OpenSpan):
 
 
 class ModelCall(_Call):
+    _asked = False
+
     def __init__(
         self,
         model: str | None,
@@ -149,10 +154,12 @@ class ModelCall(_Call):
 
     def recorded(self) -> Reply | None:
         """In a replay, the reply to use in place of making the call; the span is then finished."""
-        if self.tracer and self.tracer.replay and (reply := self.tracer.replay.answer_model(self)):
+        if not (self.tracer and self.tracer.replay) or self._asked:
+            return None
+        self._asked = True
+        if reply := self.tracer.replay.answer_model(self):
             self.finish(reply)
-            return reply
-        return None
+        return reply
 
     def finish(self, reply: Reply | None, ended_by: str | None = None) -> None:
         if reply and not self.ended:
@@ -243,6 +250,10 @@ class ToolCall(_Call):
     def recorded(self) -> Recorded | None:
         """In a replay, the result to use in place of running the tool. Finish the span with it as usual."""
         return self.tracer.replay.answer_tool(self) if self.tracer and self.tracer.replay else None
+
+    def pause(self, question: object) -> None:
+        self._write_typed([question], None)
+        self.end("pause")
 
     def redirect(self, arguments: dict[str, Any]) -> None:
         self.new_arguments = arguments

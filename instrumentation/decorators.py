@@ -10,8 +10,8 @@ from failtrace.instrumentation import tracer as tracing
 from failtrace.instrumentation.calls import Recorded, ToolCall, Turn, Workflow
 from failtrace.instrumentation.guard import guarded
 from failtrace.instrumentation.patching import Function
-from failtrace.instrumentation.replaying import in_place_of
-from failtrace.instrumentation.spans import OpenSpan, current
+from failtrace.instrumentation.replacement import in_place_of
+from failtrace.instrumentation.spans import OpenSpan, Transparent, current
 from failtrace.instrumentation.streams import async_generator_function, traced_generator
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -45,7 +45,7 @@ class _Use:
 
     def __init__(self, name: str, arguments: Callable[[], Any]) -> None:
         self.items: list[Any] = []
-        self.span = _Untraced()
+        self.span = Transparent()
 
     def recorded(self) -> Recorded | None:
         return None
@@ -69,14 +69,6 @@ class _Use:
 
     def revised_items(self, items: list[Any]) -> list[Any]:
         return items
-
-
-class _Untraced(OpenSpan):
-    """Already ended, so what runs inside it belongs to its parent."""
-
-    def __init__(self) -> None:
-        super().__init__("", None, traced=False)
-        self.ended = True
 
 
 class _FunctionCall(ToolCall):

@@ -59,7 +59,7 @@ class Patches:
             return
         watcher: Any = _ImportWatcher(module, guarded(action))
         sys.meta_path.insert(0, watcher)
-        self.on_undo(lambda: watcher in sys.meta_path and sys.meta_path.remove(watcher))
+        self.on_undo(watcher.stop)
 
     def on_undo(self, action: Callable[[], object]) -> None:
         self._undo.append(action)
@@ -87,6 +87,9 @@ class _ImportWatcher:
             loader: Any = _NotifyingLoader(spec, self._imported)
             spec.loader = loader
         return spec
+
+    def stop(self) -> None:
+        sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self]
 
     def _imported(self) -> None:
         self._passive = True

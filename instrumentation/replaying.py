@@ -1,7 +1,5 @@
 """Carries out a replay plan inside the program. `failtrace.core.replay` states the rules."""
 
-import copy
-import json
 import os
 import re
 import threading
@@ -23,9 +21,10 @@ from failtrace.core.replay import (
     Result,
 )
 from failtrace.instrumentation.calls import ModelCall, Recorded, ToolCall, Turn
-from failtrace.instrumentation.content import fields_of, parsed
+from failtrace.instrumentation.content import parsed
 from failtrace.instrumentation.matching import Recording, describe, stable_text
 from failtrace.instrumentation.messages import Reply, ToolRequest
+from failtrace.instrumentation.replacement import in_place_of
 from failtrace.instrumentation.spans import OpenSpan, ReplayStopped
 from failtrace.instrumentation.typed import Unrecorded, rebuild_error, unpack
 
@@ -74,7 +73,7 @@ class Session:
             return _reply(call)
 
     def answer_tool(self, span: ToolCall) -> Recorded | None:
-        made = _made(span, CallKind.TOOL, span.name, (span.attributes.get("gen_ai.tool.call.arguments", ""),))
+        made = _made_tool(span)
         with self._lock:
             call = self._match(span, made)
             chosen = call is not None and call is self._chosen
@@ -89,13 +88,24 @@ class Session:
                 return None
             call = call or self._stand_in(made)
             self._count(live=False)
-            if call.ended_by == "pause":
-                return None  # It asked a person and did nothing else; only the framework can pause again.
-            self._check_usable(call)
             try:
-                return Recorded(_result(call))
+                if call.ended_by == "pause" and call.typed:
+                    return Recorded(unpack(parsed(call.typed))[0], paused=True)
+                self._check_usable(call)
+                return Recorded(_result(call), failed=call.error_type is not None)
             except Unrecorded as error:
                 self.stop(f"{describe(call)} returned a {error}, which a trace cannot hold")
+
+    def pass_over(self, span: ToolCall) -> bool:
+        """For a call that the framework has rejected unrun. False if it is the changed step after all."""
+        with self._lock:
+            same = [call for call in self._recording.matches(_made_tool(span), False) if call.error_type]
+            if same and same[0] is self._chosen and not self.result.changed:
+                return False
+            if same:
+                self._recording.used.add(same[0].span_id)
+                self._count(live=False)
+            return True
 
     def may_revise(self, turn: Turn) -> bool:
         chosen = self._chosen
@@ -155,7 +165,7 @@ class Session:
                 f"the program's own code calls {span.name} here, so only its named arguments can change"
             )
         span.redirect(arguments)
-        return _made(span, CallKind.TOOL, name, (span.attributes.get("gen_ai.tool.call.arguments", ""),))
+        return _made_tool(span)
 
     def _is_chosen_turn(self, turn: Turn, output: str) -> bool:
         """By its output, since parallel turns end in any order; by its place if that output is new."""
@@ -218,33 +228,12 @@ class Session:
         self.result.write(self._path)
 
 
-def in_place_of(original: Any, text: str) -> Any:
-    """A user's text as a value of the type that the program expects there."""
-    if isinstance(original, str):
-        return text
-    if not text:
-        return type(original)() if type(original) in (list, tuple, dict, set, int, float) else None
-    value = parsed(text)
-    if isinstance(value, dict) and isinstance(original, dict):
-        return original | value if value.keys() <= original.keys() else value
-    if isinstance(value, dict) and (fields := fields_of(original)) is not None:
-        changed = copy.copy(original)
-        for name in value.keys() & fields.keys():
-            object.__setattr__(changed, name, _shaped_like(fields[name], value[name]))
-        return changed
-    if isinstance(value, list) and type(original) in (tuple, set, frozenset):
-        return type(original)(value)
-    if type(original).__name__ == "Decimal" and isinstance(value, int | float):
-        return type(original)(text)
-    return value
-
-
-def _shaped_like(original: Any, value: Any) -> Any:
-    return value if isinstance(value, str) else in_place_of(original, json.dumps(value))
-
-
 def _made(span: OpenSpan, kind: CallKind, name: str, texts: tuple[str, ...]) -> RecordedCall:
     return RecordedCall("", kind, name, 0, 0, span.attributes.get(INPUT_HASH, "?"), texts)
+
+
+def _made_tool(span: ToolCall) -> RecordedCall:
+    return _made(span, CallKind.TOOL, span.name, (span.attributes.get("gen_ai.tool.call.arguments", ""),))
 
 
 def _reply(call: RecordedCall) -> Reply:

@@ -78,7 +78,7 @@ class OpenSpan:
         self.has_children = False
         self._mirror: Any = None
         self._handle: trace.Span | None = None
-        self.data = Span(
+        self.data: Span = Span(
             self.parent.data.trace_id if self.parent else os.urandom(16).hex(),
             os.urandom(8).hex(),
             self.parent.data.span_id if self.parent else "",
@@ -89,7 +89,7 @@ class OpenSpan:
             _NO_ORIGIN,
             kind,
         )
-        if self.parent:
+        if self.parent and traced:
             self.parent.has_children = True
         if self.tracer:
             if parent is None or self.tracer.bridge.tracer:
@@ -100,6 +100,12 @@ class OpenSpan:
     def active(self) -> "Activation":
         """`with span.active():` makes it the parent of what the block starts, and does not end it."""
         return Activation(self)
+
+    def is_within(self, other: "OpenSpan") -> bool:
+        span: OpenSpan | None = self
+        while span and span is not other:
+            span = span.parent
+        return span is other
 
     def mark_plumbing(self) -> None:
         self.attributes[PLUMBING] = True
@@ -141,7 +147,7 @@ class OpenSpan:
                 self.attributes[ENDED_BY] = ended_by
             if self.agent:
                 self.attributes["gen_ai.agent.name"] = self.agent
-            self.data.end_ns = time.time_ns()
+            self.data.end_ns = self.data.end_ns or time.time_ns()
             self.data.origin = self.tracer.bridge.origin
             if self._mirror is not None:
                 self._end_mirror(self.tracer)
@@ -227,6 +233,14 @@ class OpenSpan:
         mirror.end(data.end_ns)
 
 
+class Transparent(OpenSpan):
+    """Records nothing and counts as ended, so what runs inside it belongs to its parent."""
+
+    def __init__(self, parent: OpenSpan | None = None) -> None:
+        super().__init__("", None, parent, traced=False)
+        self.ended = True
+
+
 class Activation:
     """Makes a span, or none, the active one for a block."""
 
@@ -276,6 +290,11 @@ def current() -> OpenSpan | None:
     while span and span.ended:
         span = span.parent
     return span
+
+
+def innermost() -> OpenSpan | None:
+    """The active span, even if it has ended."""
+    return _active.get()
 
 
 def _qualified_name(kind: type) -> str:

@@ -75,7 +75,7 @@ def rebuild(kind: Any, value: Any) -> Any:
         return kind.model_construct(**value)
     if not (dataclasses.is_dataclass(kind) or _name(kind) in _SLOTTED):
         raise TypeError(kind)
-    instance = object.__new__(kind)  # type: ignore[arg-type]
+    instance = object.__new__(kind)
     for field, item in value.items():
         object.__setattr__(instance, field, item)
     return instance
@@ -87,8 +87,9 @@ def rebuild_error(qualified_name: str, text: str, arguments: Any) -> Exception:
     kind = _loaded_class(module or "builtins", name)
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
         kind = Exception
+    error: Exception
     try:
-        error: Exception = kind.__new__(kind)
+        error = kind.__new__(kind)
         error.args = tuple(unpack(arguments))
         if kind.__name__ == name and str(error) == text:
             return error

@@ -11,7 +11,6 @@ from failtrace.instrumentation.patching import Patches
 
 ADAPTERS = {
     "langchain": "langchain_core",
-    "langchain.graph": "langgraph._internal._runnable",
     "openai": "openai",
     "agentchat": "autogen_agentchat",
     "ag2": "ag2",
