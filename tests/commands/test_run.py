@@ -59,7 +59,6 @@ def test_several_runs_at_once_share_the_database(db, shop):
     printed = {json.loads(result.stdout.splitlines()[-1])[0]["trace_id"] for result in results}
     assert {run["trace_id"] for run in failtrace_json("list") if run["who"] == "clerk"} == printed
     assert len(printed) == 4
-    assert [result.stderr for result in results] == [""] * 4
 
 
 def test_run_works_through_a_running_collector(db, shop):

@@ -35,7 +35,7 @@ export function lanes({ view, choose }) {
 
   function node(step, onPath) {
     const guilty = step.index === verdict?.when;
-    const size = guilty ? 8 : Math.min(6, pitch / 2 - 0.5) + (onPath ? 1 : 0);
+    const size = guilty ? 8 : Math.min(onPath ? 7 : 6, pitch / 2 - 1.2);
     const shape = step.kind.startsWith("tool")
       ? svg("rect", { x: x(step) - size, y: y(step) - size, width: 2 * size, height: 2 * size, rx: size / 3 })
       : svg("circle", { cx: x(step), cy: y(step), r: size });
@@ -73,7 +73,7 @@ export function lanes({ view, choose }) {
         { width, height, role: "img", "aria-label": "Each agent's steps in time order" },
         names.map((_, lane) => svg("path", { class: "lane", d: `M0 ${TOP + (lane + 0.5) * LANE}H${width}` })),
         svg("path", { class: "order", d: curve(steps) }),
-        svg("path", { class: "path", d: curve(view.path.map(at)) }),
+        svg("path", { class: "path", "stroke-width": Math.min(2.5, pitch / 6), d: curve(view.path.map(at)) }),
         steps.filter((_, position) => position % every === 0).map(tick),
         steps.filter((step) => step.index !== verdict?.when).map((step) => node(step, path.has(step.index))),
         at(verdict?.when) && node(at(verdict.when), true),

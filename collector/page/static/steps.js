@@ -6,7 +6,7 @@ import { clip, count, runLink, words } from "./format.js";
 
 const SHORT_RUN = 14;
 const UNFOLD = 200;
-const PATH_SHOWN = 12;
+const PATH_SHOWN = 6;
 
 export function stepList(page) {
   const { view } = page;
@@ -16,13 +16,14 @@ export function stepList(page) {
   const list = h("ol", { class: "steps" });
 
   function fold(hidden) {
+    if (!hidden.length) return null;
     const unfold = () => {
       for (const step of hidden.slice(0, UNFOLD)) visible.add(step.index);
       draw();
       rows.get(hidden[0].index).focus({ preventScroll: true });
     };
     const range = hidden.length > 1 ? `${hidden[0].index} to ${hidden.at(-1).index}` : hidden[0].index;
-    return hidden.length > 0 && h("li", { class: "fold" }, h("button", { class: "quiet", onclick: unfold }, `Show ${count(hidden.length, "step")} (${range})`));
+    return h("li", { class: "fold" }, h("button", { class: "quiet", onclick: unfold }, `Show ${count(hidden.length, "step")} (${range})`));
   }
 
   function draw() {

@@ -3,6 +3,7 @@ import { badge, h } from "./dom.js";
 import { clip, runLink, words } from "./format.js";
 
 const SUSPECTS = 6;
+const WEAK = 0.5;
 
 function stepLink({ view, choose }, index, ...content) {
   const onclick = (event) => {
@@ -26,7 +27,7 @@ export function verdictCard(page) {
       { class: "title" },
       h("h2", {}, blamed ? stepLink(page, verdict.when, `${clip(verdict.who, 80)}, step ${verdict.when}`) : absence(run, verdict, summary)),
       blamed && badge(words(verdict.category), "failed"),
-      verdict?.verification?.verified && badge("verified by replay", "passed"),
+      verdict?.verification?.verified ? badge("verified by replay", "passed") : blamed && verdict.confidence < WEAK && badge("weak evidence", "warning"),
       verdict && h("span", { class: "muted method" }, method(verdict)),
     ),
     verdict && h("p", { class: "why" }, verdict.error ?? verdict.why),

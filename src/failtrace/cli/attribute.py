@@ -8,13 +8,11 @@ import click
 from failtrace.app.attribution import AttributionSettings, Attributor, expecting
 from failtrace.cli.options import attribution_options, db_option, json_option
 from failtrace.cli.output import note, print_json, warn
-from failtrace.cli.verdict_view import print_verdict
+from failtrace.cli.verdict_view import WEAK_CONFIDENCE, print_verdict
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.run import Outcome, Run
 from failtrace.core.text import printable
 from failtrace.core.verdict import Status, Verdict
-
-WEAK_CONFIDENCE = 0.5
 
 
 @click.command()
@@ -113,4 +111,4 @@ def _print_results(results: list[tuple[Verdict, Run]], settings: AttributionSett
     weak = [run for verdict, run in shown if verdict.confidence < WEAK_CONFIDENCE]
     if weak and settings.judge is None:
         more = "" if all(run.expected for run in weak) else "give the right answer with --expected, or "
-        note(f"\nThe evidence is weak. For a second opinion, {more}name a judge with --model.")
+        note(f"\nFor a second opinion, {more}name a judge with --model.")

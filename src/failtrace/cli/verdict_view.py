@@ -11,6 +11,7 @@ from failtrace.core.text import one_line, printable
 from failtrace.core.verdict import Evidence, Status, Suspect, Trial, Verdict
 
 OTHER_SUSPECTS = 3
+WEAK_CONFIDENCE = 0.5
 _NAME_WIDTH = 24
 
 
@@ -46,8 +47,9 @@ def _field(label: str, text: str) -> str:
 def _headline(verdict: Verdict, run: Run) -> Iterator[str]:
     if verdict.status is Status.BLAMED:
         category = (verdict.category or "other").replace("_", " ")
+        doubt = "; weak evidence" if verdict.confidence < WEAK_CONFIDENCE and not verdict.verified else ""
         culprit = f"{_line(verdict.who or '', 60)}, step {verdict.when}"
-        yield f"Blamed: {click.style(culprit, fg='red', bold=True)} ({category})"
+        yield f"Blamed: {click.style(culprit, fg='red', bold=True)} ({category}{doubt})"
     elif verdict.status is Status.INCONCLUSIVE:
         yield click.style("Inconclusive: no step can be blamed", bold=True)
     else:
