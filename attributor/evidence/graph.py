@@ -1,6 +1,5 @@
 """The data-flow graph of a run: which step first produced each value, and which steps used it."""
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from enum import StrEnum
@@ -9,7 +8,7 @@ from typing import Any
 
 from failtrace.attributor.evidence.conclusion import conclusions
 from failtrace.attributor.evidence.fields import Field, fields_in, parse
-from failtrace.attributor.evidence.values import Key, Value, keys_in, values_in
+from failtrace.attributor.evidence.values import Key, Value, keys_in, scan, values_in
 from failtrace.attributor.evidence.wording import stem, stems, words
 from failtrace.core.run import Run, Step, StepKind
 from failtrace.core.tool_calls import read_arguments
@@ -22,13 +21,15 @@ READ_LIMIT = 200_000
 BRIEF = 1200
 """Up to this length a step is read closely. A longer one is a document, and only its values are followed."""
 
+TERSE = 500
+"""Up to this length a step is about one thing, so two values of a kind in two such steps can be compared."""
+
 _PEOPLE = frozenset({"user", "human", "customer", "system"})
 _WRITES = stems(
     "add apply approve book buy cancel charge close commit create delete deploy edit exchange insert issue "
     "modify move pay place post publish purchase refund remove reserve return save schedule send set submit "
     "transfer update write"
 )
-_HAS_DIGIT = re.compile(r"\d").search
 
 
 class Role(StrEnum):
@@ -50,7 +51,9 @@ class Node:
         self.step = step
         self.role = _role(step)
         self.text = step.content[:READ_LIMIT]
-        self.keys = keys_in(self.text)
+        common, self.marks = scan(self.text)
+        """The keys that are more than common words: those of numbers, dates, identifiers and names."""
+        self.keys = common | self.marks
         self.fresh: set[Key] = set()
         """The keys that no earlier step held."""
         self.caller: Node | None = None
@@ -76,6 +79,10 @@ class Node:
     @cached_property
     def tool(self) -> str:
         return self.step.tool or (self.caller.step.tool if self.caller else None) or self.step.agent
+
+    @cached_property
+    def has_numbers(self) -> bool:
+        return float in map(type, self.marks)
 
     @property
     def changes_the_world(self) -> bool:
@@ -108,7 +115,7 @@ class Node:
 
     @cached_property
     def fields(self) -> list[Field]:
-        return fields_in(self.text, self.values, self.data)
+        return fields_in(self.text, self.values, self.data) if self.has_numbers else []
 
 
 def _role(step: Step) -> Role:
@@ -181,10 +188,7 @@ class Graph:
                 origins.update(dict.fromkeys(keys_in(text[:READ_LIMIT]).difference(origins), GIVEN))
             node.fresh = node.keys.difference(origins)
             if node.authored:
-                used = (key for key in node.keys - node.fresh if isinstance(key, float) or _HAS_DIGIT(key))
-                node.parents.update(map(origins.__getitem__, used))
-                if node.brief:
-                    node.parents.update(origins.get(value.key, GIVEN) for value in node.values)
+                node.parents.update(map(origins.__getitem__, node.marks - node.fresh))
                 node.parents.update(result.position for result in node.heard)
             elif node.caller:
                 node.parents.add(node.caller.position)

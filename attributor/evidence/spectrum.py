@@ -15,6 +15,7 @@ from failtrace.attributor.evidence.traits import (
     Slot,
     Trait,
     traits_of,
+    value_from,
 )
 from failtrace.attributor.evidence.wording import share
 from failtrace.core.run import Outcome, Run
@@ -104,11 +105,11 @@ def _differences(case: Case, everyone: Spectrum, alike: Spectrum) -> Iterator[Fi
                 strongest[trait.node.position] = surprise, trait, spectrum
     weight = _STRONGEST if case.failed else 0.6 * _STRONGEST
     for _, (surprise, trait, spectrum) in sorted(strongest.items()):
-        yield _finding(trait, spectrum.answers[trait.slot], weight * surprise, spectrum is alike)
+        yield _finding(case, trait, spectrum.answers[trait.slot], weight * surprise, spectrum is alike)
         weight *= 1 - 0.6 * surprise  # Once a run has left the beaten path, all that follows is new.
 
 
-def _finding(trait: Trait, seen: Counter[str], weight: float, like_tasks: bool) -> Finding:
+def _finding(case: Case, trait: Trait, seen: Counter[str], weight: float, like_tasks: bool) -> Finding:
     node = trait.node
     usual, count = min(seen.items(), key=lambda item: (-item[1], item[0]))
     runs = f"{count} passing run{'s' * (count != 1)}" + " with a like task" * like_tasks
@@ -120,7 +121,11 @@ def _finding(trait: Trait, seen: Counter[str], weight: float, like_tasks: bool) 
         correction = replaced(node, {trait.quote: usual.strip('"')})
     elif len(seen) == 1 and trait.slot[0].endswith("brings in") and ", " not in usual + trait.value:
         correction = replaced(node, {trait.value: usual})
+    elif right := value_from(case, node, usual):
+        correction = replaced(node, {trait.quote: right})
     category = trait.aspect.category
-    if trait.aspect is MOVE and not node.step.tool or node.step.recipient:
-        category = Category.WRONG_HANDOFF if node.step.recipient else Category.BAD_PLAN
+    if trait.aspect is MOVE and (node.step.recipient or trait.value.startswith("a turn of")):
+        category = Category.WRONG_HANDOFF
+    elif trait.aspect is MOVE and not node.step.tool:
+        category = Category.PREMATURE_STOP if node is case.nodes[-1] else Category.BAD_PLAN
     return Rule(trait.aspect.rule, category).at(node, weight, why, quote=trait.quote, correction=correction)

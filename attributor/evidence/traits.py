@@ -48,6 +48,10 @@ def traits_of(case: Case) -> Iterator[Trait]:
             continue
         if node.authored:
             after = _move(previous) if previous else "the task"
+            if previous and previous.step.agent != node.step.agent:
+                # Who acts next is up to the agent before; what the next one does first is its own affair.
+                yield Trait(previous, MOVE, (f"after {after} comes",), f"a turn of {node.step.agent}")
+                after = f"the turn passes to {node.step.agent}"
             if _move(node) != after:
                 yield Trait(node, MOVE, (f"after {after} comes",), _move(node))
             yield from (
@@ -118,7 +122,17 @@ def _source(case: Case, node: Node, key: Key) -> str:
     if source.role is not Role.RESULT:
         return _move(source)
     names = [name for name, item in leaves(source.data) if name and (item == key or str(item).lower() == key)]
-    return f"the {names[0]} that {source.tool} returned" if names else f"the result of {source.tool}"
+    return _field_of(source, names[0]) if names else f"the result of {source.tool}"
+
+
+def _field_of(result: Node, name: str) -> str:
+    return f"the {name} that {result.tool} returned"
+
+
+def value_from(case: Case, node: Node, source: str) -> str | None:
+    """What the step would have had from the source that passing runs use, if that is a field of a result."""
+    offered = ((result, name, item) for result in case.before(node) for name, item in leaves(result.data))
+    return next((str(item) for result, name, item in offered if _field_of(result, name) == source), None)
 
 
 def _type(item: object) -> str:

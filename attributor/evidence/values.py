@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
+from itertools import filterfalse, repeat
 
+from failtrace.attributor.evidence.moments import moments_in
 from failtrace.attributor.evidence.units import UNITS, Unit
 from failtrace.attributor.evidence.wording import STOP_WORDS
 
@@ -53,8 +55,6 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety hundred"
 _SPELT = {word: float(n) for n, word in enumerate(f"{_SMALL} sixteen seventeen eighteen nineteen".split())}
 _SPELT |= {word: 10.0 * n for n, word in enumerate(_TENS.split(), 2)} | {"dozen": 12.0, "twice": 2.0}
 _SCALES = {"k": 1e3, "thousand": 1e3, "million": 1e6, "billion": 1e9}
-_YEAR = "january february march april may june july august september october november december"
-_MONTHS = {name: n for n, month in enumerate(_YEAR.split(), 1) for name in (month, month[:3])}
 _WEEK = "monday tuesday wednesday thursday friday saturday sunday"
 WEEKDAYS = frozenset(_WEEK.split())
 _SAME_AS: dict[str, Key] = {**_SPELT, **{day[:3]: day for day in WEEKDAYS}}
@@ -65,56 +65,61 @@ _SEPARATOR = re.compile(r"[-_,:/@]|(?<!\d)\.|\.(?!\d)")
 _NUMBER = re.compile(r"(\d{1,3}(?:,\d{3}){1,5}(?:\.\d{1,18})?|\d{1,15}(?:\.\d{1,18})?)(?:-?([a-z]{1,12}))?")
 _NUMBERS = re.compile(r"\d{1,15}(?:\.\d{1,18})?")
 _NUMBER_LIST = re.compile(r"[\d.]++(?:,[\d.]++)++|[\d.]{1,6}[-/x][\d.]{1,6}")
-_TIME = re.compile(
-    r"(?<![\d:])([01]?\d|2[0-3])(?::([0-5]\d)(?::\d\d)?(?!\d)| ?(?=[ap]m\b)) ?([ap]m\b)?", re.I
-)
-_MONTH = "|".join(sorted(_MONTHS, key=len, reverse=True))
-_DAY = r"([0-3]?\d)(?:st|nd|rd|th)?"
-_DATE = re.compile(
-    rf"\b(?:\d{{4}}[-/](\d\d)[-/](\d\d)(?!\d)|(\d\d?)[/.](\d\d?)[/.]\d{{4}}\b"
-    rf"|{_DAY} (?:of )?({_MONTH})\b(?:,? \d{{4}}\b)?|({_MONTH})\.? {_DAY}\b(?:,? \d{{4}}\b)?)",
-    re.I,
-)
 _NEXT_WORD = re.compile(r" ?(%|°?[A-Za-z]{1,12}\b|[€£$])(?: (dollars)\b)?")
 _FILE = re.compile(r"@|\w/.*[./]|\.[a-z]{2,4}$")
 _DIGIT_RUN = re.compile(r"\d+")
 _LETTER_RUN = re.compile(r"[^\W\d_]+")
 _LIST_MARK = re.compile(r"\n[ #*]{0,8}\d\d?[.)][ *]")
 _NAME = re.compile(r"\b[A-Z]\w*(?: [A-Z][a-z]\w*)*")
+_PUNCTUATION = "\"'`*#|.,:;!?()[]{}<>-"
+_RESPELT = frozenset(_SAME_AS)
+_NOT_NAMES = STOP_WORDS.union(UNITS, _RESPELT)
 _LONGEST_TOKEN = 200
 
 
-def keys_in(text: str) -> set[Key]:
-    """Every word and value in the text. This is the one pass over all content, so it builds no objects."""
-    keys: set[Key] = set()
-    chunks = set(_LIST_MARK.sub(" ", f"\n{text}").lower().split())
+def scan(text: str) -> tuple[set[Key], set[Key]]:
+    """The keys of the words in the text, and of its values. This reads all content, so it loops little."""
+    chunks = set(map(str.strip, set(_LIST_MARK.sub(" ", f"\n{text}").split()), repeat(_PUNCTUATION)))
     plain = set(filter(str.isalpha, chunks))
-    keys.update(plain, map(_SAME_AS.__getitem__, plain & _SAME_AS.keys()))
-    for chunk in chunks - plain:
-        keys.update(_chunk_keys(chunk) if len(chunk) <= 40 else _chunk_keys.__wrapped__(chunk))
-    if len(text) <= 2000:
-        keys.update(value.key for value in _moments(text, keys))
-        if not keys.isdisjoint(_SCALES):
-            keys.update(value.key for value in values_in(text))
-    return keys
+    capitalised = set(map(str.lower, filterfalse(str.islower, plain)))
+    lowered = capitalised.union(filter(str.islower, plain))
+    common: set[Key] = {*lowered}
+    marks: set[Key] = {*(capitalised - _NOT_NAMES)}
+    for chunk in (chunks - plain) | (lowered & _RESPELT):
+        chunk_words, chunk_marks = (_scan_chunk if len(chunk) <= 60 else _scan_chunk.__wrapped__)(chunk)
+        common.update(chunk_words)
+        marks.update(chunk_marks)
+    if len(text) <= 2000 and float in map(type, marks):
+        marks.update(moment.key for moment in moments_in(text))
+        if not common.isdisjoint(_SCALES):
+            marks.update(value.key for value in values_in(text))
+    return common, marks
+
+
+def keys_in(text: str) -> set[Key]:
+    return set.union(*scan(text))
 
 
 @lru_cache(maxsize=8192)
-def _chunk_keys(chunk: str) -> tuple[Key, ...]:
-    keys: list[Key] = [UNITS[sign].name for sign in "$€£%" if sign in chunk]
-    for token in _TOKEN.findall(chunk):
-        keys.append(token)
+def _scan_chunk(chunk: str) -> tuple[tuple[Key, ...], tuple[Key, ...]]:
+    common: list[Key] = [UNITS[sign].name for sign in "$€£%" if sign in chunk]
+    marks: list[Key] = []
+    for written_token in _TOKEN.findall(chunk):
+        token = written_token.lower()
+        common.append(token)
         if token.isalpha():
-            keys.append(_SAME_AS.get(token, token))
+            named = token != written_token and token not in STOP_WORDS and token not in UNITS
+            (marks if named or token in _SPELT else common).append(_SAME_AS.get(token, token))
         elif number := _NUMBER.fullmatch(token):
-            keys += (float(number[1].replace(",", "")), number[2] or token)
+            marks.append(float(number[1].replace(",", "")))
+            common.append(number[2] or token)
         elif len(token) <= _LONGEST_TOKEN:
-            keys.append(_identifier_key(token))
-            keys += (_SAME_AS.get(part, part) for part in _SEPARATOR.split(token))
+            marks.append(_identifier_key(token))
+            common += (_SAME_AS.get(part, part) for part in _SEPARATOR.split(token))
             if token[0].isdigit():
-                keys += map(float, _NUMBERS.findall(token))
-                keys += (date.key for date in _dates(token))
-    return tuple(keys)
+                marks += map(float, _NUMBERS.findall(token))
+                marks += (moment.key for moment in moments_in(token))
+    return tuple(common), tuple(marks)
 
 
 def _identifier_key(token: str) -> str:
@@ -123,7 +128,10 @@ def _identifier_key(token: str) -> str:
 
 def values_in(text: str) -> list[Value]:
     """In order of appearance."""
-    moments = list(_moments(text, None))
+    moments = [
+        Value(Kind.DATE if is_date else Kind.TIME, key, text[start:end], start)
+        for is_date, key, start, end in moments_in(text)
+    ]
     covered = {place for moment in moments for place in range(moment.start, moment.end)}
     found = moments
     for match in _TOKEN.finditer(text):
@@ -186,28 +194,6 @@ def _starts_line(text: str, start: int) -> bool:
 def _opens(text: str, start: int) -> bool:
     """Whether a capital here may only mean that a sentence, a heading or an item begins."""
     return text[max(0, start - 8) : start].rstrip(" *#-")[-1:] in ("", "\n", ".", "!", "?")
-
-
-def _moments(text: str, keys: set[Key] | None) -> Iterator[Value]:
-    if keys is None or not keys.isdisjoint(_MONTHS):
-        yield from _dates(text)
-    if ":" in text or "m" in text or "M" in text:
-        for match in _TIME.finditer(text):
-            hour = int(match[1]) if not match[3] else int(match[1]) % 12 + 12 * (match[3].lower() == "pm")
-            yield Value(Kind.TIME, f"{hour:02}:{match[2] or '00'}", match[0].rstrip(), match.start())
-
-
-def _dates(text: str) -> Iterator[Value]:
-    for match in _DATE.finditer(text):
-        if match[1]:
-            month, day = int(match[1]), int(match[2])
-        elif match[3]:
-            day, month = int(match[3]), int(match[4])
-            if month > 12:
-                day, month = month, day
-        else:
-            month, day = _MONTHS.get((match[6] or match[7]).lower(), 0), int(match[5] or match[8])
-        yield Value(Kind.DATE, f"{month:02}-{day:02}", match[0], match.start())
 
 
 def written(number: float, like: str = "") -> str:

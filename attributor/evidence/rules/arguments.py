@@ -15,6 +15,7 @@ from failtrace.attributor.evidence.wording import STOP_WORDS, closest_slip, voca
 from failtrace.core.verdict import Category
 
 SWAPPED_ARGUMENTS = Rule("swapped_arguments", Category.WRONG_TOOL_ARGUMENT)
+UNASKED_UNIT = Rule("unasked_unit", Category.WRONG_TOOL_ARGUMENT)
 WRONG_SCALE = Rule("wrong_scale", Category.WRONG_TOOL_ARGUMENT)
 MISSPELT_ARGUMENT = Rule("misspelt_argument", Category.WRONG_TOOL_ARGUMENT)
 WRONG_RESULT = Rule("wrong_result", Category.TOOL_FAILURE)
@@ -33,6 +34,7 @@ def check(case: Case) -> Iterator[Finding]:
         if node.role is Role.CALL and node.arguments:
             yield from _swapped(case, node)
             yield from _scaled(case, node)
+            yield from _unasked_unit(case, node)
             yield from _misspelt(case, node)
             if node.result and not case.failure_of(node):
                 yield from _wrong_result(node, node.result)
@@ -144,6 +146,22 @@ def _scaled(case: Case, call: Node) -> Iterator[Finding]:
                     call, weight, why, quote=field.text, beside=beside, correction=correction
                 )
                 return
+
+
+def _unasked_unit(case: Case, call: Node) -> Iterator[Finding]:
+    """The call names a unit that nobody had mentioned, and not the one in the task."""
+    for _, item in leaves(call.arguments):
+        unit = UNITS.get(item.lower()) if isinstance(item, str) and len(item) > 1 else None
+        if unit and unit.name in call.fresh and case.task.brief:
+            for word in words(case.task.text):
+                asked = UNITS.get(word) if len(word) > 1 else None
+                if asked and clash(unit, asked) and asked.name not in call.keys:
+                    why = f"called {short(call.tool)} with {item}, but the task is about {word}."
+                    right = asked.name.upper() if item.isupper() else asked.name
+                    yield UNASKED_UNIT.at(
+                        call, 0.75, why, quote=item, correction=replaced(call, {item: right})
+                    )
+                    return
 
 
 def _misspelt(case: Case, call: Node) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.derivation import Numbers
 from failtrace.attributor.evidence.finding import Finding, Rule, replaced, short
-from failtrace.attributor.evidence.graph import Node, Role
+from failtrace.attributor.evidence.graph import TERSE, Node, Role
 from failtrace.attributor.evidence.units import PERCENT
 from failtrace.attributor.evidence.values import Kind, Value, values_in, written
 from failtrace.attributor.evidence.wording import is_negated
@@ -34,7 +34,10 @@ _COMPARES = re.compile(
     r"(?: ?%| \w{1,12}){0,2},? (?:which )?(?:(?:is|are) (?:well |still )?(?:(below|under|within|less than|lower than"
     r"|cheaper than)|above|over|more than|greater than|higher than)|exceeds|covers?) (?:[a-z']{1,12} ){0,4}[$€£]?"
 )
-_HAS_EQUATION = re.compile(r"(?:=|\u2248|equals|is|makes|gives) ?[$€£]?\d")
+_HAS_OPERATOR = re.compile(
+    r" (?:[-+*x/\u2212\u00d7\u00f7]|plus|minus|times|by|of) [$€£]?[0-9]|[+*x/\u00d7][0-9]"
+)
+_HAS_RESULT = re.compile(r"(?:[=\u2248]|equals|is|makes|gives) ?[$€£]?[0-9]")
 _CONCLUDES = re.compile(
     r"\b(?:total\w*|sum|so|altogether|in all|comes? to|makes?|leav\w+|left|remain\w*|average|each|costs?|is|are)\b"
     r"[^.\d]{0,30}$",
@@ -44,16 +47,22 @@ _CONCLUDES = re.compile(
 
 def check(case: Case) -> Iterator[Finding]:
     for node in case.authored():
-        if node.role is Role.CALL or "```" in node.text:
+        if node.role is Role.CALL or not node.has_numbers or "```" in node.text:
             continue
-        lines = [
-            line for line in node.text[:20_000].splitlines() if len(line) < 600 and _HAS_EQUATION.search(line)
+        spelt_out = [
+            found for line in _lines_with_sums(node.text[:20_000]) for found in _equations(node, line)
         ]
-        spelt_out = [found for line in lines[:20] for found in _equations(node, line)]
         yield from spelt_out
-        if node.brief and not spelt_out:
+        if len(node.text) <= TERSE and not spelt_out:
             yield from _implied(case, node)
             yield from _comparisons(node)
+
+
+def _lines_with_sums(text: str) -> list[str]:
+    lines = text.splitlines() if _HAS_OPERATOR.search(text) else []
+    return [
+        line for line in lines if len(line) < 600 and _HAS_RESULT.search(line) and _HAS_OPERATOR.search(line)
+    ][:20]
 
 
 def _equations(node: Node, line: str) -> Iterator[Finding]:

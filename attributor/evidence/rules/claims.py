@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding, Rule, short
-from failtrace.attributor.evidence.graph import Node, Role
-from failtrace.attributor.evidence.wording import is_negated, stem, stems
+from failtrace.attributor.evidence.graph import TERSE, Node, Role
+from failtrace.attributor.evidence.wording import is_negated, stem, stems, vocabulary
 from failtrace.core.run import GapKind, SymptomKind
 from failtrace.core.verdict import Category
 
@@ -30,9 +30,16 @@ _READS = stems("get find search list look lookup check read fetch query show vie
 _GUESS = re.compile(
     r"\b(?:(?:I|we|let's|let us)(?:'ll| will| can)? (?:just )?(?:assume|guess|simulate|pretend)|hypothetical\w*"
     r"|(?:simulated|mock|dummy|placeholder|synthetic|made-up) (?:data|values?|results?|output|numbers?)"
-    r"|from memory|my (?:best )?guess|I recall|off the top)\b",
+    r"|from memory|my (?:best )?guess|I recall)\b",
     re.I,
 )
+_GUESS_CUES = vocabulary(
+    "assume guess simulate pretend hypothetical hypothetically simulated mock dummy placeholder synthetic madeup "
+    "memory recall"
+)
+_SPEAKER = vocabulary("i we after upon")
+_EARLY = 30
+"""Later in a run, too much has happened to say that nothing backs a claim."""
 _UNFINISHED = re.compile(
     r"\b(?:(?:I|we)(?:'ll| will) (?:now |then )?(?:look|check|search|get back|fetch|start|proceed|find|book|send)"
     r"|let me (?:look|check|search|find|see)|next,? I|(?:I|we) give up"
@@ -42,48 +49,55 @@ _UNFINISHED = re.compile(
 
 
 def check(case: Case) -> Iterator[Finding]:
-    acted = looked = False
-    tools_traced = any(node.role is Role.RESULT for node in case.nodes)
+    yield from _unbacked(case)
     whole = not any(gap.kind in (GapKind.TRUNCATED, GapKind.INCOMPLETE) for gap in case.run.gaps)
-    seen: set[str] = set()
-    for node in case.nodes:
-        if node.role is Role.RESULT and node.position not in case.failures:
-            looked = True
-            acted = acted or not (stems(node.tool) & _READS or len(node.fresh) > 1 and node.data is not None)
-            seen |= node.stems | stems(node.tool)
-        elif node.role is Role.GIVEN:
-            seen |= stems(" ".join(_DONE.findall(node.text[:4000])))
-        elif node.role is Role.CLAIM:
-            text = node.text[:4000]
-            done = None if acted else _DONE.search(text)
-            if done and stem(done[1]) not in seen and not is_negated(text, done.start(1)) and node.brief:
-                why = f'said "{short(done[0])}", but no call before it did that.'
-                yield UNBACKED_CLAIM.at(node, 0.7 if tools_traced else 0.3, why, quote=done[0])
-                acted = True
-            elif not looked and not node.result and (claim := _LOOKED.search(text)):
-                why = f'said "{short(claim[0])}", but no tool had returned anything.'
-                yield UNBACKED_CLAIM.at(node, 0.3, why, quote=claim[0])
-            if (guess := _GUESS.search(text)) and guess[0].lower() not in case.task.text.lower():
-                why = f'went on from a guess: "{short(text[guess.start() : guess.end() + 60], 90)}".'
+    for node in case.authored():
+        if node.role is Role.CLAIM and not node.keys.isdisjoint(_GUESS_CUES):
+            guess = _GUESS.search(node.text, 0, 4000)
+            if guess and guess[0].lower() not in case.task.text.lower():
+                why = f'went on from a guess: "{short(node.text[guess.start() : guess.end() + 60], 90)}".'
                 yield ADMITTED_GUESS.at(node, 0.45, why, quote=guess[0])
-            if whole and _is_broken_json(node):
-                yield BROKEN_JSON.at(node, 0.5, "wrote JSON that does not parse.")
-        if node.role is Role.CALL and whole and '({"' in node.text[:200] and not node.arguments:
-            if node.text.count("\n") == 0:
-                yield BROKEN_JSON.at(
-                    node, 0.7, f"called {short(node.tool)} with arguments that do not parse."
-                )
+        if whole and node.brief and node.data is None:
+            yield from _broken_json(node)
     yield from _stopped(case)
 
 
-def _is_broken_json(node: Node) -> bool:
+def _unbacked(case: Case) -> Iterator[Finding]:
+    """The first claim of work done, if no tool can have done it."""
+    tools_traced = any(node.role is Role.RESULT for node in case.nodes)
+    looked = False
+    seen: set[str] = set()
+    for node in case.nodes[:_EARLY]:
+        if node.role is Role.RESULT and node.position not in case.failures:
+            if node.author.changes_the_world or not (stems(node.tool) & _READS or node.fresh & node.marks):
+                return
+            looked = True
+            seen |= node.stems | stems(node.tool)
+        elif node.role is Role.GIVEN and node.brief:
+            seen |= stems(" ".join(_DONE.findall(node.text)))
+        elif node.role is Role.CLAIM and not node.result:
+            done = _DONE.search(node.text) if len(node.text) <= TERSE else None
+            if done and stem(done[1]) not in seen and not is_negated(node.text, done.start(1)):
+                why = f'said "{short(done[0])}", but no call before it did that.'
+                yield UNBACKED_CLAIM.at(node, 0.7 if tools_traced else 0.3, why, quote=done[0])
+                return
+            if (
+                not looked
+                and not node.keys.isdisjoint(_SPEAKER)
+                and (claim := _LOOKED.search(node.text, 0, 4000))
+            ):
+                why = f'said "{short(claim[0])}", but no tool had returned anything.'
+                yield UNBACKED_CLAIM.at(node, 0.3, why, quote=claim[0])
+                looked = True
+
+
+def _broken_json(node: Node) -> Iterator[Finding]:
     text = node.text.strip()
-    return (
-        text.startswith(('{"', '[{"', "{\n"))
-        and node.brief
-        and node.data is None
-        and text.count("}") <= text.count("{") <= 3
-    )
+    if node.role is Role.CALL:
+        if text.startswith(f"{node.tool}({{") and "\n" not in text and not text.endswith("({})"):
+            yield BROKEN_JSON.at(node, 0.7, f"called {short(node.tool)} with arguments that do not parse.")
+    elif text.startswith(('{"', '[{"', "{'")) and "\n{" not in text:
+        yield BROKEN_JSON.at(node, 0.55, "wrote JSON that does not parse.")
 
 
 def _stopped(case: Case) -> Iterator[Finding]:

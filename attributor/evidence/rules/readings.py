@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.fields import Field, leaves
 from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
-from failtrace.attributor.evidence.graph import Node, Role
+from failtrace.attributor.evidence.graph import TERSE, Node, Role
 from failtrace.attributor.evidence.units import clash
 from failtrace.attributor.evidence.values import Kind, written
 from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated, stem, stems
@@ -41,6 +41,7 @@ _OPPOSITES = [
         ("punctual schedule", "delayed late"),
     ]
 ]
+_HAVE_OPPOSITES = frozenset().union(*(one | other for one, other in _OPPOSITES))
 _WORDS = re.compile(r"[^\W\d_]{3,30}")
 _PREDICATE = re.compile(
     r"\b(?:is|are|was|were|be|been|has|have|found|shows?)(?:n't)? (?:(?:not|no|now|still|in|an?) ){0,2}(\w{3,30})"
@@ -55,9 +56,11 @@ _CORRECTS = re.compile(
 
 def check(case: Case) -> Iterator[Finding]:
     for node in case.authored():
-        if not node.brief:
+        if not node.brief or (len(node.text) > TERSE and not node.heard):
             continue
-        sources = [source for source in case.before(node, 6) if source.brief or source in node.heard]
+        sources = [
+            source for source in case.before(node, 6) if len(source.text) <= TERSE or source in node.heard
+        ]
         for field in node.fields[:12]:
             # The nearest step that holds the number is the one that was read.
             source = next((other for other in sources if field.number in other.keys), None)
@@ -192,7 +195,9 @@ def _predicates(node: Node) -> frozenset[str]:
 
 
 def _opposite(node: Node, source: Node) -> Iterator[Finding]:
-    if "?" in node.text or "?" in source.text or len(node.text) > 400 or len(source.text) > 400:
+    if "?" in node.text or "?" in source.text or len(node.text) > TERSE or len(source.text) > TERSE:
+        return
+    if node.stems.isdisjoint(source.stems) and node.stems.isdisjoint(_HAVE_OPPOSITES):
         return
     claimed, found = _stances(node), _stances(source)
     flags = stems(" ".join(name for name, item in leaves(source.data) if isinstance(item, bool)))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding, Rule, short
-from failtrace.attributor.evidence.graph import Node, Role
+from failtrace.attributor.evidence.graph import TERSE, Node, Role
 from failtrace.attributor.evidence.wording import stem, stems, words
 from failtrace.core.verdict import Category
 
@@ -36,7 +36,7 @@ def check(case: Case) -> Iterator[Finding]:
 
 def _declined(case: Case) -> Iterator[Finding]:
     for node in case.authored():
-        if len(node.text) < 400 and (refusal := _DECLINES.search(node.text)):
+        if len(node.text) <= TERSE and node.role is Role.CLAIM and (refusal := _DECLINES.search(node.text)):
             others = (other for other in case.before(node) if other.authored)
             if sender := next((other for other in others if other.step.agent != node.step.agent), None):
                 taken_up = any(other.role is Role.CALL for other in case.after(node))
@@ -47,7 +47,8 @@ def _declined(case: Case) -> Iterator[Finding]:
 def _wrong_action(case: Case) -> Iterator[Finding]:
     """The task asks for one action; the run takes another and never the one asked for."""
     calls = [node for node in case.nodes if node.role is Role.CALL]
-    asked = case.task.stems & _ACTIONS
+    # "I was charged twice" asks for no charge.
+    asked = stems(" ".join(word for word in words(case.task.text) if not word.endswith("ed"))) & _ACTIONS
     if not asked or any(asked & stems(call.tool) for call in calls):
         return
     requested = frozenset().union(*(node.stems for node in case.nodes if node.role is Role.GIVEN))

@@ -6,7 +6,7 @@ from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.derivation import Derivation
 from failtrace.attributor.evidence.fields import Field
 from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
-from failtrace.attributor.evidence.graph import Node, Role
+from failtrace.attributor.evidence.graph import TERSE, Node, Role
 from failtrace.attributor.evidence.values import WEEKDAYS, Kind, Value, shape, whole_name
 from failtrace.attributor.evidence.wording import closest_slip, stem
 from failtrace.core.verdict import Category
@@ -15,15 +15,13 @@ UNSOURCED_VALUE = Rule("unsourced_value", Category.INVENTED_VALUE)
 MANGLED_VALUE = Rule("mangled_value", Category.MISREAD_RESULT)
 CHANGED_VALUE = Rule("changed_value", Category.MISREAD_RESULT)
 
-_TERSE = 500
-"""In longer texts, two values of one kind are seldom about one thing."""
 _MOST_NEW_VALUES = 4
 """A step with more is reporting from somewhere that the trace does not show."""
 
 
 def check(case: Case) -> Iterator[Finding]:
     for node in case.authored():
-        if not node.brief or "```" in node.text or node.step.error:
+        if not node.brief or "```" in node.text or node.step.error or not _may_be_new(case, node):
             continue
         new = {value.key: value for value in node.values if _is_new(case, node, value)}
         if len(new) > _MOST_NEW_VALUES:
@@ -35,6 +33,14 @@ def check(case: Case) -> Iterator[Finding]:
             found = _mangled(case, node, value) or _changed(case, node, value, derivation)
             if found or (found := _unsourced(case, node, value, derivation)):
                 yield found
+
+
+def _may_be_new(case: Case, node: Node) -> bool:
+    """A quick test. In a longer step, new names matter only if they reach the answer."""
+    fresh = node.fresh & node.marks
+    if len(node.text) <= TERSE:
+        return bool(fresh) or not node.fresh.isdisjoint(WEEKDAYS)
+    return any(key in case.answer.keys or not str(key).isalpha() for key in fresh)
 
 
 def _is_new(case: Case, node: Node, value: Value) -> bool:
@@ -59,7 +65,9 @@ def _verb(node: Node) -> str:
 def _left_behind(case: Case, node: Node, value: Value) -> Iterator[tuple[Node, Value]]:
     """Earlier values of the same kind that this step does not repeat, nearest first."""
     for source in case.before(node):
-        if source.position not in case.failures and (source.brief or source in node.heard):
+        if source.position not in case.failures and (
+            len(source.text) <= TERSE or source in node.heard or source is case.task
+        ):
             for other in source.values:
                 if other.kind is value.kind and other.key not in node.keys:
                     yield source, other
@@ -93,10 +101,10 @@ def _mangled(case: Case, node: Node, value: Value) -> Finding | None:
 
 def _changed(case: Case, node: Node, value: Value, derivation: Derivation | None) -> Finding | None:
     """The step puts a new value in the very place of one that it was given."""
-    if (derivation and not derivation.may_be_chance) or len(node.text) > _TERSE:
+    if (derivation and not derivation.may_be_chance) or len(node.text) > TERSE:
         return None
     behind = list(_left_behind(case, node, value))
-    rivals = [pair for pair in behind if len(pair[0].text) <= _TERSE and _same_slot(node, value, *pair)]
+    rivals = [pair for pair in behind if len(pair[0].text) <= TERSE and _same_slot(node, value, *pair)]
     if not rivals:
         return None
     source, right = next((pair for pair in rivals if pair[1].key in case.expected.keys), rivals[0])
