@@ -53,7 +53,7 @@ class Address:
     def redact(self, text: str) -> str:
         """Servers echo a wrong key in their errors. Stand-ins such as `ollama` are words, not secrets."""
         for secret in (self.key, urlsplit(self.url).password):
-            if secret and len(secret) >= 8:
+            if secret and len(secret) >= (16 if secret.isalpha() else 5):
                 text = text.replace(secret, "[key]")
         return text
 

@@ -51,10 +51,8 @@ class Judge:
         self._connecting = threading.Lock()
         self._endpoint: Endpoint | None = None
 
-    @property
-    def server(self) -> str:
-        """The base URL, free of keys."""
-        return self._address.shown
+    def redact(self, text: str) -> str:
+        return self._address.redact(text)
 
     def prepare(self) -> "Endpoint":
         """Raise now if the key is missing, as a server should at its start. Sends nothing."""
@@ -90,12 +88,12 @@ class Judge:
                 time.sleep((asked_for or FIRST_WAIT * 2**attempt) * random.uniform(1, 1.25))
 
     def _error(self, fault: Fault, prompt: Prompt) -> Exception:
-        said = one_line(self._address.redact(fault.message))
+        said = one_line(self.redact(fault.message))
         if fault.kind is Kind.TOO_LONG:
             self.window.narrow(prompt, fault.limit, fault.counted)
             return PromptTooLong(said)
         message = _EXPLANATIONS[fault.kind].format(
-            url=self.server, said=said, model=self.settings.model, variable=self._address.key_variable
+            url=self._address.shown, said=said, model=self.settings.model, variable=self._address.key_variable
         )
         if fault.kind in _PASSING:
             return self._gate.pause(message, fault.retry_after or 0.0)

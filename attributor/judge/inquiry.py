@@ -204,7 +204,7 @@ class Inquiry:
         self._charged += reply.usage.input_tokens + reply.usage.output_tokens
         if fresh:
             self._spent += reply.usage
-        text = well_formed(prompt.text)
+        text = well_formed(self._judge.redact(prompt.text))
         self._exchanges.append(Exchange(_abridged(text, self._last_prompt), reply.text, reply.usage))
         self._last_prompt = text
 

@@ -18,8 +18,8 @@ _QUESTION = (
     "If it would still fail, the step is not decisive, so try another. Report the earliest that passes."
 )
 _FORM = forms.Form(
-    forms.text("hidden_cause", "the result of 1"),
-    forms.text("fix", "the correction from 2, as what that step should have said or done"),
+    forms.text("hidden_cause", "the false belief or missed fact behind the step"),
+    forms.text("fix", "the smallest correction, as what that step should have said or done"),
     forms.text("prediction", "the steps that would follow, briefly"),
     forms.flag("succeeds", "true if the task would then succeed"),
     forms.REASON,

@@ -268,6 +268,13 @@ def test_a_wrong_setting_is_one_line_with_its_fix_and_no_key(failure, fix):
     assert KEY not in str(raised.value)
 
 
+def test_a_key_that_the_trace_or_the_reply_holds_is_not_stored():
+    with court(in_order(blame(reason=f"It printed {KEY}.")), api_key=KEY) as session:
+        verdict = session.attribute(hotel(task=f"Use {KEY}."))
+    assert verdict.why == "It printed [key]."
+    assert KEY not in repr(verdict.exchanges)
+
+
 def test_an_unreachable_server_is_named_without_its_password():
     place = f"127.0.0.1:{free_port()}/v1"
     judge = Judge(JudgeSettings("m", f"http://me:{KEY}@{place}"))

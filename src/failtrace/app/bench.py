@@ -80,12 +80,12 @@ class Bench:
         rows = []
         for method in self._attributors:
             judge = self._judge_of(method)
+            model, conditions = (judge.model, _describe(judge)) if judge else (None, None)
             entries = {
-                Entry(name, key, method, expected_answer, judge and _describe(judge)): case
-                for key, case in cases.items()
+                Entry(name, key, method, expected_answer, conditions): case for key, case in cases.items()
             }
             results = self._results(method, entries, f"{name}: {method}")
-            rows.append(self._row(method, results, method in BASELINES, judge and judge.model))
+            rows.append(self._row(method, results, method in BASELINES, model))
         step, results = constant_step(list(cases.values()))
         return SetScores(
             name, expected_answer, len(cases), step, (*rows, self._row("constant", results, True))

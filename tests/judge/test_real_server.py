@@ -1,0 +1,60 @@
+"""Against llama.cpp with SmolLM2-135M. The model is far too small to be right; the protocol is real."""
+
+import subprocess
+from urllib.request import urlopen
+
+import pytest
+
+from failtrace.attributor.judge import Judge, JudgeSettings
+from failtrace.attributor.method import Context
+from failtrace.attributor.registry import find_method
+from tests.support.cli import eventually, free_port
+from tests.support.judges import JUDGED, hotel, long_run
+from tests.support.needs import TOOLS, missing, program
+
+WINDOW = 1536
+
+
+@pytest.fixture(scope="module")
+def llama():
+    model, port = TOOLS / "judge-model.gguf", free_port()
+    if not model.exists():
+        missing("needs a model for llama.cpp; .ci/run installs it")
+    options = f"--host 127.0.0.1 --port {port} --ctx-size {WINDOW} --parallel 1 --threads 1 --offline".split()
+    with subprocess.Popen([program("llama-server"), "--model", model, *options]) as server:
+
+        def ready():
+            assert server.poll() is None, "llama-server ended"
+            try:
+                return urlopen(f"http://127.0.0.1:{port}/health").status == 200
+            except OSError:
+                return False
+
+        try:
+            eventually(ready)
+            yield f"http://127.0.0.1:{port}/v1"
+        finally:
+            server.kill()
+
+
+def attribute(url, method, run, max_tokens):
+    return find_method(method)(run, Context(Judge(JudgeSettings("smollm2", url, max_tokens=max_tokens))))
+
+
+@pytest.mark.parametrize("method", JUDGED)
+def test_every_method_ends_in_a_verdict_or_says_why_not(llama, method):
+    run = hotel(expected="600 USD")
+    verdict = attribute(llama, method, run, max_tokens=160)
+    assert verdict.usage.input_tokens > 300
+    assert all(exchange.reply.lstrip().startswith("{") for exchange in verdict.exchanges)
+    if verdict.status == "blamed":
+        assert run.step(verdict.when).agent == verdict.who
+    else:
+        assert (verdict.status, verdict.who) == ("inconclusive", None)
+        assert verdict.why.startswith("The judge")
+
+
+def test_the_servers_own_overflow_error_condenses_the_run(llama):
+    verdict = attribute(llama, "all-at-once", long_run(12), max_tokens=8)
+    assert any("condensed" in warning for warning in verdict.warnings)
+    assert 0 < verdict.exchanges[0].usage.input_tokens < WINDOW
