@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from failtrace.collector.dialects.autogen import Delivery, Spoken
+from failtrace.collector.dialects.autogen import Delivery, Spoken, created_ns
 from failtrace.collector.dialects.reading import Reading, Role
 from failtrace.collector.dialects.values import text_of
 
@@ -36,10 +36,14 @@ def place_deliveries(nodes: Sequence[Reading]) -> None:
                 continue
             seen.add(identity)
             turn = None if is_request else turns.latest(text_of(message["source"]), sent)
-            if turn is not None and turn in turns.with_model_calls:
+            # An agent that is called as a tool repeats its request in the user's name.
+            is_relayed = turn is None and not is_request and message["source"] == "user"
+            if is_relayed or turn in turns.with_model_calls:
                 continue
-            owner = turn or delivery
-            spoken = Spoken(replace(owner.span, start_ns=sent, end_ns=sent), message, is_request)
+            owner, created = turn or delivery, created_ns(message)
+            # A nested agent's messages are passed on late, but know when they were made.
+            said = created if turn and created and turn.span.start_ns <= created <= sent else sent
+            spoken = Spoken(replace(owner.span, start_ns=said, end_ns=said), message, is_request)
             spoken.parent = owner
             added[owner].append(spoken)
     for owner, spoken_there in added.items():
@@ -60,8 +64,8 @@ class _Turns:
             elif node.role is Role.MODEL and turn is not None:
                 if node.own or any(message.text or message.calls for message in node.outputs()):
                     self.with_model_calls.add(turn)
-                else:
-                    node.is_double = not node.fault
+                elif not node.fault:
+                    node.is_double = True
             elif node.own and node.role is Role.TURN and turn is not None:
                 self.with_model_calls.add(turn)
             turn_of[node] = turn

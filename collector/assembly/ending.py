@@ -19,11 +19,6 @@ _WORDS = {
 }
 _SCORES = {"true": True, "yes": True, "false": False, "no": False}
 _BAD_WHEN_HIGH = re.compile("toxic|hallucinat|bias|harm|error|violat|refus", re.IGNORECASE)
-_LIMIT_TYPES = frozenset(
-    {"GraphRecursionError", "MaxTurnsExceeded", "UsageLimitExceeded", "AgentMaxStepsError", "TimeoutError"}
-    | {"ModelCallLimitExceededError", "ToolCallLimitExceededError", "MaxTokensReachedException"}
-)
-_LIMIT_TEXTS = ("Max turns", "GraphRecursionError", "Recursion limit of")
 
 
 def declared(nodes: Sequence[Reading], key: str) -> str | None:
@@ -59,12 +54,8 @@ def breakdown(traces: Sequence[Trace], nodes: Sequence[Reading], steps: Sequence
     last = steps[-1]
     fatal = _fatal_fault(traces, last)
     failing = next((step for step in reversed(steps) if step.error), last)
-    if fatal is None and last.error:
-        fatal = next((n.fault for n in nodes if n.fault and str(n.fault) == last.error), None)
-        if fatal and not _is_limit(fatal):
-            fatal = None  # The step shows it, and the outcome rules weigh it against the answer.
     if fatal is not None:
-        kind = SymptomKind.LIMIT if _is_limit(fatal) else SymptomKind.ERROR
+        kind = SymptomKind.LIMIT if fatal.is_limit else SymptomKind.ERROR
         shown = failing.error is not None and (fatal.message in failing.error or failing is last)
         return Symptom(kind, clean(str(fatal)), failing.index if shown else last.index)
     for node in nodes:
@@ -100,10 +91,6 @@ def _holds(node: Reading, step: Step) -> bool:
     if node.role is Role.TRANSPORT:
         return False
     return node.parent is None or (bool(node.children) and node.span.start_ns <= (step.time_ns or 0))
-
-
-def _is_limit(fault: Fault) -> bool:
-    return fault.type in _LIMIT_TYPES or fault.message.startswith(_LIMIT_TEXTS)
 
 
 def _evaluations(nodes: Sequence[Reading]) -> Iterator[dict[str, Any]]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from failtrace.collector.assembly.narrator import Narrator
 from failtrace.collector.assembly.trace import Trace
+from failtrace.collector.assembly.transcript import Transcript
 from failtrace.collector.dialects import autogen
 from failtrace.collector.dialects.reading import Reading, Role
 from failtrace.core.run import Gap, GapKind, StepKind
@@ -32,16 +32,16 @@ _NAME_FIXES = {
 _FLUSH = "call force_flush() on the TracerProvider before the process exits; late spans are still added"
 
 
-def find_gaps(traces: Sequence[Trace], nodes: Sequence[Reading], told: Narrator) -> tuple[Gap, ...]:
+def find_gaps(traces: Sequence[Trace], nodes: Sequence[Reading], told: Transcript) -> tuple[Gap, ...]:
     return (*_content(nodes, told), *_cuts(nodes, told), *_holes(traces, nodes), *_names(nodes, told))
 
 
-def _content(nodes: Sequence[Reading], told: Narrator) -> Iterator[Gap]:
+def _content(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:
     spoken = [step for step in told.steps if step.kind is not StepKind.TASK and not step.error]
     silent = [node for node in told.silent_calls if not node.span.dropped_attributes and not node.damaged]
     is_mute = bool(spoken) and all(step.content in ("", f"{step.tool}()") for step in spoken)
     # A model may really reply with nothing, so one silent call among others that spoke is no gap.
-    if is_mute or any(not node.inputs() for node in silent):
+    if is_mute or any(not any(message.text for message in node.inputs()) for node in silent):
         lacking = silent or [node for node in nodes if node.role in (Role.TURN, Role.TOOL)]
         scope = lacking[0].span.origin.scope if lacking else ""
         default = f"switch on content capture in the instrumentor, usually with {_CAPTURE}=true"
@@ -51,7 +51,7 @@ def _content(nodes: Sequence[Reading], told: Narrator) -> Iterator[Gap]:
         yield Gap(GapKind.NO_CONTENT, text, _fix(_CONTENT_FIXES, scope) or default)
 
 
-def _cuts(nodes: Sequence[Reading], told: Narrator) -> Iterator[Gap]:
+def _cuts(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:
     if dropped := sum(node.span.dropped_attributes + node.span.dropped_events for node in nodes):
         yield Gap(
             GapKind.TRUNCATED,
@@ -65,7 +65,7 @@ def _cuts(nodes: Sequence[Reading], told: Narrator) -> Iterator[Gap]:
             "unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT; in Tempo, "
             "raise max_attribute_bytes",
         )
-    if told.transcript.lineage.lost_bases:
+    if told.lineage.lost_bases:
         text = "the history is partial: a model's input builds on a span that is missing"
         yield Gap(GapKind.INCOMPLETE, text, "send every span of a trace, or set FAILTRACE_CONTENT=full")
 
@@ -94,7 +94,7 @@ def _holes(traces: Sequence[Trace], nodes: Sequence[Reading]) -> Iterator[Gap]:
         )
 
 
-def _names(nodes: Sequence[Reading], told: Narrator) -> Iterator[Gap]:
+def _names(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:
     if told.unnamed:
         scope = next(node.span.origin.scope for node in nodes if node.role is Role.MODEL)
         names = one_line(", ".join(told.unnamed), 120)

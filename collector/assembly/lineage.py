@@ -41,21 +41,23 @@ class Lineage:
             if (distance := step.index - source) < 512:
                 ancestry |= (self._ancestry[source] | 1) << distance
         self._ancestry.append(ancestry & _ANCESTRY_MASK)
-        if step.call_id:
-            is_result = step.kind is StepKind.TOOL_RESULT
-            self._by_call[StepKind.TOOL_RESULT if is_result else StepKind.TOOL_CALL, step.call_id] = (
-                step.index
-            )
         self.note_text(step)
 
+    def note_call(self, call_id: str, step: Step) -> None:
+        self._by_call[step.kind, call_id] = step.index
+
     def note_text(self, step: Step) -> None:
-        if step.kind is not StepKind.TOOL_CALL and (text := step.content.strip()):
+        if text := step.content.strip():
             self._by_text[text] = (step.index,)
             if len(text) >= _SHORTEST_QUOTE:
                 self._recent.append(step)
 
     def is_known(self, text: str) -> bool:
         return text.strip() in self._by_text
+
+    def is_new(self, text: str) -> bool:
+        """No step said it, and it quotes none."""
+        return not self.is_known(text) and not self._quoted_in(text)
 
     def nearest(self, sources: Iterable[int]) -> Sources:
         """Without those that follow from another."""
@@ -71,7 +73,7 @@ class Lineage:
                     covered |= self._ancestry[source] << distance
         return tuple(reversed(kept[:_MOST_SOURCES]))
 
-    def quoted_in(self, text: str) -> list[Step]:
+    def _quoted_in(self, text: str) -> list[Step]:
         return [step for step in self._recent if step.content.strip() in text]
 
     def of_input(self, span_id: str, base: Base | None, messages: list[Message], before: Sources) -> Sources:
@@ -118,7 +120,7 @@ class Lineage:
 
     def _of_prompt(self, text: str, before: Sources) -> Sources:
         """A text that no step said. A program wrote it, most often around what some steps said."""
-        quoted = self.quoted_in(text)
+        quoted = self._quoted_in(text)
         sources = [step.index for step in quoted]
         if all(step.kind is StepKind.TASK for step in quoted):
             sources += before

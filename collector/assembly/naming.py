@@ -14,7 +14,8 @@ _INTRODUCTION = re.compile(
     r"(?:[.,:;!\n]|$| (?:who|that|for|in|at|of|with) )",
     re.IGNORECASE,
 )
-_OPERATION = re.compile(r"^invoke_\w+ |\.workflow$")
+_NAMED = re.compile(r"agent named '([^'\n]+)'")
+_OPERATION = re.compile(r"^invoke_\w+ |\.(?:workflow|run|run_stream)$")
 ANONYMOUS = "agent"
 
 
@@ -25,9 +26,9 @@ def span_name(node: Reading | None) -> str:
 def name_the_unnamed(timeline: Sequence[Moment]) -> list[str]:
     """Use the nearest named span. Where several agents share that, use what their prompts call them."""
     by_label = defaultdict(list)
-    for _, _, opens, node, frame in timeline:
-        if opens and frame.agent is None and node.role is Role.MODEL and not node.is_double:
-            by_label[frame.label].append((frame, _introduced_as(node)))
+    for _, _, opens, frame in timeline:
+        if opens and frame.agent is None and frame.node.role is Role.MODEL and not frame.node.is_double:
+            by_label[frame.label].append((frame, _introduced_as(frame.node)))
     names = []
     for label, calls in by_label.items():
         fallback = span_name(label)
@@ -39,6 +40,7 @@ def name_the_unnamed(timeline: Sequence[Moment]) -> list[str]:
 
 
 def _introduced_as(node: Reading) -> str | None:
-    prompt = next((message.text for message in node.inputs() if message.role == SYSTEM), "")
-    match = _INTRODUCTION.match(prompt)
-    return match[1] if match else None
+    opening = node.inputs()[:2]
+    matches = [_NAMED.search(message.text, 0, 200) for message in opening]
+    matches += [_INTRODUCTION.match(message.text) for message in opening if message.role == SYSTEM]
+    return next((match[1] for match in matches if match), None)

@@ -8,7 +8,7 @@ from failtrace.collector.assembly.doubles import mark_doubles
 from failtrace.collector.assembly.gaps import find_gaps
 from failtrace.collector.assembly.joining import is_paused
 from failtrace.collector.assembly.naming import span_name
-from failtrace.collector.assembly.narrator import Narrator
+from failtrace.collector.assembly.narrator import narrate
 from failtrace.collector.assembly.trace import Trace
 from failtrace.collector.assembly.transcript import clean
 from failtrace.collector.dialects.autogen import Delivery
@@ -27,7 +27,7 @@ def build_run(traces: Sequence[Trace]) -> Run | None:
         return None
     mark_doubles(nodes)
     place_deliveries(nodes)
-    told = Narrator([top for trace in traces for top in trace.tops])
+    told = narrate([top for trace in traces for top in trace.tops])
     steps = told.steps
     if not steps or not (any(step.kind is not StepKind.TASK for step in steps) or nodes[0].own):
         return None
@@ -70,10 +70,9 @@ def _last_words(trace: Trace, steps: Sequence[Step], breakdown: Symptom | None) 
         return None
     if returned := _returned(top):
         return clean(returned)
-    for step in reversed(steps[-3:]):
-        if step.content != "TERMINATE":
-            return step.content or None if step.kind in (StepKind.MESSAGE, StepKind.TOOL_RESULT) else None
-    return None
+    last = next((step for step in reversed(steps[-3:]) if step.content != "TERMINATE"), steps[-1])
+    is_final_result = last.kind is StepKind.TOOL_RESULT and (not breakdown or last.tool == "final_answer")
+    return last.content or None if last.kind is StepKind.MESSAGE or is_final_result else None
 
 
 def _returned(top: Reading) -> str | None:

@@ -1,11 +1,12 @@
-"""The tree as a sequence of moments, at which a span that matters opens or closes."""
+"""The tree as a sequence of moments, at which a span opens or closes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from failtrace.collector.assembly.lineage import Sources
 from failtrace.collector.dialects.reading import Reading, Role
 from failtrace.core.run import Step
+from failtrace.core.span import Span
 
 
 class Frame:
@@ -25,69 +26,66 @@ class Frame:
     call: Step | None = None
     """The tool call that this frame carries out."""
     has_work = False
-    has_turns = False
+    """It holds a call or another turn."""
     showed_error = False
-    end_ns = 0
+    start_ns = end_ns = 0
 
-    def __init__(self, node: Reading | None, parent: "Frame | None") -> None:
-        self.node, self.parent = node, parent
+    def __init__(self, node: Reading, parent: "Frame | None") -> None:
+        self.node = node
+        self.parent: Frame = parent or self
+        if parent is None:
+            return
+        role = node.role
+        self.agent = node.agent or parent.agent or node.fallback_name
+        self.in_tool = parent.in_tool or role is Role.TOOL
+        if role is Role.TURN:
+            self.turn, self.label = self, node
+        else:
+            self.turn = parent.turn
+            self.label = node if role is Role.OTHER or role is Role.WORKFLOW else parent.label
+            self.in_call = parent.in_call or role is Role.MODEL or role is Role.TOOL
+
+    def ended_with(self, steps: Sequence[Step]) -> None:
+        self.last = last = steps[-1]
+        self.before = tuple(step.index for step in steps) if len(steps) > 1 else (last.index,)
+        self.showed_error = last.error is not None
 
 
-class Moment(NamedTuple):
-    time_ns: int
-    order: int
-    opens: bool
-    node: Reading
-    frame: Frame
+Moment = tuple[int, int, bool, Frame]
+"""The time, a rank among equal times, whether the frame opens or closes, and the frame."""
 
 
-def moments(tops: Sequence[Reading], root: Frame) -> list[Moment]:
+def moments(tops: Sequence[Reading]) -> list[Moment]:
     """In order of time. Whatever the clocks said, a span opens after its parent and closes before it."""
     found: list[Moment] = []
-    stack: list[tuple[Reading, Frame, int | None]] = [(top, root, 0) for top in reversed(tops)]
+    stack = _frames(tops, Frame(Reading(Span("", "")), None))
+    opened: set[Frame] = set()
     while stack:
-        node, frame, earliest = stack.pop()
-        if earliest is None:
-            found.append(Moment(frame.end_ns, len(found), False, node, frame))
-            if frame.parent is not None and frame.parent.end_ns < frame.end_ns:
-                frame.parent.end_ns = frame.end_ns
-            continue
-        if node.role is Role.PLUMBING:
-            continue
-        start = max(earliest, node.span.start_ns) if earliest >= 0 else -earliest
-        frame = _frame(node, frame)
-        frame.end_ns = max(start, node.span.end_ns)
-        found.append(Moment(start, len(found), True, node, frame))
-        stack.append((node, frame, None))
-        if node.children:
-            stack += reversed(_starts(node.children, frame, start))
+        frame = stack.pop()
+        if frame not in opened:
+            found.append((frame.start_ns, len(found), True, frame))
+            if children := frame.node.children:
+                opened.add(frame)
+                stack.append(frame)
+                stack += _frames(children, frame)
+                continue
+        found.append((frame.end_ns, len(found), False, frame))
+        if frame.parent.end_ns < frame.end_ns:
+            frame.parent.end_ns = frame.end_ns
     found.sort()
     return found
 
 
-def _starts(children: Sequence[Reading], frame: Frame, start: int) -> list[tuple[Reading, Frame, int | None]]:
-    """Each child with its earliest start. A negative one is exact: that of the first in its wave."""
+def _frames(nodes: Sequence[Reading], parent: Frame) -> list[Frame]:
+    """Last first. Those of one wave all open with the first of them, so none sees another's steps."""
+    frames = []
     waves: dict[Any, int] = {}
-    return [
-        (
-            child,
-            frame,
-            start if child.wave is None else -waves.setdefault(child.wave, max(start, child.span.start_ns)),
-        )
-        for child in children
-    ]
-
-
-def _frame(node: Reading, parent: Frame) -> Frame:
-    frame = Frame(node, parent)
-    role = node.role
-    frame.agent = node.agent or parent.agent or node.fallback_name
-    frame.turn = frame if role is Role.TURN else parent.turn
-    frame.label = node if role in (Role.OTHER, Role.WORKFLOW, Role.TURN) or not parent.label else parent.label
-    if role is Role.MODEL and frame.label is node:
-        frame.label = None
-    if role is Role.TOOL or parent.in_tool:
-        frame.in_tool = True
-    if role is not Role.TURN and (parent.in_call or role is Role.MODEL or role is Role.TOOL):
-        frame.in_call = True
-    return frame
+    for node in nodes:
+        if node.role is not Role.PLUMBING:
+            frame, start, end = Frame(node, parent), node.span.start_ns, node.span.end_ns
+            start = start if start > parent.start_ns else parent.start_ns
+            frame.end_ns = end if end > start else start
+            frame.start_ns = start if node.wave is None else waves.setdefault(node.wave, start)
+            frames.append(frame)
+    frames.reverse()
+    return frames

@@ -58,7 +58,7 @@ class Trace:
     def opening(self) -> list[Reading]:
         """The way down to the first model call: the spans that may say what was asked."""
         first = next((node for node in self.nodes if node.role in _OPENING_ROLES), None)
-        found = []
+        found: list[Reading] = []
         while first is not None and len(found) < 8:
             found.append(first)
             below = (node for node in first.children if node.role in _OPENING_ROLES or node.children)

@@ -2,19 +2,23 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 from itertools import islice
 from typing import Any
 
 from failtrace.collector.assembly.lineage import Lineage, Sources
-from failtrace.collector.dialects.messages import Call, Result
-from failtrace.collector.dialects.values import mapping, name_of, without_media
+from failtrace.collector.assembly.timeline import Frame
+from failtrace.collector.dialects.messages import Call, Message, Result
+from failtrace.collector.dialects.reading import Reading
+from failtrace.collector.dialects.values import is_withheld, mapping, name_of, without_media
 from failtrace.core.run import Step, StepKind
 from failtrace.core.span import Span
 from failtrace.core.text import well_formed
 from failtrace.core.tool_calls import read_arguments, write_call
 
 _TRANSFER = re.compile(r"(?:transfer|handoff|hand_off)_(?:back_)?to_(.+)")
+_THE_USER = "user"
+_PEOPLE = frozenset({_THE_USER, "_User"})
 _NOT_A_WORD = re.compile(r"[\W_]+")
 _OPEN_CALLS_SEARCHED = 64
 
@@ -24,42 +28,70 @@ def clean(text: str) -> str:
 
 
 class Transcript:
-    def __init__(self, agents: Iterable[str]) -> None:
+    def __init__(self, agents: Collection[str], unnamed: list[str]) -> None:
         self.steps: list[Step] = []
+        self.instructions: dict[str, str] = {}
+        self.tokens = 0
+        self.unnamed = unnamed
+        """The names that were made up for agents which the trace does not name."""
+        self.silent_calls: list[Reading] = []
+        """Model calls that ended well, and whose reply the trace does not hold."""
+        self.latest: dict[str, Step] = {}
+        """Each agent's last reply or call."""
         self.lineage = Lineage()
-        self._agents = {_slug(agent): agent for agent in agents}
+        self._agents = agents
         self._calls: dict[str, Step] = {}
         self._unclaimed: dict[str, dict[int, Step]] = defaultdict(dict)
         """By tool: the calls that no span has carried out yet."""
         self._results: dict[int, Step] = {}
 
-    def add(
-        self, agent: str, kind: StepKind, content: str, span: Span, sources: Sources, **rest: Any
-    ) -> Step:
-        step = Step(
-            len(self.steps),
-            well_formed(agent),
-            kind,
-            clean(content),
-            None,
-            span.span_id,
-            span.start_ns,
-            span.end_ns,
-            sources,
-            **rest,
-        )
+    def add(self, agent: str, kind: StepKind, content: str, span: Span, sources: Sources) -> Step:
+        number, agent, content = len(self.steps), well_formed(agent), clean(content)
+        step = Step(number, agent, kind, content, None, span.span_id, span.start_ns, span.end_ns, sources)
         self.steps.append(step)
         self.lineage.add(step)
         return step
 
-    def add_call(self, agent: str, call: Call, span: Span, sources: Sources) -> Step:
-        tool = well_formed(call.tool)
-        content = write_call(tool, call.arguments)
-        call_id = call.id and well_formed(call.id)
-        step = self.add(agent, StepKind.TOOL_CALL, content, span, sources, tool=tool, call_id=call_id)
+    def add_request(self, text: str, span: Span, frame: Frame) -> None:
+        step = self.add(_THE_USER, StepKind.TASK, text, span, frame.before)
+        frame.before = (step.index,)
+        # The task comes before everything, however deep the span that holds it.
+        while step.index == 0 and frame.parent is not frame:
+            frame = frame.parent
+            frame.before = (0,)
+
+    def add_reply(self, agent: str, said: list[Message], span: Span, sources: Sources) -> list[Step]:
+        steps = []
+        for message in said:
+            if text := message.text.strip():
+                speaker, kind = (_THE_USER, StepKind.TASK) if agent in _PEOPLE else (agent, StepKind.MESSAGE)
+                steps.append(self.add(speaker, kind, text, span, sources))
+                sources = (steps[-1].index,)
+            for call in message.calls:
+                steps.append(self._as_call(self.add(agent, StepKind.TOOL_CALL, "", span, sources), call))
+        return steps
+
+    def add_unasked_call(self, agent: str, call: Call, span: Span, frame: Frame) -> Step:
+        """A call that code made, or that a model asked for in a reply which the trace does not hold."""
+        step = self.latest.get(agent)
+        if (
+            step is None
+            or step.kind is not StepKind.MESSAGE
+            or step.content
+            or step.index not in frame.before
+        ):
+            step = self.add(agent, StepKind.TOOL_CALL, "", span, frame.before)
+        self._as_call(step, call)
+        del self._unclaimed[step.tool or ""][step.index]
+        return step
+
+    def _as_call(self, step: Step, call: Call) -> Step:
+        step.kind, step.tool = StepKind.TOOL_CALL, well_formed(call.tool)
+        step.content = clean(write_call(step.tool, None if is_withheld(call.arguments) else call.arguments))
         if call.id:
-            self._calls[call.id] = step
-        self._unclaimed[tool][step.index] = step
+            step.call_id, self._calls[call.id] = well_formed(call.id), step
+            self.lineage.note_call(call.id, step)
+        self._unclaimed[step.tool][step.index] = step
         if recipient := self._transfer_target(call):
             self.hand_off(step, recipient)
         return step
@@ -90,9 +122,10 @@ class Transcript:
 
     def add_result(self, call: Step, text: str, span: Span, sources: Sources) -> Step:
         self._unclaimed[call.tool or ""].pop(call.index, None)
-        step = self._results[call.index] = self.add(
-            call.agent, StepKind.TOOL_RESULT, text, span, sources, tool=call.tool, call_id=call.call_id
-        )
+        step = self._results[call.index] = self.add(call.agent, StepKind.TOOL_RESULT, text, span, sources)
+        step.tool, step.call_id = call.tool, call.call_id
+        if call.call_id:
+            self.lineage.note_call(call.call_id, step)
         return step
 
     def hear(self, result: Result, span: Span, call: Step | None = None) -> Step | None:
@@ -117,7 +150,9 @@ class Transcript:
         if not match:
             return None
         named = name_of(mapping(call.arguments).get("agent_name"))
-        return self._agents.get(_slug(named or match[1]))
+        # Classic AutoGen numbers its transfer tools.
+        slugs = {_slug(named or match[1]), _slug(match[1].rstrip("0123456789"))}
+        return max((agent for agent in self._agents if _slug(agent) in slugs), default=None)
 
 
 def _best_match(waiting: dict[int, Step], arguments: Any) -> Step:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from failtrace.collector.dialects.messages import (
@@ -43,6 +44,13 @@ def starts_team(span: Span) -> bool:
 
 def ends_team(span: Span) -> bool:
     return span.attributes.get(_MESSAGE_TYPE) in ("GroupChatTermination", "GroupChatError")
+
+
+def created_ns(message: dict[str, Any]) -> int | None:
+    try:
+        return round(datetime.fromisoformat(text_of(message.get("created_at"))).timestamp() * 1e6) * 1000
+    except (ValueError, OverflowError, OSError):
+        return None
 
 
 def last_words(result: dict[str, Any]) -> list[Message]:
@@ -101,6 +109,7 @@ class Spoken(Reading):
     def __init__(self, span: Span, message: dict[str, Any], is_request: bool) -> None:
         self.span, self.attributes, self._message = span, {}, message
         self._kind = message.get("type")
+        self.is_echo = self._kind in ("ToolCallExecutionEvent", "ToolCallSummaryMessage")
         if is_request:
             self.role = Role.WORKFLOW
             return
@@ -129,11 +138,6 @@ class Spoken(Reading):
         if self._kind == "CodeExecutionEvent":
             content = mapping(self._message.get("result")).get("output")
         return [with_content(ASSISTANT, content)]
-
-    @property
-    def is_echo(self) -> bool:
-        """It only reports what tools returned."""
-        return self._kind in ("ToolCallExecutionEvent", "ToolCallSummaryMessage")
 
     def tokens(self) -> int:
         usage = mapping(self._message.get("models_usage"))

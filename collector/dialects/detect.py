@@ -1,6 +1,6 @@
 """Picks the reader for a span. One trace may mix conventions, so the choice is made span by span."""
 
-from failtrace.collector.dialects import autogen, genai, openinference, openllmetry, own
+from failtrace.collector.dialects import autogen, genai, langchain_genai, openinference, openllmetry, own
 from failtrace.collector.dialects.reading import Reading
 from failtrace.core.attributes import SCOPE
 from failtrace.core.span import Span
@@ -15,6 +15,8 @@ def read_span(span: Span) -> Reading:
     if not attributes.keys().isdisjoint(openllmetry.MARKERS):
         return openllmetry.OpenLLMetry(span)
     if genai.OPERATION in attributes:
+        if span.origin.scope.endswith(langchain_genai.SCOPE_ENDING):
+            return langchain_genai.LangChainGenAI(span)
         # A back end may have lost the scope, but not our attributes.
         return genai.GenAI(span) if attributes.keys().isdisjoint(own.MARKERS) else own.Own(span)
     if autogen.is_runtime(span):

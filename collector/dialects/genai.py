@@ -70,6 +70,8 @@ class GenAI(Reading):
         system = [with_content(SYSTEM, parsed(instructions))] if instructions else []
         if (value := self._content(INPUT_MESSAGES) or self._content("gen_ai.prompt")) is not None:
             return system + self.messages_in(value, USER)
+        if self.fault and self.parent and (history := self.parent.attributes.get("pydantic_ai.all_messages")):
+            return system + self.messages_in(history, USER)
         events = [
             _from_event(fields, role)
             for name, fields in self._events()
@@ -97,10 +99,15 @@ class GenAI(Reading):
         return next((call.arguments for message in self.inputs() for call in message.calls), None)
 
     def result(self) -> Result | None:
+        if self.role is not Role.TOOL:
+            return None
         for key in ("gen_ai.tool.call.result", "tool_response"):
             if key in self.attributes:
-                return Result(self.call_id, plain_text(self.attributes[key]))
-        for message in self.outputs():
+                return Result(self.call_id, _result_text(self.attributes[key]))
+        said = self.outputs()
+        if not said and self.parent is not None and len(self.parent.children) == 1:
+            said = [message for message in self.parent.outputs() if message.results]
+        for message in said:
             return message.results[0] if message.results else Result(self.call_id, message.text)
         return None
 
@@ -111,7 +118,7 @@ class GenAI(Reading):
         return count_of(given) + count_of(made)
 
     def _content(self, key: str) -> Any:
-        if (value := self.attributes.get(key)) is not None:
+        if (value := self.attributes.get(key)) is not None or not (self.span.events or self.logs):
             return value
         found = [fields[key] for _, fields in self._events() if key in fields]
         if len(found) > 1 and key == INPUT_MESSAGES:
@@ -140,6 +147,11 @@ def _from_choice(fields: dict[str, Any]) -> Message:
     if isinstance(message, dict):
         return read_message({"tool_calls": fields.get("tool_calls"), **message}, ASSISTANT)
     return with_content(ASSISTANT, _blocks(message))
+
+
+def _result_text(result: Any) -> str:
+    is_blocks = isinstance(result, str) and result.startswith(('[{"text"', '[{"json"'))
+    return plain_text(parsed(result) if is_blocks else result)
 
 
 def _blocks(content: Any) -> Any:

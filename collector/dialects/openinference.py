@@ -15,6 +15,7 @@ from failtrace.collector.dialects.messages import (
 from failtrace.collector.dialects.reading import Role
 from failtrace.collector.dialects.values import (
     count_of,
+    is_withheld,
     mapping,
     name_of,
     numbered,
@@ -26,7 +27,7 @@ from failtrace.collector.dialects.values import (
 KIND = "openinference.span.kind"
 _ROLES = {"LLM": Role.MODEL, "TOOL": Role.TOOL, "RETRIEVER": Role.TOOL, "AGENT": Role.TURN}
 _HANDOFF_PREFIX = "handoff to "
-_HIDDEN = "__REDACTED__"
+_CODE_OUTPUT = "Execution logs:"
 
 
 class OpenInference(GenAI):
@@ -71,7 +72,8 @@ class OpenInference(GenAI):
 
     def outputs(self) -> list[Message]:
         if self.role is Role.MODEL:
-            return self._messages("llm.output_messages.", ASSISTANT) or self._raw_reply() or super().outputs()
+            said = self._messages("llm.output_messages.", ASSISTANT)
+            return [m for m in said if m.text or m.calls] or self._raw_reply() or super().outputs()
         output = self._value("output.value")
         if isinstance(output, dict) and "stop_reason" in output:
             return autogen.last_words(output)
@@ -101,6 +103,8 @@ class OpenInference(GenAI):
         return given
 
     def result(self) -> Result | None:
+        if self.role is Role.PART:
+            return self._code_output()
         output = self._value("output.value")
         if output is None:
             return super().result()
@@ -123,11 +127,19 @@ class OpenInference(GenAI):
             return f"{self.agent} used up its {allowed} steps"
         return None
 
+    def _code_output(self) -> Result | None:
+        """A step of a smolagents `CodeAgent`, unless it only gave the final answer."""
+        output = text_of(self.attributes.get("output.value"))
+        if not output.startswith(_CODE_OUTPUT) or any(node.tool == "final_answer" for node in self.children):
+            return None
+        self.tool = "python_interpreter"
+        return Result(None, output)
+
     def _value(self, key: str) -> Any:
         raw = self.attributes.get(key)
         value = parsed(raw)
         if value is raw and isinstance(raw, str):
-            if raw == _HIDDEN:
+            if raw == "null" or is_withheld(raw):
                 return None
             if raw.startswith(('{"', '[{"')) and "json" in text_of(
                 self.attributes.get(key[:-5] + "mime_type")
@@ -137,9 +149,6 @@ class OpenInference(GenAI):
         return value
 
     def _messages(self, prefix: str, role: str) -> list[Message]:
-        # One search of the joined keys is far quicker than a test of each.
-        if prefix not in "".join(self.attributes):
-            return []
         return [
             message for fields in numbered(self.attributes, prefix) for message in _unflatten(fields, role)
         ]
@@ -147,7 +156,11 @@ class OpenInference(GenAI):
     def _raw_reply(self) -> list[Message]:
         """The reply as the client library returned it."""
         reply = self._value("output.value")
+        if isinstance(reply, list) and len(reply) == 1 and "output" in mapping(reply[0]):
+            reply = reply[0]
         if isinstance(reply, dict):
+            if reply.get("object") == "response":
+                return read_messages(reply.get("output"), ASSISTANT)
             for choice in sequence(reply.get("choices"))[:1]:
                 return read_messages(mapping(choice).get("message"), ASSISTANT)
             for generations in sequence(reply.get("generations"))[:1]:
@@ -155,9 +168,7 @@ class OpenInference(GenAI):
                 return read_messages(first.get("message") or first.get("text"), ASSISTANT)
             if "content" not in reply and "tool_calls" not in reply:
                 reply = self.attributes["output.value"]
-        if isinstance(reply, str):
-            return [Message(ASSISTANT, reply)]
-        return read_messages(reply, ASSISTANT)
+        return [Message(ASSISTANT, reply)] if isinstance(reply, str) else read_messages(reply, ASSISTANT)
 
 
 def _unflatten(fields: dict[str, Any], role: str) -> list[Message]:
@@ -181,7 +192,7 @@ def _unflatten(fields: dict[str, Any], role: str) -> list[Message]:
     ]
     message = {
         "role": fields.get("message.role"),
-        "content": None if content == _HIDDEN else content,
+        "content": content,
         "tool_calls": calls,
         "tool_call_id": fields.get("message.tool_call_id"),
     }

@@ -3,7 +3,7 @@
 from typing import Any
 
 from failtrace.collector.dialects import langgraph
-from failtrace.collector.dialects.genai import OPERATION, GenAI
+from failtrace.collector.dialects.genai import GenAI
 from failtrace.collector.dialects.messages import Message, Result
 from failtrace.collector.dialects.reading import Role
 from failtrace.collector.dialects.values import mapping, name_of, parsed, text_of
@@ -68,9 +68,9 @@ class OpenLLMetry(GenAI):
         return self._input()
 
     def result(self) -> Result | None:
-        output = self._output()
+        output = self._output() if self.role is Role.TOOL else None
         if output is None:
-            return super().result() if self.attributes.get(OPERATION) == "execute_tool" else None
+            return super().result()
         return langgraph.tool_result(output) or Result(None, text_of(output))
 
     def _input(self) -> Any:
@@ -95,5 +95,7 @@ class OpenLLMetry(GenAI):
         value = parsed(self.attributes.get(key))
         if isinstance(value, str) and value.startswith('{"'):
             self.damaged = True
+            return None
+        if value == "null":
             return None
         return value.strip('"') if isinstance(value, str) else value

@@ -11,15 +11,17 @@ MARKERS = frozenset({keys.INPUT, keys.TASK, keys.ENDED_BY, keys.RESUMES, keys.PL
 
 class Own(GenAI):
     own = True
-    _base: Base | None = None
 
     def classify(self) -> None:
         super().classify()
         get = self.attributes.get
         self.ended_by = name_of(get(keys.ENDED_BY)) or self.ended_by
         self.recipient = name_of(get(keys.HANDOFF_TO))
+        if self.fault and self.ended_by == LIMIT:
+            self.fault = self.fault._replace(is_limit=True)
         if is_true(get(keys.PLUMBING)):
-            self.role = Role.PLUMBING
+            # A shared tool node is no agent, but the tools that it runs are steps.
+            self.role, self.agent = Role.PART if self.role is Role.TURN else Role.PLUMBING, None
         elif self.role is Role.HANDOFF:
             self.call_id = name_of(get("gen_ai.tool.call.id"))
 
@@ -35,11 +37,8 @@ class Own(GenAI):
             self.damaged = True
             return whole
         if (base := name_of(compact.get("base"))) and (keep := count_of(compact.get("keep"))):
-            self._base = Base(base, keep)
+            self.base = Base(base, keep)
         return self.messages_in(compact.get("messages"), USER) + whole
-
-    def base(self) -> Base | None:
-        return self._base
 
     def task(self) -> str | None:
         return text_of(self.attributes.get(keys.TASK)) or None
@@ -48,6 +47,6 @@ class Own(GenAI):
         return (self.task() or "") if is_true(self.attributes.get(keys.RESUMES)) else None
 
     def limit_reached(self) -> str | None:
-        if self.ended_by != LIMIT:
+        if self.ended_by != LIMIT or self.fault:
             return None
         return self.span.status_message or f"{self.agent or 'the run'} stopped at its step or time limit"

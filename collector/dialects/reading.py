@@ -29,6 +29,8 @@ class Role(Enum):
 class Fault(NamedTuple):
     type: str
     message: str
+    is_limit: bool = False
+    """It only says that a limit on steps or time was reached."""
 
     def __str__(self) -> str:
         if self.message.startswith(self.type):
@@ -53,6 +55,11 @@ _CONTROL_FLOW = {
 }
 # For a span that has a status message and no exception type.
 _CONTROL_FLOW_TEXT = {"(Interrupt(value=": PAUSE, "GraphInterrupt(": PAUSE, "Command(graph=": HANDOFF}
+_LIMIT_TYPES = frozenset(
+    {"GraphRecursionError", "MaxTurnsExceeded", "UsageLimitExceeded", "AgentMaxStepsError", "TimeoutError"}
+    | {"ModelCallLimitExceededError", "ToolCallLimitExceededError", "MaxTokensReachedException"}
+)
+_LIMIT_TEXTS = ("Max turns", "GraphRecursionError", "Recursion limit of")
 
 
 class Reading:
@@ -78,6 +85,10 @@ class Reading:
     damaged = False
     """Some content that was asked for turned out to be cut."""
     own = False
+    base: Base | None = None
+    """Known once `inputs` has been read."""
+    is_echo = False
+    """It only reports what tools returned."""
 
     # Set by the tree.
     parent: "Reading | None" = None
@@ -104,9 +115,6 @@ class Reading:
 
     def outputs(self) -> list[Message]:
         return []
-
-    def base(self) -> Base | None:
-        return None
 
     def task(self) -> str | None:
         """The request, where the span holds it in another form than a message."""
@@ -151,4 +159,4 @@ class Reading:
         else:
             self.ended_by = next((v for k, v in _CONTROL_FLOW_TEXT.items() if message.startswith(k)), None)
         if not self.ended_by and (span.status == STATUS_ERROR or declared):
-            self.fault = Fault(kind, message)
+            self.fault = Fault(kind, message, kind in _LIMIT_TYPES or message.startswith(_LIMIT_TEXTS))

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+_WITHHELD = ("__REDACTED__", "[REDACTED]")
+"""What instrumentors write in place of content that they were told to hide."""
 _NUMBERED = re.compile(r"(\d{1,6})\.(.+)", re.DOTALL)
 _DATA_URI = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,[\w+/=-]{64,}")
 
@@ -45,7 +47,7 @@ def sequence(value: Any) -> list[Any]:
 
 def text_of(value: Any) -> str:
     if isinstance(value, str):
-        return value
+        return "" if value in _WITHHELD else value
     if value is None:
         return ""
     if isinstance(value, bytes):
@@ -56,12 +58,18 @@ def text_of(value: Any) -> str:
         return "[unreadable]"
 
 
+def is_withheld(value: Any) -> bool:
+    return value in _WITHHELD
+
+
 def without_media(text: str) -> str:
     return _DATA_URI.sub(r"[\1]", text) if ";base64," in text else text
 
 
 def numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
     """Flattened keys `<prefix>N.<field>` as one dict for each N, in order. Numbers may be missing."""
+    if prefix not in "".join(attributes):  # Far quicker than a test of each key.
+        return []
     groups: dict[int, dict[str, Any]] = {}
     for key, value in attributes.items():
         if key.startswith(prefix) and (match := _NUMBERED.match(key, len(prefix))):

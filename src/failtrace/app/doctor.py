@@ -120,7 +120,9 @@ def _database(db: str) -> Check:
     text = f"{_without_secrets(db)} holds {stats.runs} runs, of which {stats.failed_runs} failed"
     if stats.set_aside:
         text += f"; {stats.set_aside} traces could not be read"
-        return Check("database", Level.PROBLEM, text, "they get no verdict", "see `failtrace db --help`")
+        return Check(
+            "database", Level.PROBLEM, text, "they get no verdict", "`failtrace db status` gives each reason"
+        )
     return Check("database", Level.OK, text)
 
 
