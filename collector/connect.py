@@ -27,8 +27,8 @@ class _Route(Protocol):
     def close(self) -> None: ...
 
 
-class _Server:
-    """PostgreSQL, which any number of processes may hold open."""
+class _Postgres:
+    """Any number of processes may hold it open."""
 
     def __init__(self, url: str) -> None:
         from failtrace.collector.store import open_database
@@ -71,7 +71,7 @@ def connect(location: str) -> Connection:
     elif is_collector(location):
         route = Remote(location, os.environ.get("FAILTRACE_TOKEN", "").strip())
     else:
-        route = _Server(location)
+        route = _Postgres(location)
     connection = cast(Connection, _Connection(route))
     merge_abandoned(location, connection)
     return connection

@@ -9,13 +9,17 @@ from contextlib import suppress
 
 from failtrace.collector.store import Database, pending
 from failtrace.collector.store.assembler import Policy
+from failtrace.collector.store.students import Students
+from failtrace.collector.store.study import TraceFacts
 from failtrace.core.errors import TryLater
 
 _log = logging.getLogger(__name__)
 
 TOP_SPAN_PATIENCE = 8
 """A trace that lacks its top span may be in a long call, so it gets this many quiet periods."""
+_GROUP_PATIENCE = 60
 _TRACES_PER_ROUND = 256
+_TOLERATED_LAG_SECONDS = 1.5
 _POLL_SECONDS = 0.2
 _HEARTBEAT_SECONDS = 2.0
 
@@ -36,7 +40,13 @@ class Settler:
         self._database = database
         self._engine = database.engine
         self._settle_seconds = settle_seconds
-        self._policy = Policy(wait_for_top=self._wait_for_top, sampled=sampled)
+        self._students = Students()
+        self._policy = Policy(
+            ready_at=self._ready_at,
+            longest_wait=settle_seconds * _GROUP_PATIENCE,
+            sampled=sampled,
+            study=self._students.study,
+        )
         self._name = secrets.token_hex(8)
         self._started_at = 0.0
         self._next_heartbeat = 0.0
@@ -54,7 +64,9 @@ class Settler:
         self._stopping.set()
         if self._thread.is_alive():
             self._thread.join()
+        self._students.dismiss()
         self._database.reader.has_own_settler = False
+        self._database.delay_per_trace = 0.0
         with suppress(TryLater):
             self._announce(0)
 
@@ -68,10 +80,12 @@ class Settler:
             except Exception as error:
                 if not troubled:
                     _log.warning("settling is paused: %s", error, exc_info=not isinstance(error, TryLater))
+                self._pace(0.0)
                 pause, troubled = 1.0, True
 
     def _settle_some(self) -> bool:
         """True if more traces are due."""
+        started = time.monotonic()
         due = self._engine.read(
             lambda session: pending.quiet(session, self._settle_seconds, _TRACES_PER_ROUND)
         )
@@ -81,11 +95,22 @@ class Settler:
             else due
         )
         self._database.assembler.assemble(mine, self._policy)
-        return len(due) == _TRACES_PER_ROUND
+        self._students.dismiss_if_idle()
+        behind = len(due) == _TRACES_PER_ROUND
+        self._pace((time.monotonic() - started) / len(due) if behind else 0.0)
+        return behind
 
-    def _wait_for_top(self, arrived_at: float) -> float:
+    def _pace(self, seconds_per_trace: float) -> None:
+        """Slow the senders to the speed of assembly, and further while a backlog is worked off."""
+        waiting = self._engine.read(pending.count) if seconds_per_trace else 0
+        lag = waiting * seconds_per_trace - self._settle_seconds
+        self._database.delay_per_trace = seconds_per_trace * min(max(lag / _TOLERATED_LAG_SECONDS - 1, 0), 2)
+
+    def _ready_at(self, facts: TraceFacts) -> float:
+        if facts.complete:
+            return facts.arrived_at + self._settle_seconds
         # While no collector was up, exporters could not send; that is no sign that a program has died.
-        return max(arrived_at, self._started_at) + self._settle_seconds * TOP_SPAN_PATIENCE
+        return max(facts.arrived_at, self._started_at) + self._settle_seconds * TOP_SPAN_PATIENCE
 
     def _beat(self) -> None:
         if time.monotonic() >= self._next_heartbeat:

@@ -13,7 +13,7 @@ from typing import BinaryIO, Self
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from failtrace.collector.location import data_directory, database_file, without_secrets
+from failtrace.collector.location import data_directory, database_file
 from failtrace.collector.locks import create_locked, try_lock
 from failtrace.collector.otlp.decode import decode_logs, decode_spans
 from failtrace.core.errors import FailtraceError, TryLater
@@ -124,5 +124,5 @@ def merge_abandoned(location: str, store: Store) -> None:
 def _directory_for(location: str) -> Path:
     if database := database_file(location):
         return Path(f"{database}.spool")
-    name = hashlib.sha256(without_secrets(location).rstrip("/").encode(errors="replace")).hexdigest()[:16]
+    name = hashlib.sha256(location.rstrip("/").encode(errors="replace")).hexdigest()[:16]
     return data_directory() / f"{name}.spool"

@@ -16,11 +16,14 @@ _LENGTH = re.compile(r"[0-9]{1,19}")
 _CHUNK_HEAD = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*(?:;[^\r\n]*)?\r\n")
 _LONGEST_LINE = 1024
 _MOST_TRAILERS = 32
+_MOST_STREAMS = 1024
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 
 
 def has_body(headers: Message) -> bool:
-    return "Transfer-Encoding" in headers or set(headers.get_all("Content-Length", [])) - {"0"} != set()
+    return "Transfer-Encoding" in headers or any(
+        length != "0" for length in headers.get_all("Content-Length", [])
+    )
 
 
 def body_pieces(stream: io.BufferedIOBase, headers: Message, budget: BodyBudget) -> Iterator[bytes]:
@@ -54,11 +57,13 @@ def gather(pieces: Iterable[bytes], share: Share) -> bytes:
 
 def inflate(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """A piece at a time, so that a bomb is stopped as soon as it passes the limit."""
-    inflater = None
+    inflater, streams = None, 0
     try:
         for piece in pieces:
             while piece:
                 if inflater is None or inflater.eof:  # Gzip allows one stream after another.
+                    if (streams := streams + 1) > _MOST_STREAMS:
+                        raise BadInput(f"the body has over {_MOST_STREAMS} gzip streams")
                     inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
                 yield inflater.decompress(piece, _PIECE)
                 piece = inflater.unused_data if inflater.eof else inflater.unconsumed_tail

@@ -1,6 +1,7 @@
 """The gRPC port."""
 
 import os
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -18,14 +19,16 @@ from failtrace.collector.server.address import Address
 from failtrace.collector.server.errors import Failure, failure_of
 from failtrace.collector.server.http_server import DRAIN_SECONDS
 from failtrace.collector.server.intake import LOGS, TRACES, Intake, Signal
-from failtrace.collector.server.limits import BUSY, BodyBudget, Seats
+from failtrace.collector.server.limits import BUSY, MIB, BodyBudget, Seats
 from failtrace.collector.server.routing import Right
 from failtrace.collector.server.tls import Tls
 from failtrace.core.errors import BadInput, FailtraceError, TryLater
 
 _METRICS_SERVICE = "opentelemetry.proto.collector.metrics.v1.MetricsService"
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
-_THREADS = 64
+_CALLS_AT_ONCE = 32
+_THREADS = _CALLS_AT_ONCE + 4
+"""The spare ones turn calls away. The library's own limit would do that with a code that is not retried."""
 _RECEIVING_AT_ONCE = 8
 
 
@@ -34,13 +37,18 @@ class GrpcServer:
 
     def __init__(self, address: Address, access: Access, budget: BodyBudget, tls: Tls | None = None) -> None:
         self._access, self._budget = access, budget
-        self._seats = Seats(_RECEIVING_AT_ONCE, grace_seconds=0.5)
+        self._calls = threading.Semaphore(_CALLS_AT_ONCE)
+        self._seats = Seats(_RECEIVING_AT_ONCE, grace_seconds=1)
         self._server = grpc.server(
             ThreadPoolExecutor(_THREADS, thread_name_prefix="grpc"),
             options=[
                 # By default a second server shares a taken port, and gets half of the spans.
                 ("grpc.so_reuseport", 0),
                 ("grpc.max_receive_message_length", budget.max_body),
+                # Left to size its own windows, the library takes in the whole of every call that waits.
+                ("grpc.http2.bdp_probe", 0),
+                ("grpc.http2.lookahead_bytes", 2 * MIB),
+                ("grpc.http2.max_frame_size", MIB),
             ],
         )
         address.listen("--grpc").close()  # The library would not say why it cannot have a port.
@@ -69,6 +77,8 @@ class GrpcServer:
     def _export(
         self, intake: Intake, signal: Signal | None, messages: Iterator[bytes], context: grpc.ServicerContext
     ) -> bytes:
+        if not self._calls.acquire(blocking=False):
+            _abort(context, failure_of(TryLater(BUSY)))
         try:
             metadata: dict[str, Any] = dict(context.invocation_metadata())
             self._access.check_right(Right.INGEST, metadata.get("authorization", ""))
@@ -78,6 +88,8 @@ class GrpcServer:
                 return intake.export(signal, body).SerializeToString() if signal else b""
         except Exception as error:
             failure = failure_of(error)
+        finally:
+            self._calls.release()
         return _abort(context, failure)
 
     def _receive(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:

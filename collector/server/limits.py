@@ -1,5 +1,7 @@
 """What keeps memory and threads bounded when senders are too many, too large or too slow."""
 
+import ctypes
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,8 +13,15 @@ from failtrace.core.errors import TryLater
 MIB = 2**20
 DEFAULT_MAX_BODY = 64 * MIB
 BUSY = "the collector is busy; send this again in a moment"
+_M_ARENA_MAX = -8
 
 Cancel = Callable[[], object]
+
+
+def limit_memory_pools() -> None:
+    """By default glibc keeps eight pools a core, and each would hold on to the last bodies that it saw."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 2)
 
 
 class BodyBudget:

@@ -5,16 +5,19 @@ read still holds; a group that has gained a trace or a mark meanwhile is read ag
 """
 
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from failtrace.collector.store import links, marks, pending, runs, search, spans, traces
 from failtrace.collector.store.changes import RunChanges
 from failtrace.collector.store.engine import Engine, Lock, Session
-from failtrace.collector.store.study import Findings, Group, study
+from failtrace.collector.store.runs import RunRow
+from failtrace.collector.store.study import Findings, Group, TraceFacts, study
 
 _log = logging.getLogger(__name__)
 _TRACES_PER_COMMIT = 256
+_TRACES_LINKED_AHEAD = 1024
 
 Members = frozenset[str]
 
@@ -23,8 +26,10 @@ Members = frozenset[str]
 class Policy:
     settle: bool = True
     """False only looks: the run can be read, but its traces stay pending and no job is queued."""
-    wait_for_top: Callable[[float], float] = lambda arrived_at: 0.0
-    """Until when to wait for a top span that is missing, given when the last chunk arrived."""
+    ready_at: Callable[[TraceFacts], float] = lambda facts: 0.0
+    """From when on nothing more is expected of a trace. A group waits for all of its traces."""
+    longest_wait: float = 0.0
+    """For a group that never falls quiet."""
     sampled: Callable[[str], bool] = lambda run_id: False
     study: Callable[[list[Group]], list[Findings]] = study
 
@@ -41,6 +46,7 @@ class Assembler:
         self._engine = engine
         self._on_queued = on_queued
         self._operations: set[tuple[str, str]] = set()
+        self._linked: dict[str, int] = {}
 
     def assemble(self, trace_ids: Collection[str], policy: Policy) -> None:
         named = set(trace_ids)
@@ -63,10 +69,14 @@ class Assembler:
         return self._engine.read(lambda session: spans.sizes(session, trace_ids))
 
     def _round(self, portion: list[Members], named: set[str], policy: Policy) -> set[Members]:
-        groups = self._engine.read(lambda session: load_groups(session, portion))
+        groups = self._load(portion)
         if not groups:
             return set()
         studied = list(zip(groups, policy.study(groups), strict=True))
+        if any(
+            facts.seeks or (facts.offers and not policy.settle) for _, one in studied for facts in one.traces
+        ):
+            self._link_pending(named, policy)
         operations = {pair for _, found in studied for facts in found.traces for pair in facts.operations}
         operations -= self._operations
 
@@ -83,6 +93,18 @@ class Assembler:
         if outcome.queued:
             self._on_queued()
         return outcome.again
+
+    def _link_pending(self, named: set[str], policy: Policy) -> None:
+        """Learn the links of traces that are not due yet, for they may belong to a run that is."""
+        waiting = self._engine.read(lambda session: pending.chunk_counts(session, _TRACES_LINKED_AHEAD))
+        unread = [frozenset([key]) for key in waiting.keys() - named if self._linked.get(key) != waiting[key]]
+        for portion in self._portions(unread):
+            found = [facts for one in policy.study(self._load(portion)) for facts in one.traces]
+            self._engine.write(partial(links.save, traces=found), Lock.CHANGE_RUNS)
+        self._linked = waiting
+
+    def _load(self, portion: list[Members]) -> list[Group]:
+        return self._engine.read(lambda session: load_groups(session, portion))
 
 
 def load_groups(session: Session, portion: Collection[Members]) -> list[Group]:
@@ -115,23 +137,20 @@ def _commit(
 
     outcome.again = {frozenset(group.chunks) for group, _ in studied if not is_current(group)}
     current = [findings for group, findings in studied if is_current(group)]
-    ready = _whole(session, _not_waiting(session, current, named, policy), outcome.again)
-
-    read = {facts.trace_id: facts.chunks for findings in ready for facts in findings.traces}
-    others = [key for key in read if not (policy.settle and key in named)]
-    unsettled = pending.among(session, others) if others else set()
     old_runs = runs.get(session, {state.run_id for state in before.values() if state.run_id})
-    changes = RunChanges(
-        session, {key: run for run in old_runs.values() for key in run.members}, policy.sampled
-    )
+    run_of = {key: run for run in old_runs.values() for key in run.members}
+    ready = _not_waiting(session, _whole(session, current, run_of, outcome.again), named, policy)
+
+    changes = RunChanges(session, run_of, policy.sampled)
     for findings in ready:
-        members = [facts.trace_id for facts in findings.traces]
         if findings.error:
             outcome.set_aside.append(findings)
         else:
-            changes.replace(members, findings.runs, settled=policy.settle and unsettled.isdisjoint(members))
+            changes.replace(
+                [facts.trace_id for facts in findings.traces], findings.runs, settled=policy.settle
+            )
     outcome.queued = changes.save()
-    settled = {key: count for key, count in read.items() if policy.settle and key in named}
+    settled = {facts.trace_id: facts.chunks for one in ready for facts in one.traces if policy.settle}
     traces.put(session, ready, before, settled)
     pending.clear(session, settled)
     return outcome
@@ -140,15 +159,19 @@ def _commit(
 def _not_waiting(
     session: Session, studied: list[Findings], named: set[str], policy: Policy
 ) -> list[Findings]:
-    """Postpone the traces whose top span may still come."""
+    """Postpone the groups of which more may still come."""
     now = session.now()
     waiting: dict[float, dict[str, int]] = {}
     rest = []
     for findings in studied:
-        facts, *joined = findings.traces
-        until = policy.wait_for_top(facts.arrived_at)
-        if not joined and not facts.complete and facts.trace_id in named and until > now:
-            waiting.setdefault(until, {})[facts.trace_id] = facts.chunks
+        due_since = min(
+            (facts.arrived_at for facts in findings.traces if facts.trace_id in named), default=now
+        )
+        until = max(map(policy.ready_at, findings.traces))
+        if len(findings.traces) > 1:
+            until = min(until, due_since + policy.longest_wait)
+        if until > now:
+            waiting.setdefault(until, {}).update((facts.trace_id, facts.chunks) for facts in findings.traces)
         else:
             rest.append(findings)
     for until, chunks in waiting.items():
@@ -156,7 +179,9 @@ def _not_waiting(
     return rest
 
 
-def _whole(session: Session, studied: list[Findings], again: set[Members]) -> list[Findings]:
+def _whole(
+    session: Session, studied: list[Findings], run_of: Mapping[str, RunRow], again: set[Members]
+) -> list[Findings]:
     """Those that lack none of the traces that they are joined to. The others are to be read again."""
     by_id = {facts.trace_id: facts for findings in studied for facts in findings.traces}
     links.save(session, by_id.values())
@@ -164,7 +189,8 @@ def _whole(session: Session, studied: list[Findings], again: set[Members]) -> li
     whole = []
     for findings in studied:
         members = frozenset(facts.trace_id for facts in findings.traces)
-        wanted = {joined[key] for key in members}
+        # A group that has grown too large falls apart, but not the runs that it has made so far.
+        wanted = {joined[key].union(run_of[key].members) if key in run_of else joined[key] for key in members}
         if wanted == {members}:
             whole.append(findings)
         else:

@@ -1,14 +1,15 @@
 """Which traces must be assembled together: those where one offers a key that the other seeks."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 
+from failtrace.collector.store import spans
 from failtrace.collector.store.engine import Session
 from failtrace.collector.store.study import TraceFacts
 
 Link = tuple[str, str, bool]
 """A trace id, a key, and whether the trace seeks the key or offers it."""
 
-MAX_GROUP = 256
+MAX_GROUP = 2000
 """Past this, traces are assembled alone; an endless chain of links would else be re-read for ever."""
 
 
@@ -19,24 +20,28 @@ def save(session: Session, traces: Collection[TraceFacts]) -> None:
     session.insert("links", ("trace_id", "key", "seeks"), sorted(links))
 
 
-def groups(session: Session, traces: Mapping[str, TraceFacts]) -> dict[str, frozenset[str]]:
-    """For each of these traces, itself and all that it is joined to, however indirectly.
-
-    A trace that nobody has read yet is left out: it will find the others when its turn comes.
-    """
-    group = {trace_id: frozenset([trace_id]) for trace_id in traces}
+def groups(session: Session, traces: Collection[str]) -> dict[str, frozenset[str]]:
+    """For each of these traces, itself and all that it is joined to, however indirectly."""
+    group = {trace_id: {trace_id} for trace_id in traces}
     visited: set[str] = set()
     frontier = set(traces)
     while frontier:
         visited |= frontier
-        for one, other in _pairs(session, frontier, traces):
-            merged = group.get(one, frozenset([one])) | group.get(other, frozenset([other]))
-            group.update(dict.fromkeys(merged, merged))
+        for pair in _pairs(session, frontier):
+            smaller, larger = sorted((group.setdefault(key, {key}) for key in pair), key=len)
+            if smaller is not larger:
+                larger |= smaller
+                group.update(dict.fromkeys(smaller, larger))
         frontier = {key for key, members in group.items() if len(members) <= MAX_GROUP} - visited
-    return {key: group[key] if len(group[key]) <= MAX_GROUP else frozenset([key]) for key in traces}
+    found: dict[str, frozenset[str]] = {}
+    for key in traces:
+        if key not in found:
+            members = frozenset(group[key] if len(group[key]) <= MAX_GROUP else [key])
+            found.update(dict.fromkeys(members, members))
+    return found
 
 
-def _pairs(session: Session, frontier: set[str], read: Collection[str]) -> Iterable[tuple[str, str]]:
+def _pairs(session: Session, frontier: set[str]) -> Iterable[tuple[str, str]]:
     keys = frontier | {key for _, key, _ in _links(session, "trace_id", frontier)}
     seekers: dict[str, set[str]] = {}
     offerers: dict[str, set[str]] = {}
@@ -44,8 +49,7 @@ def _pairs(session: Session, frontier: set[str], read: Collection[str]) -> Itera
         (seekers if seeks else offerers).setdefault(key, set()).add(trace_id)
     if not seekers:
         return
-    known = session.execute("SELECT trace_id FROM traces WHERE trace_id = ANY(?)", list(seekers))
-    for key in {trace_id for (trace_id,) in known}.union(key for key in seekers if key in read):
+    for key in spans.sizes(session, seekers):  # A stored trace offers its own id.
         offerers.setdefault(key, set()).add(key)
     for key in seekers.keys() & offerers.keys():
         first, *rest = sorted(seekers[key] | offerers[key])

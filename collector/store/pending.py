@@ -67,6 +67,16 @@ def everything(session: Session) -> list[str]:
     return [trace_id for (trace_id,) in rows]
 
 
+def count(session: Session) -> int:
+    return int(session.execute("SELECT count(DISTINCT trace_id) FROM pending")[0][0])
+
+
+def chunk_counts(session: Session, limit: int) -> dict[str, int]:
+    """How many chunks the pending traces have, for those that have waited longest."""
+    query = "SELECT trace_id, max(seq) + 1 FROM pending GROUP BY trace_id ORDER BY min(arrived_at) LIMIT ?"
+    return dict(session.execute(query, limit))
+
+
 def announce_settler(session: Session, name: str, seconds: float) -> None:
     """Tell other processes that for so long somebody will see to pending traces."""
     now = session.now()

@@ -64,7 +64,10 @@ class Reader:
         row, waiting = self._engine.snapshot(look)
         if not waiting:
             return row
-        self._assembler.assemble(waiting, Policy(settle=not self._has_settler()))
+        if self._has_settler():
+            self._assembler.assemble(waiting, Policy(settle=False))
+        else:
+            self.catch_up()
         return self._engine.read(lambda session: runs.of_trace(session, trace_id))
 
     def row(self, trace_id: str) -> RunRow:

@@ -14,7 +14,7 @@ def gather(engine: Engine) -> Stats:
         ((runs, failed, verdicts),) = session.execute(
             "SELECT count(*), count(*) FILTER (WHERE outcome = 'failed'), count(status) FROM runs"
         )
-        ((pending,),) = session.execute("SELECT count(DISTINCT trace_id) FROM pending")
+        unsettled = pending.count(session)
         ((jobs, oldest),) = session.execute("SELECT count(*), min(queued_at) FROM jobs")
         waited = max(0.0, session.now() - oldest) if jobs else 0.0
         return Stats(

@@ -13,8 +13,6 @@ from failtrace.core.run import Run
 from failtrace.core.span import Batch, Span
 from failtrace.core.text import one_line
 
-_VERDICT_SPAN = "failtrace.verdict"
-
 
 @dataclass(frozen=True, slots=True)
 class Group:
@@ -22,6 +20,10 @@ class Group:
 
     chunks: Mapping[str, list[Chunk]]
     marks: Mapping[str, DatedMark]
+
+    @property
+    def size(self) -> int:
+        return sum(len(chunk.body) for trace in self.chunks.values() for chunk in trace)
 
 
 @dataclass(slots=True)
@@ -95,21 +97,14 @@ def _describe(facts: TraceFacts, spans: list[Span]) -> None:
     facts.operations = frozenset((short(service), short(name)) for service, name in named)
     services = {service_term(service) for service, _ in facts.operations}
     facts.terms, facts.filter = index(terms_of(spans) | services)
-    if own := _without_verdicts(spans):
-        joined = joins(own)
-        facts.offers, facts.seeks = frozenset(map(short, joined.offers)), frozenset(map(short, joined.seeks))
-        facts.complete = is_complete(own)
+    offers, seeks = joins(spans)
+    facts.offers, facts.seeks = frozenset(map(short, offers)), frozenset(map(short, seeks))
+    facts.complete = is_complete(spans)
 
 
 def _assemble(batch: Batch, marks: Mapping[str, DatedMark]) -> list[Run]:
-    batch = Batch(_without_verdicts(batch.spans), batch.logs)
     runs = assemble(batch)
     for position, run in enumerate(runs):
         if marks and (mark := in_force(marks, run.trace_ids or (run.trace_id,))):
             runs[position] = next(one for one in assemble(batch, mark) if one.trace_id == run.trace_id)
     return runs
-
-
-def _without_verdicts(spans: list[Span]) -> list[Span]:
-    """Our own output may come back to us, and must not change the run that it is about."""
-    return [span for span in spans if span.name != _VERDICT_SPAN]

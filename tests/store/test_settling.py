@@ -1,23 +1,29 @@
+import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import permutations
 
 import pytest
 
+from failtrace.collector.assembly import assemble
 from failtrace.collector.store import open_database, study
+from failtrace.collector.store.assembler import Policy
 from failtrace.collector.store.verdicts import STALE
 from failtrace.core.errors import FailtraceError
 from failtrace.core.label import Cause, Label
 from failtrace.core.run import GapKind, Mark, Outcome
 from failtrace.core.span import Batch, Link
 from failtrace.core.store import RunQuery
+from tests.support.captures import capture
 from tests.support.cli import eventually
 from tests.support.stored import blame, settle, span_id, team, top, trace_id, turn, work_off
 
 
 def continuing(number, earlier, outcome="failed"):
     links = (Link(trace_id(earlier), span_id(1)),)
-    return Batch([top(number, outcome, links=links), turn(number, 10, "booker", f"Booked, part {number}.")])
+    return Batch(
+        [top(number, outcome, links=links), turn(number, 10 + number, "booker", f"Booked, part {number}.")]
+    )
 
 
 def test_a_quiet_trace_is_assembled_and_its_failure_queued(database, start_settler):
@@ -127,6 +133,23 @@ def test_linked_traces_become_one_run_whenever_each_arrives(database, order):
     assert database.resolve("0003") == database.resolve("000") == trace_id(1)
     assert len(database.batch(trace_id(2)).spans) == 8
     assert work_off(database) == [trace_id(1)]
+
+
+def test_a_run_waits_for_a_joined_trace_that_is_still_arriving(database):
+    database.add(Batch(team(1).spans + continuing(2, 1).spans + continuing(3, 2).spans))
+    busy = Policy(ready_at=lambda facts: math.inf if facts.trace_id == trace_id(3) else 0, longest_wait=600)
+    database.assembler.assemble([trace_id(1), trace_id(2)], busy)
+    assert (database.stats().runs, database.stats().pending_traces) == (0, 3)
+    database.assembler.assemble([trace_id(3)], Policy())
+    assert (work_off(database), database.stats().pending_traces) == ([trace_id(1)], 0)
+
+
+def test_a_real_run_of_many_traces_is_whole_before_it_has_settled(database, start_settler):
+    start_settler(600)
+    sent = capture("autogen-native-a")
+    database.add(sent)
+    (whole,) = assemble(sent)
+    assert database.run(whole.trace_id) == whole
 
 
 def test_a_merged_run_keeps_the_verdicts_marks_and_labels_of_its_parts(database):

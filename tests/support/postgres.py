@@ -51,15 +51,13 @@ class Postgres:
         self._process.wait()
 
     def new_database(self):
+        """The URL of an empty schema, which is far quicker to make than a database."""
         import psycopg
 
-        name = f"test_{secrets.token_hex(4)}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
-
-    def url(self, database):
-        return f"postgresql://failtrace@127.0.0.1:{self.port}/{database}"
+        url, name = f"postgresql://failtrace@127.0.0.1:{self.port}/postgres", f"test_{secrets.token_hex(4)}"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{url}?options=-csearch_path%3D{name}"
 
     def _is_ready(self):
         assert self._process.poll() is None, "PostgreSQL did not start"

@@ -22,15 +22,15 @@ from failtrace.collector.server.address import Address
 from failtrace.collector.server.api import add_api_routes
 from failtrace.collector.server.http_server import HttpServer
 from failtrace.collector.server.intake import Intake, add_otlp_routes
-from failtrace.collector.server.limits import BodyBudget
-from failtrace.collector.server.routing import Response, Right, Router
+from failtrace.collector.server.limits import BodyBudget, limit_memory_pools
+from failtrace.collector.server.routing import Request, Response, Right, Router
 from failtrace.collector.server.sign_in import add_sign_in
 from failtrace.collector.server.tls import Tls
 from failtrace.collector.settler import Settler
 from failtrace.collector.spool_file import merge_abandoned
 from failtrace.collector.store import Database, open_database
 from failtrace.core.errors import BadInput, FailtraceError
-from failtrace.core.store import Retention
+from failtrace.core.store import Retention, Store
 from failtrace.core.verdict import Verdict
 
 
@@ -65,6 +65,7 @@ class Component(Protocol):
 
 def serve(settings: ServeSettings, on_ready: Callable[[Listening], None]) -> None:
     _check(settings)
+    limit_memory_pools()
     file, access, tls = database_file(settings.db), settings.access, settings.tls
     router, budget = Router(), BodyBudget(settings.max_body)
     with ExitStack() as running:
@@ -97,7 +98,7 @@ def serve(settings: ServeSettings, on_ready: Callable[[Listening], None]) -> Non
 def work(location: str, settings: AttributionSettings, on_ready: Callable[[], None]) -> None:
     with connect(location) as store:
         daemon = Attributor(settings, store).daemon()
-        store.model("")  # A wrong address or token ends the command now. Later outages are sat out.
+        _reach(store)  # A wrong address or token ends the command now. Later outages are sat out.
         with _stop_signals() as await_signal:
             daemon.start()
             try:
@@ -122,7 +123,11 @@ def _add_routes(router: Router, settings: ServeSettings, database: Database, int
         chosen = replace(settings.attribution, method=method or settings.attribution.method)
         return Attributor(chosen, database).revise(database.run(trace_id))
 
-    router.add("GET", "/healthz", lambda _: Response(b"ok\n"), Right.NONE)
+    def health(_: Request) -> Response:
+        _reach(database)
+        return Response(b"ok\n")
+
+    router.add("GET", "/healthz", health, Right.NONE)
     add_otlp_routes(router, intake)
     file = database_file(settings.db)
     add_api_routes(router, database, attribute, scratch=file.parent if file else None)
@@ -147,6 +152,11 @@ def _check(settings: ServeSettings) -> None:
         Attributor(settings.attribution).check()
     if (file := database_file(settings.db)) and (owner := owner_of(file)):
         raise _already_served(file, owner)
+
+
+def _reach(store: Store) -> None:
+    """The cheapest question that a store can only answer if it is up."""
+    store.cached_reply("")
 
 
 def _own(file: Path) -> Database:

@@ -25,16 +25,11 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 _LARGEST_BODY = 2**30
 
 
-class _HostAndPort(click.ParamType):
-    name = "host:port"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Address | None:
-        if value == "off" and param and param.name == "grpc":
-            return None
-        try:
-            return Address.parse(value)
-        except BadInput as error:
-            self.fail(str(error), param, ctx)
+def _address(_: click.Context, option: click.Parameter, text: str) -> Address | None:
+    try:
+        return None if (option.name, text) == ("grpc", "off") else Address.parse(text)
+    except BadInput as error:
+        raise click.BadParameter(str(error)) from None
 
 
 class _Number(click.FloatRange):
@@ -48,14 +43,16 @@ class _Number(click.FloatRange):
 @db_option
 @setting(
     "--http",
-    type=_HostAndPort(),
+    metavar="HOST:PORT",
+    callback=_address,
     default="127.0.0.1:4318",
     show_default=True,
     help="Where to serve OTLP/HTTP, the API and the page. Port 0 takes a free one.",
 )
 @setting(
     "--grpc",
-    type=_HostAndPort(),
+    metavar="HOST:PORT",
+    callback=_address,
     default="127.0.0.1:4317",
     show_default=True,
     help="Where to serve OTLP/gRPC, or off.",
