@@ -44,6 +44,12 @@ def replaying() -> bool:
     return tracing.active is not None and tracing.active.replay is not None
 
 
+def stop_replay(reason: str) -> None:
+    """For a call that cannot be replayed, and so must not be made. Outside a replay it does nothing."""
+    if tracing.active and tracing.active.replay:
+        tracing.active.replay.stop(reason)
+
+
 def inside_model_call() -> bool:
     """True when an adapter further out is already recording the call that is being made."""
     return isinstance(current(), ModelCall)

@@ -10,7 +10,7 @@ from failtrace.instrumentation import tracer as tracing
 from failtrace.instrumentation.calls import Recorded, ToolCall, Turn, Workflow
 from failtrace.instrumentation.guard import guarded
 from failtrace.instrumentation.patching import Function
-from failtrace.instrumentation.replacement import in_place_of
+from failtrace.instrumentation.replacement import in_place_of, spoken
 from failtrace.instrumentation.spans import OpenSpan, Transparent, current
 from failtrace.instrumentation.streams import async_generator_function, traced_generator
 
@@ -77,7 +77,11 @@ class _FunctionCall(ToolCall):
     redirectable = True
 
 
-class _RootTurn(Turn):
+class _FunctionTurn(Turn):
+    """A turn that a decorator records, and no adapter."""
+
+
+class _RootTurn(_FunctionTurn):
     """An agent that is called outside any run is a run of its own."""
 
     def end(self, ended_by: str | None = None) -> None:
@@ -97,16 +101,17 @@ class _AgentUse(_Use):
     def __init__(self, name: str, arguments: Callable[[], Any]) -> None:
         self.items = []
         if current():
-            self.span = Turn(name)
+            self.span = _FunctionTurn(name)
         else:
             given = arguments() or None
             task = next(iter(given.values())) if given and len(given) == 1 else given
             self.span = _RootTurn(name, parent=Workflow(name, task))
 
     def finish(self, result: Any) -> Any:
-        if (text := self.span.revised(result)) is not None:
+        if (text := self.span.revised(spoken(result))) is not None:
             result = in_place_of(result, text)
-        self._write(result)
+        self.span.memory.last_returned = result
+        self._write(spoken(result))
         return result
 
     def finish_stream(self, _: object) -> None:
@@ -172,8 +177,11 @@ def _wrap(function: Any, given_name: str | None, kind: type[_Use]) -> Any:
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Use:
         around = current()
-        # A framework that runs this very function as its tool has recorded the call already.
-        adapted = kind is _ToolUse and type(around) is ToolCall and around.name in (name, own_name)
+        # A framework that runs this very function as its tool or its node has recorded the call already.
+        if kind is _ToolUse:
+            adapted = type(around) is ToolCall and around.name in (name, own_name)
+        else:
+            adapted = type(around) is Turn and around.agent == name and not around.has_children
         chosen = _Use if tracing.active is None or adapted else kind
         return chosen(name, lambda: _named_arguments(function, args, kwargs))
 

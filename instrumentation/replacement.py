@@ -1,16 +1,27 @@
-"""Turns the text that a user gives for a step into a value that the program can use."""
+"""From an agent function's result to the text of its step, and from a changed text back to a result."""
 
 import copy
 import json
 from typing import Any
 
 from failtrace.instrumentation.content import fields_of, parsed
+from failtrace.instrumentation.guard import guarded
+
+
+def spoken(value: Any) -> Any:
+    """Of a message, or a model's whole response, the text; any other value as it is."""
+    return _content(value) or value
 
 
 def in_place_of(original: Any, text: str) -> Any:
     """A user's text as a value of the type that the program expects there."""
     if isinstance(original, str):
         return text
+    if _content(original):
+        changed = copy.deepcopy(original)
+        holder = _message(changed)
+        (holder if isinstance(holder, dict) else vars(holder))["content"] = text
+        return changed
     if not text:
         return type(original)() if type(original) in (list, tuple, dict, set, int, float) else None
     value = parsed(text)
@@ -26,6 +37,18 @@ def in_place_of(original: Any, text: str) -> Any:
     if type(original).__name__ == "Decimal" and isinstance(value, int | float):
         return type(original)(text)
     return value
+
+
+@guarded
+def _content(value: Any) -> str | None:
+    item = _message(value)
+    fields = item if isinstance(item, dict) else fields_of(item) or {}
+    is_message = "role" in fields or type(item).__name__.endswith("Message")
+    return fields["content"] if is_message and isinstance(fields.get("content"), str) else None
+
+
+def _message(value: Any) -> Any:
+    return value.choices[0].message if type(value).__name__ == "ChatCompletion" and value.choices else value
 
 
 def _shaped_like(original: Any, value: Any) -> Any:

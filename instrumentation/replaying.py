@@ -138,7 +138,7 @@ class Session:
         if self.result.stopped:
             self.stop(self.result.stopped)
         changed = self._chosen if self.result.changed else None
-        for call in self._recording.matches(made, loosely=changed is None):
+        for call in self._recording.matches(made, loosely=True):
             if call.span_id not in self._recording.used and (
                 changed is None or call.start_ns < changed.end_ns
             ):

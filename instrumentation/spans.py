@@ -50,6 +50,8 @@ class RunMemory:
     cache: dict[Any, Any] = field(default_factory=dict)
     """For adapters."""
     last_said: str | None = None
+    last_returned: object = None
+    """By an agent function; a graph node that only passes it on has nothing to add."""
 
 
 class OpenSpan:

@@ -32,6 +32,8 @@ from failtrace.instrumentation.messages import Message, Reply, ToolRequest, mess
 from failtrace.instrumentation.patching import Function, Patches
 from failtrace.instrumentation.typed import rebuild_error
 
+_READABLE = (TextInput, DataInput)  # No union: `|` on event classes makes a stream filter.
+
 
 class _Parts(NamedTuple):
     """A tool's result that is more than one value, or that ends the turn."""
@@ -127,7 +129,7 @@ def _record(call: ToolCall, outcome: Any) -> None:
     if isinstance(outcome, ToolErrorEvent):
         call.set_error(outcome.error)
         settle(call, Failure(_text(parts), type(outcome.error).__name__, str(outcome.error)))
-    elif len(parts) == 1 and not final and isinstance(parts[0], TextInput | DataInput):
+    elif len(parts) == 1 and not final and isinstance(parts[0], _READABLE):
         settle(call, _value(parts[0]))
     else:
         settle(call, _Parts([_value(part) for part in parts], final), _text(parts))
@@ -186,7 +188,7 @@ def _value(part: object) -> object:
 def _text(parts: Sequence[Any]) -> str:
     return "\n".join(
         result_text(_value(part))
-        if isinstance(part, TextInput | DataInput)
+        if isinstance(part, _READABLE)
         else omitted(str(getattr(part, "media_type", "file")))
         for part in parts
     )

@@ -5,7 +5,7 @@ Its event log misses tools that raise and cannot stand in for a call, so methods
 
 from typing import Any
 
-from autogen_agentchat.agents import AssistantAgent, BaseChatAgent, CodeExecutorAgent
+from autogen_agentchat.agents import AssistantAgent, BaseChatAgent, CodeExecutorAgent, _base_chat_agent
 from autogen_agentchat.teams import BaseGroupChat
 from autogen_agentchat.teams._group_chat._sequential_routed_agent import SequentialRoutedAgent
 from autogen_core.models import ChatCompletionClient
@@ -21,6 +21,7 @@ def install(patches: Patches) -> None:
     patches.wrap(SequentialRoutedAgent, "on_message_impl", runs.deliver)
     patches.wrap(BaseChatAgent, "run", runs.run_agent)
     patches.wrap(BaseChatAgent, "run_stream", runs.stream_agent)
+    patches.wrap(_base_chat_agent, "trace_invoke_agent_span", runs.native_span)
     _wrap_family(patches, BaseChatAgent, on_messages=turns.take_turn, on_messages_stream=turns.stream_turn)
     _wrap_family(patches, ChatCompletionClient, create=models.create, create_stream=models.create_stream)
     patches.wrap(BaseTool, "run_json", tools.run_tool)

@@ -1,7 +1,10 @@
 """A team's run, and a lone agent's."""
 
 import re
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -9,6 +12,7 @@ from autogen_agentchat import conditions
 from autogen_agentchat.base import TaskResult
 from autogen_agentchat.messages import BaseChatMessage, HandoffMessage, MultiModalMessage, StopMessage
 from autogen_agentchat.teams import GraphFlow, MagenticOneGroupChat
+from opentelemetry import context
 
 from failtrace.instrumentation.adapters.autogen_shared.conversation import Conversation
 from failtrace.instrumentation.content import omitted
@@ -77,6 +81,24 @@ async def run_agent(original: Function, agent: Any, *args: Any, **kwargs: Any) -
         result = await original(agent, *args, **kwargs)
         run.observe(result)
         return result
+
+
+@contextmanager
+def native_span(original: Function, *args: Any, **kwargs: Any) -> Iterator[Any]:
+    """AutoGen holds its own span across a `yield`, and logs an error if another task closes the stream.
+
+    So that span is entered and left in a private context. Leaving our own span restores the caller's.
+    """
+    if not isinstance(current(), AgentRun):
+        with original(*args, **kwargs) as span:
+            yield span
+        return
+    home, inner = copy_context(), original(*args, **kwargs)
+    span = home.run(inner.__enter__)
+    context.attach(home.run(context.get_current))
+    with ExitStack() as stack:
+        stack.push(partial(home.run, inner.__exit__))
+        yield span
 
 
 async def deliver(original: Function, member: Any, *args: Any, **kwargs: Any) -> Any:

@@ -33,8 +33,10 @@ class Chat(Conversation):
             self.set_content(TASK, text)
 
     @guarded
-    def close(self, result: Any) -> None:
-        self.hear(getattr(result, "summary", None))
+    def close(self, result: Any, summary_method: object) -> None:
+        # The default summary is the last message that the sender got, which may not be the last one said.
+        if summary_method not in (None, "last_msg"):
+            self.hear(result.summary)
         self.conclude("limit" if self.hit_limit and self._ran_out(result.chat_history[-1]) else None)
 
     def _ran_out(self, last_message: dict[str, Any]) -> bool:
@@ -60,7 +62,7 @@ def initiate(original: Function, agent: Any, *args: Any, **kwargs: Any) -> Any:
         return original(agent, *args, **kwargs)
     with Chat(agent, first_argument(args, kwargs, "recipient")) as chat:
         result = original(agent, *args, **kwargs)
-        chat.close(result)
+        chat.close(result, kwargs.get("summary_method"))
         return result
 
 
@@ -69,7 +71,7 @@ async def initiate_async(original: Function, agent: Any, *args: Any, **kwargs: A
         return await original(agent, *args, **kwargs)
     with Chat(agent, first_argument(args, kwargs, "recipient")) as chat:
         result = await original(agent, *args, **kwargs)
-        chat.close(result)
+        chat.close(result, kwargs.get("summary_method"))
         return result
 
 

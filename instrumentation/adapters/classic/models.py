@@ -39,7 +39,10 @@ def _first_config(wrapper: Any) -> dict[str, Any]:
 
 
 def _messages(config: dict[str, Any]) -> Iterator[Message]:
-    yield from map(from_openai, config.get("messages") or [{"content": config.get("prompt")}])
+    for item in config.get("messages") or [{"content": config.get("prompt")}]:
+        # A group chat spells out a missing text, where another server's reply would have an empty one.
+        is_missing = item.get("tool_calls") and item.get("content") == "None"
+        yield from_openai({**item, "content": None} if is_missing else item)
 
 
 @guarded

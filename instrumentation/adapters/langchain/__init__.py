@@ -12,10 +12,12 @@ from langchain_core.tracers import context as tracer_context
 
 from failtrace.instrumentation.adapters.langchain import replay
 from failtrace.instrumentation.adapters.langchain.handler import Handler, ModelStream, graph_control_flow
-from failtrace.instrumentation.calls import ModelCall, replaying
+from failtrace.instrumentation.calls import ModelCall, replaying, stop_replay
 from failtrace.instrumentation.patching import Function, Patches
 from failtrace.instrumentation.spans import Transparent, control_flow, current
 from failtrace.instrumentation.streams import traced_async_generator, traced_generator
+
+_UNTRACED = "a model call could not be traced"
 
 
 def install(patches: Patches) -> None:
@@ -71,6 +73,7 @@ def _leave_loop(handler: Handler, original: Function, loop: Any, *args: Any) -> 
 def _generate(handler: Handler, original: Function, model: Any, *args: Any, **kwargs: Any) -> Any:
     call = handler.model_call(kwargs.get("run_manager"))
     if call is None:
+        stop_replay(_UNTRACED)
         return original(model, *args, **kwargs)
     with call.active():
         return original(replay.answering(call, model), *args, **kwargs)
@@ -79,6 +82,7 @@ def _generate(handler: Handler, original: Function, model: Any, *args: Any, **kw
 async def _generate_async(handler: Handler, original: Function, model: Any, *args: Any, **kwargs: Any) -> Any:
     call = handler.model_call(kwargs.get("run_manager"))
     if call is None:
+        stop_replay(_UNTRACED)
         return await original(model, *args, **kwargs)
     with call.active():
         return await original(replay.answering(call, model), *args, **kwargs)

@@ -9,7 +9,7 @@ from langchain_core.messages import ToolMessage
 
 from failtrace.core.attributes import PLUMBING
 from failtrace.instrumentation.adapters.langchain import state, translate
-from failtrace.instrumentation.calls import ModelCall, ToolCall, Turn, Workflow, handoff
+from failtrace.instrumentation.calls import ModelCall, ToolCall, Turn, Workflow, handoff, stop_replay
 from failtrace.instrumentation.guard import guarded
 from failtrace.instrumentation.messages import message
 from failtrace.instrumentation.spans import OpenSpan, Transparent, current, innermost
@@ -55,7 +55,7 @@ class Run:
 
 class Handler(BaseCallbackHandler):
     run_inline = True
-    ignore_retry = ignore_agent = ignore_custom_event = True
+    ignore_retry = ignore_custom_event = True
 
     def __init__(self) -> None:
         self.runs: dict[int, Run] = {}
@@ -150,11 +150,8 @@ class Handler(BaseCallbackHandler):
 
     @guarded
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **kwargs: Any) -> None:
-        call = self._start_model(prompts[0], run_id, kwargs)
-        if call.tracer and call.tracer.replay:
-            call.tracer.replay.stop(
-                "the program calls a text-completion model; only chat models can be replayed"
-            )
+        self._start_model(prompts[0], run_id, kwargs)
+        stop_replay("the program calls a text-completion model; only chat models can be replayed")
 
     @guarded
     def on_llm_end(self, response: Any, *, run_id: UUID, **kwargs: Any) -> None:

@@ -21,7 +21,7 @@ from langchain_core.tools import BaseTool, ToolException
 from failtrace.instrumentation.adapters.langchain import state
 from failtrace.instrumentation.adapters.langchain.handler import Handler
 from failtrace.instrumentation.adapters.langchain.translate import is_command, to_message
-from failtrace.instrumentation.calls import ModelCall, Recorded, ToolCall, Turn
+from failtrace.instrumentation.calls import ModelCall, Recorded, ToolCall, Turn, stop_replay
 from failtrace.instrumentation.content import parsed
 from failtrace.instrumentation.messages import Reply
 from failtrace.instrumentation.patching import Function, Patches
@@ -120,8 +120,10 @@ def _use_tool(handler: Handler, inner: str, original: Function, tool: Any, *args
 
     def recorded() -> Recorded | None:
         run = handler.run_of(run_id)
+        if run is None:
+            stop_replay(f"a call of the tool {tool.name} could not be traced")
         if not (run and run.owns_span and isinstance(run.span, ToolCall)):
-            return None
+            return None  # A retriever inside a tool that is running live.
         if (
             rejected
             and run.span.tracer
@@ -158,17 +160,20 @@ def _as_returned(value: Any, tool: Any, handler: Handler, call: ToolCall) -> Any
         return value, None
     if is_command(value) and isinstance(value.update, dict) and type(value.update.get("messages")) is list:
         # A hand-off passes the chat on. Its messages have new ids in this run, and the old would be doubled.
-        nodes = (run.before for run in list(handler.runs.values()) if run.span is call.parent and run.before)
-        chat = next((_chat_in(before.values) for before in nodes), [])
-        for recorded, present in zip(value.update["messages"], chat, strict=False):
-            if isinstance(recorded, BaseMessage) and to_message(recorded) == to_message(present):
-                recorded.id = present.id
+        for run in list(handler.runs.values()):
+            if run.before and run.span and call.is_within(run.span):
+                _adopt_ids(value.update["messages"], run.before.values.get("messages") or [])
     return value
 
 
-def _chat_in(values: dict[str, Any]) -> list[BaseMessage]:
-    chat = values.get("messages") or (values.get("state") or {}).get("messages") or []
-    return [item for item in chat if isinstance(item, BaseMessage)]
+def _adopt_ids(recorded: list[Any], present: list[Any]) -> None:
+    for old, new in zip(recorded, present, strict=False):
+        if (
+            isinstance(old, BaseMessage)
+            and isinstance(new, BaseMessage)
+            and to_message(old) == to_message(new)
+        ):
+            old.id = new.id
 
 
 def invoke_node(

@@ -68,6 +68,8 @@ def updates_in(result: Any) -> dict[str, Any] | None:
 
 def news(result: Any, before: Before, turn: OpenSpan) -> dict[str, Any]:
     """What a node's update adds to the state, and to what the spans inside the turn already show."""
+    if turn.has_children and result is turn.memory.last_returned:
+        return {}
     update = updates_in(result) or {}
     whole_state = len(update) > 1 and update.keys() >= before.values.keys()
     inner = turn.memory.cache.get("written", {}) if turn.has_children else {}

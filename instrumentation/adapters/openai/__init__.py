@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from failtrace.instrumentation.adapters.openai import completions, responses
-from failtrace.instrumentation.calls import ModelCall, inside_model_call
+from failtrace.instrumentation.calls import ModelCall, inside_model_call, stop_replay
 from failtrace.instrumentation.content import parsed
 from failtrace.instrumentation.guard import guarded
 from failtrace.instrumentation.messages import Reply
@@ -183,11 +183,8 @@ def _start(client: Any, options: Any) -> _Request | None:
 
 def _recorded(call: _Request) -> Reply | None:
     reply = call.recorded()
-    continued = str(call.body.get("previous_response_id"))
-    if reply is None and continued.startswith(responses.REPLAYED_ID) and call.tracer and call.tracer.replay:
-        call.tracer.replay.stop(
-            "a live call continues a replayed one by previous_response_id, which no server knows"
-        )
+    if reply is None and call.body.get("previous_response_id") == responses.REPLAYED_ID:
+        stop_replay("a live call continues a replayed one by previous_response_id, which no server knows")
     return reply
 
 

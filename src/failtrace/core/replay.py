@@ -264,7 +264,8 @@ def _output(span: Span, kind: CallKind) -> str | None:
 def _tools_around(span: Span, by_id: dict[str, Span]) -> tuple[str, ...]:
     above: dict[str, Span] = {}
     while span.parent_id in by_id and span.parent_id not in above:
-        span = above[span.parent_id] = by_id[span.parent_id]
+        span = by_id[span.parent_id]
+        above[span.span_id] = span
     return tuple(
         key for key, outer in above.items() if outer.attributes.get("gen_ai.operation.name") == CallKind.TOOL
     )

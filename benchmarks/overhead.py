@@ -1,0 +1,182 @@
+"""CPU that tracing adds to a LangGraph step, beside OpenInference and OpenLLMetry.
+
+    python benchmarks/overhead.py [--python PYTHON] [--processes 5] [--steps 750]
+
+Every contender runs in the same interpreter, which needs failtrace, LangGraph and both other
+instrumentors; `.ci/setup.d/instrumentors.sh` makes one. A step is a node, a fake chat model and a router.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TypedDict
+
+STEPS_PER_RUN = 50
+SCENARIOS = {"One message": False, "History growing to 50": True}
+CONTENDERS = ("untraced", "A handler that does nothing", "failtrace", "OpenInference", "OpenLLMetry")
+RIVALS = CONTENDERS[3:]
+TELEMETRY_OFF = {
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "TRACELOOP_TELEMETRY": "false",
+}
+SENTENCE = "The order has three lamps and a desk, and the customer asks what it will cost with delivery. "
+
+
+def build_graph(growing):
+    from langchain_core.language_models import BaseChatModel
+    from langchain_core.messages import AIMessage
+    from langchain_core.outputs import ChatGeneration, ChatResult
+    from langgraph.graph import END, START, StateGraph
+
+    class Model(BaseChatModel):
+        calls: int = 0
+
+        @property
+        def _llm_type(self):
+            return "fake"
+
+        def _generate(self, messages, stop=None, run_manager=None, **kwargs):
+            self.calls += 1  # No two replies are the same, so no cache can flatter anyone.
+            return ChatResult(generations=[ChatGeneration(message=AIMessage(f"{self.calls}. {SENTENCE}"))])
+
+    model = Model()
+
+    def speak(state):
+        history = state["messages"]
+        reply = model.invoke(history)
+        return {"messages": [*history, reply] if growing else [reply], "step": state["step"] + 1}
+
+    graph = StateGraph(TypedDict("State", {"messages": list, "step": int}))
+    graph.add_node("speaker", speak).add_edge(START, "speaker")
+    graph.add_conditional_edges("speaker", lambda state: "speaker" if state["step"] < STEPS_PER_RUN else END)
+    return graph.compile()
+
+
+def start_tracing(contender, sizes):
+    """Returns a function that flushes. Each contender batches and encodes OTLP, and notes its size in `sizes`."""
+    if contender == "failtrace":
+        import failtrace
+        from failtrace.instrumentation import tracer
+        from failtrace.instrumentation.export.transport import Http
+
+        Http.send = lambda self, request: sizes.append(len(request))
+        failtrace.instrument()
+        return tracer.active.exporter.flush
+    if contender in RIVALS:
+        return start_rival(contender, sizes)
+    if contender != "untraced":
+        from langchain_core.callbacks import BaseCallbackHandler
+        from langchain_core.tracers.context import register_configure_hook
+
+        class Idle(BaseCallbackHandler):
+            def on_chat_model_start(self, *args, **kwargs):
+                pass
+
+        register_configure_hook(ContextVar("idle", default=Idle()), inheritable=True)  # noqa: B039
+    return lambda: None
+
+
+def start_rival(contender, sizes):
+    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+
+    class Encoder(SpanExporter):
+        def export(self, spans):
+            sizes.append(len(encode_spans(spans).SerializeToString()))
+            return SpanExportResult.SUCCESS
+
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(Encoder()))
+    if contender == "OpenInference":
+        from openinference.instrumentation.langchain import LangChainInstrumentor as Instrumentor
+    else:
+        from opentelemetry.instrumentation.langchain import LangchainInstrumentor as Instrumentor
+    Instrumentor().instrument(tracer_provider=provider)
+    return provider.force_flush
+
+
+def measure(contender, steps):
+    """In a process of its own: for each scenario, CPU µs of all threads and exported bytes, per step."""
+    from langchain_core.messages import HumanMessage
+
+    sizes, figures = [], {}
+    flush = start_tracing(contender, sizes)
+    runs = max(1, steps // STEPS_PER_RUN)
+    for scenario, growing in SCENARIOS.items():
+        graph = build_graph(growing)
+        for count in (1, runs):  # The first round only warms up.
+            sizes.clear()
+            began = time.process_time()
+            for _ in range(count):
+                graph.invoke({"messages": [HumanMessage(SENTENCE)], "step": 0}, {"recursion_limit": 1000})
+            flush()
+            spent = time.process_time() - began
+        if not sizes and contender in ("failtrace", *RIVALS):
+            sys.exit(f"{contender} exported nothing")
+        figures[scenario] = (spent * 1e6 / (runs * STEPS_PER_RUN), sum(sizes) / (runs * STEPS_PER_RUN))
+    return figures
+
+
+def in_new_process(python, contender, steps):
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("FAILTRACE_", "OTEL_"))}
+    command = [python, __file__, "--measure", contender, "--steps", str(steps)]
+    return json.loads(
+        subprocess.run(command, env=env | TELEMETRY_OFF, stdout=subprocess.PIPE, check=True).stdout
+    )
+
+
+def print_table(samples):
+    def median(contender, scenario, figure):
+        return statistics.median(sample[scenario][figure] for sample in samples[contender])
+
+    def added(contender, scenario):
+        return median(contender, scenario, 0) - median("untraced", scenario, 0)
+
+    def row(title, cell, last=""):
+        print(f"| {title} | {' | '.join(map(cell, SCENARIOS))} | {last} |")
+
+    row("CPU µs per step", str, "kB exported per step")
+    print("|---|---:|---:|---:|")
+    row("Untraced, in all", lambda scenario: f"{median('untraced', scenario, 0):,.0f}")
+    for name in CONTENDERS[1:]:
+        sizes = " to ".join(f"{median(name, scenario, 1) / 1000:.1f}" for scenario in SCENARIOS)
+        row(f"{name}, added", lambda scenario, name=name: f"{added(name, scenario):,.0f}", sizes)
+    row(
+        "failtrace ÷ the better of the two",
+        lambda scenario: (
+            f"{added('failtrace', scenario) / min(added(name, scenario) for name in RIVALS):.2f}"
+        ),
+    )
+
+
+def main():
+    tools = Path(os.environ.get("TEST_TOOLS", Path(__file__).parents[1] / ".ci" / "tools"))
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--python", default=str(tools / "instrumentors" / "bin" / "python"))
+    parser.add_argument("--processes", type=int, default=5)
+    parser.add_argument("--steps", type=int, default=750)
+    parser.add_argument("--measure", choices=CONTENDERS, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.measure:
+        print(json.dumps(measure(options.measure, options.steps)))
+        return
+    if not shutil.which(options.python):
+        sys.exit(f"{options.python} does not exist; run .ci/setup.d/instrumentors.sh or give --python")
+    samples = {contender: [] for contender in CONTENDERS}
+    for _ in range(options.processes):  # In turns, so that a busy minute falls on all alike.
+        for contender in CONTENDERS:
+            samples[contender].append(in_new_process(options.python, contender, options.steps))
+    print_table(samples)
+
+
+if __name__ == "__main__":
+    main()

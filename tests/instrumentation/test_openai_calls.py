@@ -1,0 +1,157 @@
+import asyncio
+import gc
+import json
+
+import openai
+import pytest
+from pydantic import BaseModel
+
+import failtrace
+from failtrace.core.span import STATUS_ERROR
+from failtrace.instrumentation import tracer
+from failtrace.instrumentation.adapters.openai import responses
+from failtrace.instrumentation.messages import Reply as Recorded
+from tests.support.model_server import Call, ModelServer, Raw, Reply
+from tests.support.tracing import agent_of, said, tracing
+
+QUESTION = {"model": "m", "messages": [{"role": "user", "content": "A lamp?"}]}
+RESPONSE = {
+    "id": "resp_1",
+    "status": "completed",
+    "model": "m",
+    "output": [
+        {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Let me see"}]},
+        {"type": "function_call", "call_id": "c1", "name": "price", "arguments": '{"item": "lamp"}'},
+    ],
+    "usage": {"input_tokens": 10, "output_tokens": 5},
+}
+ASKED = {"type": "tool_call", "id": "c1", "name": "price", "arguments": {"item": "lamp"}}
+
+
+def script(request):
+    if not request.path.endswith("/responses"):
+        return Reply("Let me see", [Call("price", {"item": "lamp"}, "c1")])
+    if request.body.get("stream"):
+        return events({"type": "response.completed", "response": RESPONSE})
+    return Raw(200, RESPONSE)
+
+
+def events(*documents):
+    body = "".join(f"data: {json.dumps(document)}\n\n" for document in documents)
+    return Raw(200, body, {"Content-Type": "text/event-stream"})
+
+
+@pytest.fixture
+def traced():
+    with tracing() as receiver:
+        yield receiver
+
+
+@pytest.fixture
+def server():
+    with ModelServer(script) as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    with openai.OpenAI(base_url=server.url, api_key="none", max_retries=0) as made:
+        yield made
+
+
+def helper(client):
+    with client.chat.completions.stream(**QUESTION) as stream:
+        stream.get_final_completion()
+
+
+def lazy_body(client):
+    with client.chat.completions.with_streaming_response.create(**QUESTION) as response:
+        response.parse()
+
+
+def with_async_client(request):
+    async def main(url):
+        async with openai.AsyncOpenAI(base_url=url, api_key="none") as client:
+            if isinstance(result := await request(client), openai.AsyncStream):
+                assert [chunk async for chunk in result]
+
+    return lambda client: asyncio.run(main(client.base_url))
+
+
+WAYS = {
+    "create": lambda client: client.chat.completions.create(**QUESTION),
+    "stream": lambda client: list(client.chat.completions.create(**QUESTION, stream=True)),
+    "helper": helper,
+    "raw": lambda client: client.chat.completions.with_raw_response.create(**QUESTION).parse(),
+    "lazy body": lazy_body,
+    "async": with_async_client(lambda client: client.chat.completions.create(**QUESTION)),
+    "async stream": with_async_client(lambda client: client.chat.completions.create(**QUESTION, stream=True)),
+    "responses": lambda client: client.responses.create(model="m", input="A lamp?"),
+    "responses stream": lambda client: list(client.responses.create(model="m", input="A lamp?", stream=True)),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_every_way_of_calling_gives_the_same_span(traced, client, way):
+    failtrace.agent("buyer")(WAYS[way])(client)
+
+    chat = traced.one("chat m")
+    [output] = json.loads(chat.attributes["gen_ai.output.messages"])
+    assert output["parts"] == [{"type": "text", "content": "Let me see"}, ASKED]
+    assert json.loads(chat.attributes["gen_ai.input.messages"]) == [
+        {"role": "user", "parts": [{"type": "text", "content": "A lamp?"}]}
+    ]
+    assert (agent_of(chat), chat.status, chat.attributes.get("failtrace.ended_by")) == ("buyer", 0, None)
+
+
+def test_a_decorated_tool_is_tied_to_the_call_that_asked_for_it(traced, client):
+    with failtrace.run():
+        failtrace.agent("buyer")(WAYS["create"])(client)
+        failtrace.tool("price")(lambda item: 600)("lamp")
+
+    call = traced.one("execute_tool")
+    assert (agent_of(call), call.attributes["gen_ai.tool.call.id"]) == ("buyer", "c1")
+    assert traced.one("chat").attributes["gen_ai.usage.output_tokens"] == 5
+
+
+def test_structured_output_that_does_not_parse_is_still_recorded(traced, client):
+    class Quote(BaseModel):
+        total: int
+
+    with pytest.raises(ValueError, match="Quote"):
+        client.chat.completions.parse(**QUESTION, response_format=Quote)
+
+    assert said(traced.one("chat")) == "Let me see"
+
+
+@pytest.mark.parametrize(
+    ("reply", "stream"),
+    [(Raw(500, {"error": {"message": "boom"}}), False), (events({"error": {"message": "boom"}}), True)],
+)
+def test_an_error_reaches_the_program_and_the_span(traced, server, client, reply, stream):
+    server.script = lambda request: reply
+    with pytest.raises(openai.APIError, match="boom"):
+        list(client.chat.completions.create(**QUESTION, stream=stream))
+
+    assert traced.one("chat").status == STATUS_ERROR
+    assert "boom" in traced.one("chat").status_message
+
+
+def test_a_stream_keeps_its_type_and_ends_however_it_is_left(traced, client):
+    streams = [client.chat.completions.create(**QUESTION, stream=True) for _ in range(3)]
+    assert {type(stream) for stream in streams} == {openai.Stream}
+    next(streams[0])
+    streams[1].close()
+    del streams
+    gc.collect()
+
+    assert tracer.active.open == {}
+    assert [span.status for span in traced.spans()] == [0, 0, 0]
+
+
+def test_the_client_accepts_the_response_events_that_replay_makes_up(server, client):
+    body = "".join(responses.write_events(Recorded("600 USD"), {"model": "m"}))
+    server.script = lambda request: Raw(200, body, {"Content-Type": "text/event-stream"})
+
+    with client.responses.stream(model="m", input="A lamp?") as stream:
+        assert stream.get_final_response().output_text == "600 USD"
