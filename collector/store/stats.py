@@ -1,5 +1,6 @@
 """How much is stored, and how much is waiting."""
 
+from failtrace.collector.store import pending
 from failtrace.collector.store.engine import Engine, Session
 from failtrace.core.store import Stats
 
@@ -23,7 +24,7 @@ def gather(engine: Engine) -> Stats:
             runs,
             failed,
             verdicts,
-            pending,
+            unsettled,
             jobs,
             waited,
             set_aside,
