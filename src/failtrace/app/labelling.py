@@ -1,0 +1,39 @@
+"""A person's word on what went wrong in a stored run."""
+
+from collections.abc import Sequence
+
+from failtrace.core.errors import BadInput
+from failtrace.core.label import Cause, Label
+from failtrace.core.run import Mark, Outcome, Run
+from failtrace.core.store import Store
+
+
+def cause_at(run: Run, when: int, who: str | None, why: str | None, category: str | None) -> Cause:
+    """`who` may differ from the step's own agent, as when a log gives a tool a speaker's name."""
+    if when not in run.positions:
+        held = f"steps {run.steps[0].index} to {run.steps[-1].index}" if run.steps else "no steps"
+        raise BadInput(f"there is no step {when}: the run has {held}; see failtrace show {run.trace_id[:12]}")
+    step = run.step(when)
+    names = dict.fromkeys([step.agent, *run.agents])
+    spelled = [name for name in names if who is None or name.casefold() == who.casefold()]
+    if not spelled:
+        raise BadInput(f"the run has no agent {who!r}; its agents are {', '.join(run.agents)}")
+    return Cause(who if who in spelled else spelled[0], when, why or "", step.span_id, category)
+
+
+def blamed_cause(store: Store, run: Run) -> Cause:
+    verdict = store.verdict(run.trace_id)
+    if verdict is None or verdict.when is None:
+        raise BadInput("the run has no verdict that blames a step; name the step with --step")
+    return cause_at(run, verdict.when, None, verdict.why, verdict.category)
+
+
+def record(store: Store, run: Run, causes: Sequence[Cause]) -> Label:
+    """Replace the run's label. A run with a cause has failed, and must not serve as a passing one."""
+    earlier = store.label(run.trace_id)
+    label = Label(tuple(causes), question_id=earlier.question_id if earlier else None)
+    if run.outcome is not Outcome.FAILED:
+        # With no reason: that is shown to methods, and the label's must not be.
+        store.mark(run.trace_id, Mark(Outcome.FAILED, run.expected))
+    store.save_label(run.trace_id, label)
+    return label
