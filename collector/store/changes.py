@@ -58,7 +58,7 @@ class RunChanges:
         if row.outcome != Outcome.FAILED and row.outcome != latest.outcome:
             verdicts.withdraw(self.session, row)
         else:
-            verdicts.show(row, verdicts.current(self.session, row))
+            verdicts.show(self.session, row, verdicts.current(self.session, row))
 
     def _consider(self, row: RunRow) -> None:
         row.handled = row.digest

@@ -18,6 +18,7 @@ from failtrace.collector.store import (
     runs,
     search,
     spans,
+    tally,
     traces,
     transfer,
     verdicts,
@@ -35,6 +36,7 @@ from failtrace.core.label import Label
 from failtrace.core.run import Mark, Outcome, Run
 from failtrace.core.span import Batch
 from failtrace.core.store import Job, Retention, RunQuery, RunSummary, Stats
+from failtrace.core.tally import Tally
 from failtrace.core.verdict import Verdict
 
 _log = logging.getLogger(__name__)
@@ -128,6 +130,10 @@ class Database:
     def summaries(self, query: RunQuery) -> list[RunSummary]:
         self.reader.catch_up()
         return self.engine.read(lambda session: runs.summaries(session, query))
+
+    def tally(self, query: RunQuery) -> Tally:
+        self.reader.catch_up()
+        return self.engine.snapshot(lambda session: tally.count(session, query))
 
     def similar_runs(self, service: str, name: str, limit: int) -> list[Run]:
         return self.reader.similar(service, name, limit)

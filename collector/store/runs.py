@@ -10,6 +10,7 @@ from hashlib import sha256
 from operator import attrgetter
 from typing import Any, Self
 
+from failtrace.collector.store import handoffs
 from failtrace.collector.store.engine import Row, Session, bounded, storable
 from failtrace.collector.store.outline import write_outline
 from failtrace.core.run import Outcome, Run
@@ -45,6 +46,7 @@ class RunRow:
     digest: str
     """Of all that a verdict rests on."""
     outline: bytes
+    handoffs: str
 
     handled: str | None = None
     """The digest for which a job was last queued or a verdict saved."""
@@ -63,8 +65,9 @@ class RunRow:
     method: str | None = None
     verified: bool = False
     tool: str | None = None
-    previous_agent: str | None = None
-    """The last other agent to act before the blamed step."""
+    handoff: str | None = None
+    pattern: str | None = None
+    """Only a blamed failure that is no replay has one."""
 
     @classmethod
     def of(cls, run: Run, arrived_at: float) -> Self:
@@ -89,6 +92,7 @@ class RunRow:
             words=storable("\n".join((trace_ids, short(run.name), task, *map(short, run.agents)))).lower(),
             digest=digest_of(run),
             outline=write_outline(run),
+            handoffs=handoffs.made_in(run),
         )
 
     @property
@@ -167,6 +171,7 @@ def where(query: RunQuery) -> tuple[str, list[Any]]:
         "version = ?": query.version,
         "who = ?": query.who,
         "category = ?": query.category,
+        "pattern = ?": query.pattern,
         "replay_of = ?": query.replay_of,
         "at_ns >= ?": query.since_ns and bounded(query.since_ns),
         "at_ns <= ?": query.until_ns and bounded(query.until_ns),

@@ -47,9 +47,14 @@ MIGRATIONS = (
             version TEXT NOT NULL, task TEXT NOT NULL, agents TEXT NOT NULL, spans INTEGER NOT NULL,
             steps INTEGER NOT NULL, start_ns BIGINT, end_ns BIGINT, tokens BIGINT NOT NULL,
             replay_of TEXT, words TEXT NOT NULL, digest TEXT NOT NULL, outline {bytes},
+            handoffs TEXT NOT NULL,
             handled TEXT, queued BOOLEAN NOT NULL, labelled BOOLEAN NOT NULL, revision INTEGER NOT NULL,
             status TEXT, who TEXT, step BIGINT, why TEXT, span_id TEXT, category TEXT, confidence FLOAT8,
-            method TEXT, verified BOOLEAN NOT NULL, tool TEXT, previous_agent TEXT);
+            method TEXT, verified BOOLEAN NOT NULL, tool TEXT, handoff TEXT, pattern TEXT);
+        CREATE TABLE patterns (
+            family TEXT NOT NULL, seq INTEGER NOT NULL, id TEXT NOT NULL, gist TEXT NOT NULL,
+            announced BOOLEAN NOT NULL);
+        CREATE TABLE webhooks (name TEXT PRIMARY KEY, not_before FLOAT8 NOT NULL);
         CREATE TABLE verdicts (
             trace_id {id} NOT NULL, revision INTEGER NOT NULL, created_at FLOAT8 NOT NULL,
             digest TEXT NOT NULL, outline {bytes}, document {bytes});
@@ -74,6 +79,7 @@ MIGRATIONS = (
         ALTER TABLE pending ADD PRIMARY KEY (trace_id, seq);
         ALTER TABLE verdicts ADD PRIMARY KEY (trace_id, revision);
         ALTER TABLE jobs ADD PRIMARY KEY (trace_id);
+        ALTER TABLE patterns ADD PRIMARY KEY (family, seq);
         CREATE INDEX jobs_by_turn ON jobs (not_before);
         CREATE INDEX traces_by_start ON traces (start_ns);
         CREATE INDEX traces_by_arrival ON traces (arrived_at);

@@ -6,11 +6,10 @@ A verdict stays under the id that its run had then, so a merged run has those of
 import math
 from dataclasses import dataclass, replace
 
-from failtrace.collector.store import documents
+from failtrace.collector.store import documents, handoffs, patterns
 from failtrace.collector.store.engine import Session, storable
 from failtrace.collector.store.outline import move_verdict, read_outline
 from failtrace.collector.store.runs import RunRow, short
-from failtrace.core.run import StepKind
 from failtrace.core.verdict import Verdict
 
 STALE = "The run has changed since this verdict; `failtrace attribute` gives a new one."
@@ -32,7 +31,7 @@ def add(session: Session, run: RunRow, verdict: Verdict | None) -> None:
     session.insert(
         "verdicts", _COLUMNS, [(run.trace_id, run.revision, session.now(), run.digest, run.outline, document)]
     )
-    show(run, verdict)
+    show(session, run, verdict)
 
 
 def withdraw(session: Session, run: RunRow) -> None:
@@ -67,10 +66,10 @@ def history(session: Session, run: RunRow) -> list[Revision]:
     ]
 
 
-def show(run: RunRow, verdict: Verdict | None) -> None:
+def show(session: Session, run: RunRow, verdict: Verdict | None) -> None:
     """Copy into the run's row what lists and reports need of its verdict."""
     run.status = run.who = run.step = run.why = run.span_id = run.category = None
-    run.confidence = run.method = run.tool = run.previous_agent = None
+    run.confidence = run.method = run.tool = run.handoff = run.pattern = None
     run.verified = False
     if verdict is None:
         return
@@ -81,13 +80,12 @@ def show(run: RunRow, verdict: Verdict | None) -> None:
     run.category = verdict.category.value if verdict.category else None
     run.confidence = verdict.confidence if math.isfinite(verdict.confidence) else None
     run.method = short(verdict.method)
-    previous = None
-    for place in read_outline(run.outline):
-        if place.when == verdict.when:
-            run.tool, run.previous_agent = place.tool and short(place.tool), previous
-            break
-        if place.agent != verdict.who and place.kind != StepKind.TASK:
-            previous = short(place.agent)
+    outline = read_outline(run.outline)
+    run.tool = next(
+        (short(place.tool) for place in outline if place.when == verdict.when and place.tool), None
+    )
+    run.handoff = handoffs.broken_by(verdict, outline)
+    run.pattern = patterns.sort_in(session, run)
 
 
 def _read(run: RunRow, outline: bytes, document: bytes) -> Verdict:

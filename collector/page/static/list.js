@@ -4,7 +4,7 @@ import { badge, h, keys, put, select } from "./dom.js";
 import { clip, moment, runLink, words } from "./format.js";
 
 const PAGE = 50;
-const FILTERS = ["text", "outcome", "service", "category", "who", "version"];
+const FILTERS = ["text", "outcome", "service", "category", "who", "version", "pattern"];
 
 export async function show(main) {
   const address = new URLSearchParams(location.search);

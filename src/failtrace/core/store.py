@@ -11,6 +11,7 @@ from typing import Protocol
 from failtrace.core.label import Label
 from failtrace.core.run import Mark, Outcome, Run
 from failtrace.core.span import Batch
+from failtrace.core.tally import Tally
 from failtrace.core.verdict import Verdict
 
 
@@ -34,6 +35,7 @@ class RunQuery:
     replay_of: str | None = None
     limit: int | None = None
     offset: int = 0
+    pattern: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +150,9 @@ class Store(JobQueue, Ledger, Protocol):
     def summary(self, trace_id: str) -> RunSummary: ...
 
     def summaries(self, query: RunQuery) -> list[RunSummary]: ...
+
+    def tally(self, query: RunQuery) -> Tally:
+        """Count all the runs that the query selects, whatever its limit."""
 
     def similar_runs(self, service: str, name: str, limit: int) -> list[Run]:
         """The newest runs of that program that did not fail, passed ones first, and no replays."""

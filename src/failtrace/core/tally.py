@@ -1,0 +1,105 @@
+"""Runs, counted by a store for a report. Replays never count."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Share:
+    """How many failures there were in how many runs."""
+
+    failures: int
+    runs: int
+
+    @property
+    def rate(self) -> float:
+        return self.failures / self.runs if self.runs else 0.0
+
+    def __sub__(self, part: "Share") -> "Share":
+        return Share(self.failures - part.failures, self.runs - part.runs)
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    trace_id: str
+    when: int | None
+    why: str
+    service: str
+    version: str
+
+
+@dataclass(frozen=True, slots=True)
+class PatternTally:
+    """Failed runs that are blamed on one agent, with one tool and category, for a similar reason."""
+
+    id: str
+    who: str
+    tool: str | None
+    category: str
+    count: int
+    tokens: int
+    """All that those runs used."""
+    verified: int
+    first_ns: int
+    last_ns: int
+    early: int
+    """Its count in the earlier half of the runs."""
+    counts: tuple[int, ...]
+    """One for each period."""
+    examples: tuple[Example, ...]
+    """Verified ones first, then the newest."""
+
+
+@dataclass(frozen=True, slots=True)
+class Period:
+    start_ns: int
+    runs: int
+    failed: int
+
+
+@dataclass(frozen=True, slots=True)
+class AgentTally:
+    who: str
+    runs: int
+    """In which it acted."""
+    blamed: int
+    tokens: int
+    """Of the runs that it is blamed for."""
+
+
+@dataclass(frozen=True, slots=True)
+class HandoffTally:
+    sender: str
+    receiver: str
+    runs: int
+    """In which the receiver acted right after the sender."""
+    broken: int
+
+
+@dataclass(frozen=True, slots=True)
+class VersionTally:
+    version: str
+    runs: int
+    failed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    runs: int = 0
+    failed: int = 0
+    passed: int = 0
+    awaiting: int = 0
+    """Failed runs that have no verdict yet."""
+    tokens: int = 0
+    wasted_tokens: int = 0
+    first_ns: int | None = None
+    last_ns: int | None = None
+    early: Share = Share(0, 0)
+    """The earlier half of the runs."""
+    period_seconds: int = 0
+    periods: tuple[Period, ...] = ()
+    patterns: tuple[PatternTally, ...] = ()
+    agents: tuple[AgentTally, ...] = ()
+    handoffs: tuple[HandoffTally, ...] = ()
+    """Only those that broke."""
+    versions: tuple[VersionTally, ...] = ()
+    """The newest few, newest first."""
