@@ -45,5 +45,7 @@ HANDOFF_TO = "failtrace.handoff.to"
 # On the resource.
 CONTENT_MODE = "failtrace.content"
 """`compact`, `full` or `none`."""
+PROCESS = "failtrace.process"
+"""A random id, the same for all runs of one process. Replay needs the recordings of them all."""
 REPLAY_OF = "failtrace.replay.of"
 """The trace id of the run that this process replays."""

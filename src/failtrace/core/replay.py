@@ -53,7 +53,9 @@ class Part(StrEnum):
     TEXT = "text"
     """What a model said, or the output of an agent function or graph node."""
     TOOL_CALL = "tool_call"
-    """The `position`th tool call that a model asked for. On a tool's own span: the arguments that it got."""
+    """The `position`th tool call that a model asked for. On a tool's own span: the arguments that it got.
+
+    One position past the last adds a call, in place of the reply's text."""
     TOOL_RESULT = "tool_result"
 
 
@@ -64,7 +66,9 @@ class Action(StrEnum):
     DROP = "drop"
     """Text and results become empty; a tool call is left out of its reply."""
     LIVE = "live"
-    """Nothing is replaced, and the step itself is made again: a control, or a fresh sample."""
+    """Nothing is replaced, and the step itself is made again: a fresh sample."""
+    KEEP = "keep"
+    """The step is as recorded, an error too, and only what follows is live: a control."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +100,9 @@ class RecordedCall:
     ended_by: str | None = None
     inside: tuple[str, ...] = ()
     """Span ids of the tool calls within which this call was made."""
+    other_run: bool = False
+    """It belongs to another run of the same process. It need not come. After the change it still answers
+    a call of any trace but the changed step's."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,6 +90,8 @@ class Trial:
     control_trials: int
     control_flipped: int
     trace_id: str | None = None
+    note: str | None = None
+    """Why the counts prove nothing: a replay could not finish, or the step is not where the fault began."""
 
 
 @dataclass(frozen=True, slots=True)
