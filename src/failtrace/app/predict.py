@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from failtrace.app.attribution import AttributionSettings, Attributor, expecting
-from failtrace.attributor.judge import JudgeSettings
+from failtrace.app.environment import judge_from_environment
 from failtrace.collector.files import read
 from failtrace.core.errors import BadInput
 from failtrace.core.run import Run
@@ -33,14 +33,7 @@ def predict_failure(
         >>> verdict["who"], verdict["when"]  # doctest: +SKIP
         ('researcher', 3)
     """
-    model = model or os.environ.get("FAILTRACE_MODEL")
-    judge = None
-    if model:
-        judge = JudgeSettings(
-            model=model,
-            url=judge_url or os.environ.get("FAILTRACE_JUDGE_URL"),
-            api_key=api_key or os.environ.get("FAILTRACE_API_KEY"),
-        )
+    judge = judge_from_environment(model=model, url=judge_url, api_key=api_key)
     attributor = Attributor(AttributionSettings(method, judge))
     run, warnings = _only_run(log)
     verdict = attributor.verdict(expecting(run, expected)).public()

@@ -18,6 +18,7 @@ _MARKDOWN_ROWS = 200
 @dataclass(frozen=True)
 class FailedTest:
     test_id: str
+    trace_id: str
     verdict: Verdict
 
     @property
@@ -39,7 +40,7 @@ def terminal_lines(failure: FailedTest) -> Iterator[str]:
 
 def add_junit_properties(path: Path, failures: Sequence[FailedTest]) -> None:
     """pytest closes each test's element as the test ends, before there is a verdict, so we edit the file."""
-    facts = {failure.verdict.trace_id: failure.facts for failure in failures}
+    facts = {failure.trace_id: failure.facts for failure in failures}
     document = ElementTree.parse(path)
     for properties in document.findall(".//testcase/properties"):
         for trace in properties.findall(f"property[@name='{TRACE_PROPERTY}']"):
