@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from failtrace.collector.store import Database, pending
+from failtrace.collector.store import Database, Receipt, pending
 from failtrace.collector.store.assembler import Policy
+from failtrace.collector.store.lookahead import Lookahead
 from failtrace.collector.store.students import Students
 from failtrace.collector.store.study import TraceFacts
 from failtrace.core.errors import TryLater
@@ -19,7 +20,9 @@ TOP_SPAN_PATIENCE = 8
 """A trace that lacks its top span may be in a long call, so it gets this many quiet periods."""
 _GROUP_PATIENCE = 60
 _TRACES_PER_ROUND = 256
-_TOLERATED_LAG_SECONDS = 1.5
+_MOST_OVERDUE_TRACES = 4096
+_LONGEST_DELAY_SECONDS = 0.5
+"""How long a sender's reply may be held back, for each of the two queues of traces."""
 _POLL_SECONDS = 0.2
 _HEARTBEAT_SECONDS = 2.0
 
@@ -41,6 +44,8 @@ class Settler:
         self._engine = database.engine
         self._settle_seconds = settle_seconds
         self._students = Students()
+        self._lookahead = Lookahead(self._engine, self._students, settle_seconds)
+        self._overrun = False
         self._policy = Policy(
             ready_at=self._ready_at,
             longest_wait=settle_seconds * _GROUP_PATIENCE,
@@ -57,6 +62,8 @@ class Settler:
         self._started_at = self._engine.read(lambda session: session.now())
         self._database.reader.has_own_settler = True
         self._beat()
+        self._lookahead.start()
+        self._database.on_receipt = self._received
         self._thread.start()
 
     def stop(self) -> None:
@@ -64,9 +71,10 @@ class Settler:
         self._stopping.set()
         if self._thread.is_alive():
             self._thread.join()
+        self._database.on_receipt = lambda receipt: None
+        self._lookahead.stop()
         self._students.dismiss()
         self._database.reader.has_own_settler = False
-        self._database.delay_per_trace = 0.0
         with suppress(TryLater):
             self._announce(0)
 
@@ -80,31 +88,28 @@ class Settler:
             except Exception as error:
                 if not troubled:
                     _log.warning("settling is paused: %s", error, exc_info=not isinstance(error, TryLater))
-                self._pace(0.0)
                 pause, troubled = 1.0, True
+
+    def _received(self, receipt: Receipt) -> None:
+        self._lookahead.offer(receipt.endings, _LONGEST_DELAY_SECONDS)
+        if self._overrun:
+            self._stopping.wait(_LONGEST_DELAY_SECONDS)
 
     def _settle_some(self) -> bool:
         """True if more traces are due."""
-        started = time.monotonic()
-        due = self._engine.read(
-            lambda session: pending.quiet(session, self._settle_seconds, _TRACES_PER_ROUND)
+        assembler = self._database.assembler
+        if studied := self._lookahead.take_due(_TRACES_PER_ROUND):
+            assembler.settle_studied(studied, self._policy)
+        quiet = self._engine.read(
+            lambda session: pending.quiet(session, self._settle_seconds, _MOST_OVERDUE_TRACES)
         )
-        mine = (
-            self._engine.write(lambda session: pending.lease(session, due))
-            if due and self._engine.shared
-            else due
-        )
-        self._database.assembler.assemble(mine, self._policy)
+        self._overrun = len(quiet) == _MOST_OVERDUE_TRACES
+        due = mine = self._lookahead.without_own(quiet)[:_TRACES_PER_ROUND]
+        if due and self._engine.shared:
+            mine = self._engine.write(lambda session: pending.lease(session, due))
+        assembler.assemble(mine, self._policy)
         self._students.dismiss_if_idle()
-        behind = len(due) == _TRACES_PER_ROUND
-        self._pace((time.monotonic() - started) / len(due) if behind else 0.0)
-        return behind
-
-    def _pace(self, seconds_per_trace: float) -> None:
-        """Slow the senders to the speed of assembly, and further while a backlog is worked off."""
-        waiting = self._engine.read(pending.count) if seconds_per_trace else 0
-        lag = waiting * seconds_per_trace - self._settle_seconds
-        self._database.delay_per_trace = seconds_per_trace * min(max(lag / _TOLERATED_LAG_SECONDS - 1, 0), 2)
+        return _TRACES_PER_ROUND in (len(studied), len(due))
 
     def _ready_at(self, facts: TraceFacts) -> float:
         if facts.complete:

@@ -49,12 +49,23 @@ class Assembler:
         self._linked: dict[str, int] = {}
 
     def assemble(self, trace_ids: Collection[str], policy: Policy) -> None:
-        named = set(trace_ids)
         todo = [frozenset([trace_id]) for trace_id in dict.fromkeys(trace_ids)]
+        self._assemble(todo, set(trace_ids), policy)
+
+    def settle_studied(self, studied: list[Findings], policy: Policy) -> None:
+        """For single traces that were read a while ago. Those that have grown since are not quiet yet."""
+        chunks = {findings.traces[0].trace_id: findings.traces[0].chunks for findings in studied}
+        waiting = self._engine.read(lambda session: pending.among(session, chunks))
+        named = {key for key in chunks if waiting.get(key) == chunks[key]}
+        if unchanged := [findings for findings in studied if findings.traces[0].trace_id in named]:
+            self._assemble(list(self._save(unchanged, named, policy)), named, policy)
+
+    def _assemble(self, todo: list[Members], named: set[str], policy: Policy) -> None:
         while todo:
             again: set[Members] = set()
             for portion in self._portions(todo):
-                again |= self._round(portion, named, policy)
+                if groups := self._load(portion):
+                    again |= self._save(policy.study(groups), named, policy)
             todo = list(again)
 
     def _portions(self, todo: list[Members]) -> Iterator[list[Members]]:
@@ -68,16 +79,12 @@ class Assembler:
     def _sizes(self, trace_ids: Members) -> dict[str, list[int]]:
         return self._engine.read(lambda session: spans.sizes(session, trace_ids))
 
-    def _round(self, portion: list[Members], named: set[str], policy: Policy) -> set[Members]:
-        groups = self._load(portion)
-        if not groups:
-            return set()
-        studied = list(zip(groups, policy.study(groups), strict=True))
-        if any(
-            facts.seeks or (facts.offers and not policy.settle) for _, one in studied for facts in one.traces
-        ):
+    def _save(self, studied: list[Findings], named: set[str], policy: Policy) -> set[Members]:
+        """Returns the groups that must be read again."""
+        read = [facts for findings in studied for facts in findings.traces]
+        if any(facts.seeks or (facts.offers and not policy.settle) for facts in read):
             self._link_pending(named, policy)
-        operations = {pair for _, found in studied for facts in found.traces for pair in facts.operations}
+        operations = {pair for facts in read for pair in facts.operations}
         operations -= self._operations
 
         def commit(session: Session) -> _Outcome:
@@ -120,23 +127,25 @@ def load_groups(session: Session, portion: Collection[Members]) -> list[Group]:
     ]
 
 
-def _commit(
-    session: Session, studied: list[tuple[Group, Findings]], named: set[str], policy: Policy
-) -> _Outcome:
+def _commit(session: Session, studied: list[Findings], named: set[str], policy: Policy) -> _Outcome:
     outcome = _Outcome()
-    trace_ids = [key for group, _ in studied for key in group.chunks]
+    trace_ids = [facts.trace_id for findings in studied for facts in findings.traces]
     stored, marked = spans.sizes(session, trace_ids), marks.load(session, trace_ids)
     before = traces.states(session, trace_ids)
 
-    def is_current(group: Group) -> bool:
+    def is_current(findings: Findings) -> bool:
         return all(
-            len(stored.get(key, ())) >= len(chunks) >= (before[key].chunks if key in before else 0)
-            and marked.get(key) == group.marks.get(key)
-            for key, chunks in group.chunks.items()
+            len(stored.get(key, ())) >= chunks >= (before[key].chunks if key in before else 0)
+            and marked.get(key) == findings.marks.get(key)
+            for key, chunks in ((facts.trace_id, facts.chunks) for facts in findings.traces)
         )
 
-    outcome.again = {frozenset(group.chunks) for group, _ in studied if not is_current(group)}
-    current = [findings for group, findings in studied if is_current(group)]
+    current = []
+    for findings in studied:
+        if is_current(findings):
+            current.append(findings)
+        else:
+            outcome.again.add(findings.members)
     old_runs = runs.get(session, {state.run_id for state in before.values() if state.run_id})
     run_of = {key: run for run in old_runs.values() for key in run.members}
     ready = _not_waiting(session, _whole(session, current, run_of, outcome.again), named, policy)
@@ -188,7 +197,7 @@ def _whole(
     joined = links.groups(session, by_id)
     whole = []
     for findings in studied:
-        members = frozenset(facts.trace_id for facts in findings.traces)
+        members = findings.members
         # A group that has grown too large falls apart, but not the runs that it has made so far.
         wanted = {joined[key].union(run_of[key].members) if key in run_of else joined[key] for key in members}
         if wanted == {members}:

@@ -30,6 +30,8 @@ class Delivery:
 
     is_logs: bool
     traces: dict[bytes, Records] = field(default_factory=dict)
+    rooted: set[bytes] = field(default_factory=set)
+    """The traces whose root span is among them."""
     rejected: int = 0
     reason: str = ""
 
@@ -52,8 +54,10 @@ def split_spans(request: ExportTraceServiceRequest) -> Delivery:
         for by_scope in by_resource.scope_spans:
             origin = resource, _heading(by_scope.scope, by_scope.schema_url)
             for span in by_scope.spans:
-                trace_id, span_id = span.trace_id, span.span_id
-                if valid_ids(trace_id, span_id, span.parent_span_id):
+                trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
+                if valid_ids(trace_id, span_id, parent_id):
+                    if not any(parent_id):
+                        delivery.rooted.add(trace_id)
                     records = delivery.traces.setdefault(trace_id, {})
                     records.setdefault(span_id, (origin, span.SerializeToString()))
                 else:

@@ -49,6 +49,8 @@ class Database:
         self.engine = engine
         self.assembler = Assembler(engine, self._announce_job)
         self.reader = Reader(engine, self.assembler)
+        self.on_receipt: Callable[[Receipt], None] = lambda receipt: None
+        """Hears of each OTLP request for spans after its commit. The sender waits until it returns."""
         self._max_spans_per_run = max_spans_per_run
         self._job_listeners: list[Callable[[], None]] = []
 
@@ -64,14 +66,16 @@ class Database:
     # Spans
 
     def add_traces(self, request: ExportTraceServiceRequest) -> Receipt:
-        return self._add(split_spans(request))
+        receipt = self._add(split_spans(request))
+        self.on_receipt(receipt)
+        return receipt
 
     def add_logs(self, request: ExportLogsServiceRequest) -> Receipt:
         return self._add(split_logs(request))
 
     def add(self, batch: Batch) -> int:
         self.add_logs(encode_logs(batch.logs))
-        receipt = self.add_traces(encode_spans(batch.spans))
+        receipt = self._add(split_spans(encode_spans(batch.spans)))
         if receipt.rejected:
             _log.warning("%d spans were not stored: %s", receipt.rejected, receipt.reason)
         return receipt.new

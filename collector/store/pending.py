@@ -57,9 +57,10 @@ def clear(session: Session, chunks: Mapping[str, int]) -> None:
         session.execute("DELETE FROM pending WHERE trace_id = ANY(?) AND seq < ?", trace_ids, count)
 
 
-def among(session: Session, trace_ids: Collection[str]) -> set[str]:
-    rows = session.execute("SELECT trace_id FROM pending WHERE trace_id = ANY(?)", list(trace_ids))
-    return {trace_id for (trace_id,) in rows}
+def among(session: Session, trace_ids: Collection[str]) -> dict[str, int]:
+    """Those of these traces that are pending, with how many chunks each has."""
+    query = "SELECT trace_id, max(seq) + 1 FROM pending WHERE trace_id = ANY(?) GROUP BY trace_id"
+    return dict(session.execute(query, list(trace_ids)))
 
 
 def everything(session: Session) -> list[str]:

@@ -54,7 +54,7 @@ class Reader:
         if not _ID_OR_PREFIX.fullmatch(trace_id):
             raise _unknown(trace_id)
 
-        def look(session: Session) -> tuple[RunRow | None, set[str]]:
+        def look(session: Session) -> tuple[RunRow | None, dict[str, int]]:
             row = runs.of_trace(session, trace_id)
             waiting = pending.among(session, row.members if row else [trace_id])
             if not row and not waiting and not spans.sizes(session, [trace_id]):

@@ -1,6 +1,6 @@
 """Stored spans and log records. They are only ever added, or deleted with their run."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -18,12 +18,24 @@ _COLUMNS = ("trace_id", "seq", "is_logs", "arrived_at", "size", "keys", "body")
 
 
 @dataclass(frozen=True, slots=True)
+class Ending:
+    """A trace whose root span has just been stored. It ends last, so little can follow it."""
+
+    trace_id: str
+    chunks: int
+    size: int
+    only_chunk: Chunk | None
+    """All of the trace, if it came in one request."""
+
+
+@dataclass(frozen=True, slots=True)
 class Receipt:
     """A record that was already stored is neither new nor rejected."""
 
     new: int
     rejected: int = 0
     reason: str = ""
+    endings: Sequence[Ending] = field(default=(), compare=False)
 
 
 @dataclass(slots=True)
@@ -38,6 +50,7 @@ def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
     stored = _stored(session, delivery)
     now = session.now()
     rows: list[Row] = []
+    endings = []
     new, rejected, reason = 0, delivery.rejected, delivery.reason
     for raw_id, records in sorted(delivery.traces.items()):
         trace_id = raw_id.hex()
@@ -55,9 +68,12 @@ def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
         if kept:
             new += len(kept)
             rows.append((trace_id, before.chunks, delivery.is_logs, now, len(body), b"".join(kept), body))
+            if raw_id in delivery.rooted:
+                only_chunk = None if before.chunks else Chunk(False, now, body)
+                endings.append(Ending(trace_id, before.chunks + 1, before.size + len(body), only_chunk))
     session.insert("chunks", _COLUMNS, rows)
     pending.add(session, [(trace_id, seq) for trace_id, seq, *_ in rows], now)
-    return Receipt(new, rejected, reason)
+    return Receipt(new, rejected, reason, endings)
 
 
 def load(session: Session, trace_ids: Collection[str]) -> dict[str, list[Chunk]]:

@@ -11,16 +11,18 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 
 from failtrace.collector.store.study import Findings, Group, study
 
 _log = logging.getLogger(__name__)
 
-_WORTH_A_CHILD_BYTES = 2 * 2**20
+_WORTH_STARTING_BYTES = 2**20
 _MOST_CHILDREN = 4
 _IDLE_SECONDS = 30.0
 _PATIENCE_SECONDS = 300.0
@@ -28,34 +30,54 @@ _PROGRAM = f"from {__name__} import work; work()"
 
 
 class Students:
-    """For one thread. Children start when they are needed."""
+    """Thread-safe. Children start when they are needed, so a quiet collector has none."""
 
     def __init__(self) -> None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        self._children = [_Child() for _ in range(min(cores, _MOST_CHILDREN))]
-        self._used_at = 0.0
+        self.count = min(cores, _MOST_CHILDREN)
+        self._free = deque(_Child() for _ in range(self.count))
+        self._turns = threading.Semaphore(self.count)
+        self._needed_at = float("-inf")
 
     def study(self, groups: list[Group]) -> list[Findings]:
-        if sum(group.size for group in groups) < _WORTH_A_CHILD_BYTES:
+        """With all children at once."""
+        if sum(group.size for group in groups) < _WORTH_STARTING_BYTES:
             return study(groups)
-        each = -(-len(groups) // len(self._children))
+        each = -(-len(groups) // self.count)
         shares = [groups[start : start + each] for start in range(0, len(groups), each)]
-        try:
-            with ThreadPoolExecutor(len(shares)) as pool:
-                return [one for share in pool.map(_Child.study, self._children, shares) for one in share]
-        except _CannotStart as error:
-            _log.debug("no child process: %s", error)
+        with ThreadPoolExecutor(len(shares)) as pool:
+            return [findings for share in pool.map(self.study_share, shares) for findings in share]
+
+    def study_share(self, groups: list[Group]) -> list[Findings]:
+        if sum(group.size for group in groups) >= _WORTH_STARTING_BYTES:
+            self._needed_at = time.monotonic()
+        if not groups or self._is_idle():
             return study(groups)
-        finally:
-            self._used_at = time.monotonic()
+        with self._turns:
+            child = self._free.pop()
+            try:
+                return child.study(groups)
+            except _CannotStart as error:
+                _log.debug("no child process: %s", error)
+                return study(groups)
+            finally:
+                self._free.append(child)
 
     def dismiss_if_idle(self) -> None:
-        if time.monotonic() - self._used_at > _IDLE_SECONDS:
+        if self._is_idle():
             self.dismiss()
 
     def dismiss(self) -> None:
-        for child in self._children:
-            child.end()
+        """End the children that are not at work."""
+        with ExitStack() as taken:
+            while self._turns.acquire(blocking=False):
+                taken.callback(self._turns.release)
+                child = self._free.pop()
+                taken.callback(self._free.append, child)
+                child.end()
+
+    def _is_idle(self) -> bool:
+        return time.monotonic() - self._needed_at > _IDLE_SECONDS
 
 
 class _CannotStart(Exception):
@@ -78,7 +100,7 @@ class _Child:
             self.end()
             if len(groups) > 1:
                 return [self.study([group])[0] for group in groups]
-        return [Findings.failed(groups[0], "the converter died or hung on it; it may be too large")]
+        return [Findings.unread(groups[0], "the converter died or hung on it; it may be too large")]
 
     def end(self) -> None:
         if self._running:

@@ -52,12 +52,18 @@ class TraceFacts:
 @dataclass(slots=True)
 class Findings:
     traces: list[TraceFacts]
+    marks: Mapping[str, DatedMark]
+    """Those that the runs were decided with."""
     runs: list[RunRow] = field(default_factory=list)
     error: str | None = None
 
     @classmethod
-    def failed(cls, group: Group, error: str) -> "Findings":
-        return cls([TraceFacts.unread(*trace) for trace in group.chunks.items()], error=short(error))
+    def unread(cls, group: Group, error: str | None = None) -> "Findings":
+        return cls([TraceFacts.unread(*trace) for trace in group.chunks.items()], group.marks, error=error)
+
+    @property
+    def members(self) -> frozenset[str]:
+        return frozenset(facts.trace_id for facts in self.traces)
 
 
 def study(groups: list[Group]) -> list[Findings]:
@@ -70,7 +76,7 @@ def runs_of(group: Group) -> list[Run]:
 
 
 def _study(group: Group) -> Findings:
-    findings = Findings([TraceFacts.unread(*trace) for trace in group.chunks.items()])
+    findings = Findings.unread(group)
     try:
         whole = Batch()
         for facts in findings.traces:
