@@ -8,12 +8,11 @@ from failtrace.collector.assembly.summary import build_run
 from failtrace.collector.assembly.trace import Trace, has_top
 from failtrace.collector.dialects import logged
 from failtrace.collector.outcome import decide
+from failtrace.core.blame import VERDICT_SPAN
 from failtrace.core.run import Mark, Run
 from failtrace.core.span import Batch, LogRecord, Span
 
 __all__ = ["Joins", "assemble", "is_complete", "joins"]
-
-_VERDICT_SPAN = "failtrace.verdict"
 
 
 def assemble(batch: Batch, mark: Mark | None = None) -> list[Run]:
@@ -51,4 +50,4 @@ def is_complete(spans: Sequence[Span]) -> bool:
 
 def _received(spans: Sequence[Span]) -> list[Span]:
     """Our own verdicts may come back from a back end, and must not change the run that they judge."""
-    return [span for span in spans if span.name != _VERDICT_SPAN]
+    return [span for span in spans if span.name != VERDICT_SPAN]

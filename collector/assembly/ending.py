@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import filterfalse
 from typing import Any
 
 from failtrace.collector.assembly.trace import Trace
@@ -9,6 +10,7 @@ from failtrace.collector.assembly.transcript import clean
 from failtrace.collector.dialects.reading import SIGNAL, Fault, Reading, Role
 from failtrace.collector.dialects.values import text_of
 from failtrace.core import attributes as keys
+from failtrace.core.blame import is_own_evaluation
 from failtrace.core.run import Outcome, Step, Symptom, SymptomKind
 
 _EVALUATION = "gen_ai.evaluation.result"
@@ -35,7 +37,7 @@ def reported(nodes: Sequence[Reading], steps: Sequence[Step]) -> tuple[Outcome, 
     if outcome is Outcome.FAILED:
         reason = declared(nodes, keys.REPORTED_REASON) or "the program reported a failure"
     elif outcome is Outcome.UNKNOWN:
-        for fields in _evaluations(nodes):
+        for fields in filterfalse(is_own_evaluation, _evaluations(nodes)):
             judged = _judged(fields)
             if judged is Outcome.FAILED:
                 name = text_of(fields.get("gen_ai.evaluation.name"))

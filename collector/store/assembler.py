@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from failtrace.collector.store import links, marks, pending, runs, search, spans, traces
+from failtrace.collector.store import links, marks, outbox, pending, runs, search, spans, traces
 from failtrace.collector.store.changes import RunChanges
 from failtrace.collector.store.engine import Engine, Lock, Session
 from failtrace.collector.store.runs import RunRow
@@ -162,6 +162,7 @@ def _commit(session: Session, studied: list[Findings], named: set[str], policy: 
     settled = {facts.trace_id: facts.chunks for one in ready for facts in one.traces if policy.settle}
     traces.put(session, ready, before, settled)
     pending.clear(session, settled)
+    outbox.notify(session, settled)
     return outcome
 
 

@@ -2,10 +2,14 @@
 
 from collections.abc import Collection
 
+from failtrace.collector.store import outbox
 from failtrace.collector.store.engine import Engine, Lock, Session
 from failtrace.core.store import Retention
 
-TRACE_TABLES = ("chunks", "pending", "traces", "links", "runs", "verdicts", "jobs", "marks", "labels")
+TRACE_TABLES = (
+    *("chunks", "pending", "traces", "links", "runs", "verdicts", "jobs", "marks", "labels"),
+    *("outbox", "forwarded"),
+)
 """Every table with rows of a trace."""
 
 _TRACES_PER_COMMIT = 256
@@ -69,6 +73,7 @@ def _delete_oldest(
     active = {
         key for (key,) in session.execute("SELECT trace_id FROM pending WHERE trace_id = ANY(?)", involved)
     }
+    unsent = outbox.unsent(session, involved)
     doomed: dict[str, int] = {}
     last = oldest[-1][:2] if len(oldest) == _TRACES_PER_COMMIT else None
     for arrived_at, trace_id, run_id in oldest:
@@ -78,7 +83,9 @@ def _delete_oldest(
         run = members.get(run_id, [trace_id])
         # A run of several traces is as old as its newest.
         is_newest = all(facts[key][0] <= arrived_at for key in run)
-        if is_newest and run_id not in labelled and active.isdisjoint(run):
+        # Age waits for a back end that is down. Size does not, for a full disk would stop ingest.
+        may_go = unsent.isdisjoint(run) or sum(doomed.values()) < excess
+        if is_newest and may_go and run_id not in labelled and active.isdisjoint(run):
             doomed.update((key, facts[key][1]) for key in run)
     if doomed:
         delete(session, doomed)

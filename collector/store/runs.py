@@ -47,6 +47,7 @@ class RunRow:
     """Of all that a verdict rests on."""
     outline: bytes
     handoffs: str
+    root_span_id: str | None
 
     handled: str | None = None
     """The digest for which a job was last queued or a verdict saved."""
@@ -92,6 +93,7 @@ class RunRow:
             words=storable("\n".join((trace_ids, short(run.name), task, *map(short, run.agents)))).lower(),
             digest=digest_of(run),
             outline=write_outline(run),
+            root_span_id=run.root_span_id,
             handoffs=handoffs.made_in(run),
         )
 

@@ -47,7 +47,7 @@ MIGRATIONS = (
             version TEXT NOT NULL, task TEXT NOT NULL, agents TEXT NOT NULL, spans INTEGER NOT NULL,
             steps INTEGER NOT NULL, start_ns BIGINT, end_ns BIGINT, tokens BIGINT NOT NULL,
             replay_of TEXT, words TEXT NOT NULL, digest TEXT NOT NULL, outline {bytes},
-            handoffs TEXT NOT NULL,
+            handoffs TEXT NOT NULL, root_span_id TEXT,
             handled TEXT, queued BOOLEAN NOT NULL, labelled BOOLEAN NOT NULL, revision INTEGER NOT NULL,
             status TEXT, who TEXT, step BIGINT, why TEXT, span_id TEXT, category TEXT, confidence FLOAT8,
             method TEXT, verified BOOLEAN NOT NULL, tool TEXT, handoff TEXT, pattern TEXT);
@@ -68,6 +68,17 @@ MIGRATIONS = (
         CREATE TABLE replies (key TEXT PRIMARY KEY, created_at FLOAT8 NOT NULL, document {bytes});
         CREATE TABLE spending (day TEXT PRIMARY KEY, tokens BIGINT NOT NULL);
         CREATE TABLE heartbeats (name TEXT PRIMARY KEY, alive_until FLOAT8 NOT NULL);
+        CREATE TABLE destinations (
+            name TEXT PRIMARY KEY, kept_until FLOAT8 NOT NULL, token BIGINT NOT NULL,
+            leased_until FLOAT8 NOT NULL, shipment {bytes}, shipped_at FLOAT8, failing BOOLEAN NOT NULL,
+            sent BIGINT NOT NULL, rejected BIGINT NOT NULL, retries BIGINT NOT NULL);
+        CREATE TABLE outbox (
+            trace_id {id} NOT NULL, destination TEXT NOT NULL, notice BIGINT NOT NULL,
+            not_before FLOAT8 NOT NULL);
+        CREATE TABLE forwarded (
+            trace_id {id} NOT NULL, destination TEXT NOT NULL, chunks INTEGER NOT NULL,
+            revision INTEGER NOT NULL, told TEXT NOT NULL, blamed_span TEXT);
+        CREATE INDEX forwarded_by_trace ON forwarded (trace_id);
         """,
         # Its writers take turns, so it needs no keys to settle races. The queues are short, and scanned.
         duckdb="""
@@ -81,6 +92,8 @@ MIGRATIONS = (
         ALTER TABLE jobs ADD PRIMARY KEY (trace_id);
         ALTER TABLE patterns ADD PRIMARY KEY (family, seq);
         CREATE INDEX jobs_by_turn ON jobs (not_before);
+        CREATE INDEX outbox_by_turn ON outbox (destination, not_before);
+        CREATE INDEX outbox_by_trace ON outbox (trace_id);
         CREATE INDEX traces_by_start ON traces (start_ns);
         CREATE INDEX traces_by_arrival ON traces (arrived_at);
         CREATE INDEX traces_set_aside ON traces (trace_id) WHERE error IS NOT NULL;

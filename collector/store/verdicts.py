@@ -6,11 +6,13 @@ A verdict stays under the id that its run had then, so a merged run has those of
 import math
 from dataclasses import dataclass, replace
 
-from failtrace.collector.store import documents, handoffs, patterns
+from failtrace.collector.store import documents, handoffs, outbox, patterns
 from failtrace.collector.store.engine import Session, storable
 from failtrace.collector.store.outline import move_verdict, read_outline
 from failtrace.collector.store.runs import RunRow, short
-from failtrace.core.verdict import Verdict
+from failtrace.core.blame import Blame
+from failtrace.core.run import Outcome
+from failtrace.core.verdict import Category, Status, Verdict, Verification
 
 STALE = "The run has changed since this verdict; `failtrace attribute` gives a new one."
 _COLUMNS = ("trace_id", "revision", "created_at", "digest", "outline", "document")
@@ -31,6 +33,7 @@ def add(session: Session, run: RunRow, verdict: Verdict | None) -> None:
     session.insert(
         "verdicts", _COLUMNS, [(run.trace_id, run.revision, session.now(), run.digest, run.outline, document)]
     )
+    outbox.notify(session, run.members)
     show(session, run, verdict)
 
 
@@ -86,6 +89,23 @@ def show(session: Session, run: RunRow, verdict: Verdict | None) -> None:
     )
     run.handoff = handoffs.broken_by(verdict, outline)
     run.pattern = patterns.sort_in(session, run)
+
+
+def blame_of(run: RunRow) -> Blame:
+    """From the run's row alone, which is far cheaper than its spans and its verdict's document."""
+    verdict = Verdict(
+        run.trace_id,
+        Status(run.status or Status.INCONCLUSIVE),
+        run.who,
+        run.step,
+        run.why,
+        run.span_id,
+        Category(run.category or Category.OTHER),
+        run.confidence or 0.0,
+        verification=Verification(run.verified),
+        method=run.method or "",
+    )
+    return Blame.of(run.root_span_id, Outcome(run.outcome), verdict)
 
 
 def _read(run: RunRow, outline: bytes, document: bytes) -> Verdict:

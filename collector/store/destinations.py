@@ -1,0 +1,101 @@
+"""Where spans are forwarded to. One collector at a time holds a destination, by a lease with a token.
+
+A destination goes by its URL without credentials. What is on its way there is kept with it, so that
+whoever holds the lease next sends the same bytes.
+"""
+
+import secrets
+from dataclasses import dataclass
+
+from failtrace.collector.store.engine import Session
+from failtrace.core.errors import TryLater
+
+LEASE_SECONDS = 30.0
+KEPT_SECONDS = 7 * 86_400
+"""For so long after a collector last named a destination, its traces are still queued."""
+
+
+class LeaseLost(TryLater):
+    """Another collector has taken the destination over."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    destination: str
+    token: int
+
+
+def register(session: Session, names: list[str]) -> None:
+    """Queue for these from now on, and forget those that nobody has named for long."""
+    now = session.now()
+    for name in names:
+        session.execute(
+            "INSERT INTO destinations VALUES (?, ?, 0, 0, NULL, NULL, FALSE, 0, 0, 0) "
+            "ON CONFLICT (name) DO UPDATE SET kept_until = excluded.kept_until",
+            name,
+            now + KEPT_SECONDS,
+        )
+    for (name,) in session.execute("DELETE FROM destinations WHERE kept_until < ? RETURNING name", now):
+        for table in ("outbox", "forwarded"):
+            session.execute(f"DELETE FROM {table} WHERE destination = ?", name)
+
+
+def acquire(session: Session, name: str, *, alone: bool) -> Lease | None:
+    """`alone` says that no other process can be using the database, so an earlier holder is dead."""
+    lease, now = Lease(name, secrets.randbits(53)), session.now()
+    taken = session.execute(
+        "UPDATE destinations SET token = ?, leased_until = ? WHERE name = ? AND (? OR leased_until <= ?) "
+        "RETURNING 1",
+        lease.token,
+        now + LEASE_SECONDS,
+        name,
+        alone,
+        now,
+    )
+    return lease if taken else None
+
+
+def renew(session: Session, lease: Lease) -> None:
+    _update(session, lease)
+
+
+def release(session: Session, lease: Lease) -> None:
+    session.execute(
+        "UPDATE destinations SET leased_until = 0 WHERE name = ? AND token = ?",
+        lease.destination,
+        lease.token,
+    )
+
+
+def shipment(session: Session, lease: Lease) -> bytes | None:
+    rows = session.execute("SELECT shipment FROM destinations WHERE name = ?", lease.destination)
+    return rows[0][0] if rows else None
+
+
+def begin(session: Session, lease: Lease, document: bytes | None) -> None:
+    _update(session, lease, "shipment = ?, shipped_at = ?,", document, document and session.now())
+
+
+def advance(session: Session, lease: Lease, rest: bytes | None, sent: int, rejected: int) -> None:
+    """The destination has answered for so many records, and `rest` is what remains of the shipment."""
+    changes = "shipment = ?, failing = FALSE, sent = sent + ?, rejected = rejected + ?,"
+    _update(session, lease, changes, rest, sent, rejected)
+
+
+def note_failure(session: Session, lease: Lease) -> None:
+    _update(session, lease, "failing = TRUE, retries = retries + 1,")
+
+
+def _update(session: Session, lease: Lease, changes: str = "", *values: object) -> None:
+    """Every change renews the lease, and fails if it is lost."""
+    now = session.now()
+    if not session.execute(
+        f"UPDATE destinations SET {changes} leased_until = ?, kept_until = ? WHERE name = ? AND token = ? "
+        "RETURNING 1",
+        *values,
+        now + LEASE_SECONDS,
+        now + KEPT_SECONDS,
+        lease.destination,
+        lease.token,
+    ):
+        raise LeaseLost(f"another collector now forwards to {lease.destination}")
