@@ -54,14 +54,20 @@ class Jaeger:
         return eventually(stored)
 
 
-@contextmanager
-def running_jaeger(zipkin_port=None):
-    """A fixed `zipkin_port` is for a Jaeger that comes up after its sender."""
+def loopback_addresses():
+    """A free port for each flag that would else listen on every interface."""
     addresses = {}
     for flag in _LISTENERS:
         while (address := f"127.0.0.1:{free_port()}") in addresses.values():
             pass
         addresses[flag] = address
+    return addresses
+
+
+@contextmanager
+def running_jaeger(zipkin_port=None):
+    """A fixed `zipkin_port` is for a Jaeger that comes up after its sender."""
+    addresses = loopback_addresses()
     if zipkin_port:
         addresses["collector.zipkin.host-port"] = f"127.0.0.1:{zipkin_port}"
     flags = [f"--{flag}={address}" for flag, address in addresses.items()]
