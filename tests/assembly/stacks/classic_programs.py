@@ -1,10 +1,10 @@
 import harness
-from autogen import ConversableAgent, LLMConfig
+from autogen import ConversableAgent, GroupChat, GroupChatManager, LLMConfig, UserProxyAgent
 from autogen.agentchat import initiate_group_chat
 from autogen.agentchat.group import AgentTarget, OnCondition, StringLLMCondition, TerminateTarget
-from autogen.agentchat.group.patterns import DefaultPattern
+from autogen.agentchat.group.patterns import AutoPattern, DefaultPattern
 from autogen.opentelemetry import instrument_agent, instrument_llm_wrapper, instrument_pattern
-from harness import INSTRUMENTOR, MODEL, TASK, price, prompt, provider
+from harness import INSTRUMENTOR, MODEL, TASK, price, prompt, provider, scenario
 
 instrument_llm_wrapper(tracer_provider=provider, capture_messages=INSTRUMENTOR != "default")
 
@@ -20,10 +20,12 @@ def chat(*members, rounds=12):
     initiate_group_chat(pattern, TASK, max_rounds=rounds)
 
 
+@scenario
 def relay():
     chat(agent("finder"), agent("writer"))
 
 
+@scenario
 def handoff():
     router, writer = agent("router", []), agent("writer")
     router.handoffs.add_llm_condition(
@@ -32,18 +34,22 @@ def handoff():
     chat(router, writer)
 
 
+@scenario
 def crash():
     chat(agent("finder"), agent("broken"))
 
 
+@scenario
 def recovered():
     chat(agent("clumsy"), agent("writer"))
 
 
+@scenario
 def loop():
     chat(agent("looper"), rounds=9)
 
 
+@scenario
 def two_agents():
     customer, finder = ConversableAgent("customer", human_input_mode="NEVER"), agent("finder")
     customer.register_for_execution()(price)
@@ -52,4 +58,46 @@ def two_agents():
     customer.initiate_chat(finder, message=TASK, max_turns=2)
 
 
-harness.run(relay, handoff, crash, recovered, loop, two_agents)
+def managed(*members, **options):
+    customer = UserProxyAgent("customer", human_input_mode="NEVER", code_execution_config=False)
+    group = GroupChat([*members], messages=[], **options)
+    manager = GroupChatManager(group, name="moderator", llm_config=LLMConfig({"model": MODEL}))
+    for member in (customer, manager, *members):
+        instrument_agent(member, tracer_provider=provider)
+    customer.initiate_chat(manager, message=TASK)
+
+
+@scenario
+def selected():
+    managed(agent("writer"), agent("finder"), agent("checker"), max_round=6)
+
+
+@scenario
+def auto_pattern():
+    finder, writer = agent("finder"), agent("writer")
+    writer.handoffs.set_after_work(TerminateTarget())
+    options = {"group_manager_args": {"llm_config": LLMConfig({"model": MODEL})}}
+    pattern = AutoPattern(finder, [finder, writer, agent("checker")], **options)
+    initiate_group_chat(instrument_pattern(pattern, tracer_provider=provider), TASK, max_rounds=9)
+
+
+@scenario
+def endless_review():
+    managed(agent("drafter", []), agent("critic", []), speaker_selection_method="round_robin", max_round=12)
+
+
+@scenario
+def invented_tool():
+    chat(agent("inventor"))
+
+
+@scenario
+def sequential():
+    customer = ConversableAgent("customer", human_input_mode="NEVER")
+    members = [agent("planner", []), agent("writer", [])]
+    for member in (customer, *members):
+        instrument_agent(member, tracer_provider=provider)
+    customer.initiate_chats([{"recipient": member, "message": TASK, "max_turns": 1} for member in members])
+
+
+harness.run()

@@ -7,11 +7,13 @@ writes `<scenario>.traces` and `<scenario>.logs`, each an OTLP protobuf request.
 
 import asyncio
 import inspect
+import json
 import os
 import re
 import sys
 import time
 import traceback
+import uuid
 from pathlib import Path
 
 from opentelemetry import _logs, trace
@@ -22,15 +24,18 @@ from opentelemetry.sdk._logs.export import InMemoryLogRecordExporter, SimpleLogR
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from pydantic import BaseModel
 
 sys.path.append(str(Path(__file__).parents[2] / "support"))
-from model_server import Call, ModelServer, Raw
+from model_server import Call, ModelServer, Raw, Request
 
 TASK = "What do a lamp and a desk cost together?"
 FOUND, CHECKED, TOTAL = "Lamp 40 EUR, desk 200 EUR.", "The prices are current.", "The total is 240 EUR."
+GARBLED = "Sure, the total is lots."
 MODEL = "gpt-4o-mini"
 INSTRUMENTOR = sys.argv[2] if len(sys.argv) > 2 else ""
 
+_scenarios = []
 _spans, _records = InMemorySpanExporter(), InMemoryLogRecordExporter()
 provider, _logger_provider = TracerProvider(), LoggerProvider()
 provider.add_span_processor(SimpleSpanProcessor(_spans))
@@ -56,6 +61,10 @@ def prompt(name):
 
 
 def _script(request):
+    if request.path.endswith("/responses"):
+        return _respond(request)
+    if "select the next role" in request.text:
+        return "writer" if FOUND in request.text else "finder"
     introduced = re.search(r"You are (\w+)\. Play", request.text)
     name = introduced[1] if introduced else "writer"
     has_result = request.last["role"] == "tool" or re.search("Observation:|Error:", request.last_text)
@@ -84,17 +93,92 @@ def _script(request):
         case "coder":
             code = "final_answer('240 EUR')" if has_result else "print(price(item='lamp'), 6 * 7)"
             return f"Thought: compute.\n<code>\n{code}\n</code>"
+        case "mangler" if not has_result:
+            return Call("price", '{"item": "lamp')
+        case "garbler":
+            return GARBLED
+        case "typist" if request.tools:
+            return Call(request.tools[-1], {"total": 240})
+        case "typist":
+            return '{"total": 240}'
+        case "planner":
+            return "Ask the pricer."
+        case "drafter":
+            return f"Draft {len(request.messages)}."
+        case "critic":
+            return "Try again."
+        case "ping" | "pong" if "handoff_to_agent" in request.tools and not has_result:
+            other = "pong" if name == "ping" else "ping"
+            return Call("handoff_to_agent", {"agent_name": other, "message": "Not for me."})
+        case "ping" | "pong" if "handoff_to_agent" not in request.tools:
+            return Call(request.tools[0])
+        case "lead":
+            code = "final_answer('240 EUR')" if has_result else "print(finder(task='Price both items.'))"
+            return f"Thought: delegate.\n<code>\n{code}\n</code>"
         case "checker":
             time.sleep(0.2)
     replies = {"finder": FOUND, "checker": CHECKED, "router": "Handed over.", "clumsy": "No price was found."}
     return say(replies.get(name, TOTAL))
 
 
-def run(*scenarios):
+def _respond(request):
+    """The same script behind the Responses API."""
+    body = request.body
+    last = body["input"][-1]
+    messages = [
+        {"role": "system", "content": body["instructions"]},
+        {"role": "tool" if last.get("type") == "function_call_output" else "user", "content": ""},
+    ]
+    tools = [{"function": tool} for tool in body.get("tools", ())]
+    reply = _script(Request("", {}, {"messages": messages, "tools": tools}))
+    if isinstance(reply, str):
+        content = [{"type": "output_text", "text": reply, "annotations": []}]
+        output = [
+            {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": content}
+        ]
+    else:
+        output = [
+            {
+                "type": "function_call",
+                "call_id": uuid.uuid4().hex,
+                "name": call.name,
+                "arguments": json.dumps(call.arguments),
+            }
+            for call in (reply if isinstance(reply, list) else [reply])
+        ]
+    fixed = {
+        "object": "response",
+        "created_at": 1,
+        "model": MODEL,
+        "tool_choice": "auto",
+        "parallel_tool_calls": True,
+    }
+    return Raw(
+        200,
+        {
+            **fixed,
+            "id": uuid.uuid4().hex,
+            "instructions": body["instructions"],
+            "tools": [],
+            "output": output,
+        },
+    )
+
+
+class Total(BaseModel):
+    total: int
+
+
+def scenario(function):
+    _scenarios.append(function)
+    return function
+
+
+def run():
     folder = Path(sys.argv[1])
     with ModelServer(_script) as server:
         os.environ.update(server.env)
-        for scenario in scenarios:
+        for scenario in _scenarios:
             try:
                 if inspect.iscoroutinefunction(scenario):
                     asyncio.run(scenario())

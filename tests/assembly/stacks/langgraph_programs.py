@@ -3,7 +3,19 @@ import os
 from typing import Annotated, TypedDict
 
 import harness
-from harness import INSTRUMENTOR, MODEL, TASK, price, prompt, provider
+import langchain.agents
+from harness import INSTRUMENTOR, MODEL, TASK, Total, price, prompt, provider, scenario
+from langchain.agents.middleware import ModelCallLimitMiddleware
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import HumanMessage
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.tools import tool
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from langgraph.types import Command, RetryPolicy, interrupt
 
 if "openinference" in INSTRUMENTOR:
     from openinference.instrumentation.langchain import LangChainInstrumentor
@@ -13,13 +25,6 @@ else:
     os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "span_only"
     from opentelemetry.instrumentation.genai.langchain import LangChainInstrumentor
 LangChainInstrumentor().instrument(tracer_provider=provider)
-
-import langchain.agents
-from langchain_core.tools import tool
-from langchain_openai import ChatOpenAI
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import Command, interrupt
 
 ASKED = {"messages": [("user", TASK)]}
 
@@ -37,15 +42,18 @@ def chain(*nodes, state=MessagesState, **options):
     return graph.compile(**options)
 
 
+@scenario
 def relay():
     chain(agent("finder"), agent("writer")).invoke(ASKED)
 
 
+@scenario
 async def streamed():
     async for _ in chain(agent("finder"), agent("writer")).astream(ASKED, stream_mode="messages"):
         pass
 
 
+@scenario
 def parallel():
     graph = StateGraph(MessagesState)
     for name in ("finder", "checker", "writer"):
@@ -54,10 +62,12 @@ def parallel():
     graph.compile().invoke(ASKED)
 
 
+@scenario
 def nested():
     chain(chain(agent("finder"), agent("checker"), name="buying"), agent("writer")).invoke(ASKED)
 
 
+@scenario
 def delegation():
     @tool
     def ask_finder(request: str) -> str:
@@ -67,6 +77,7 @@ def delegation():
     agent("boss", [ask_finder]).invoke(ASKED)
 
 
+@scenario
 def handoff():
     @tool
     def pass_on() -> Command:
@@ -77,14 +88,17 @@ def handoff():
     graph.add_node("writer", agent("writer")).add_edge(START, "router").compile().invoke(ASKED)
 
 
+@scenario
 def crash():
     chain(agent("finder"), agent("broken")).invoke(ASKED)
 
 
+@scenario
 def loop():
     agent("looper").invoke(ASKED, {"recursion_limit": 8})
 
 
+@scenario
 def paused():
     def approval(state):
         interrupt("Go on?")
@@ -97,6 +111,7 @@ def paused():
     graph.invoke(Command(resume="yes"), {"configurable": thread})
 
 
+@scenario
 def long_chat():
     history = [message for n in range(40) for message in (("user", f"Note {n}."), ("ai", f"Noted {n}."))]
     chain(agent("finder"), agent("writer")).invoke({"messages": [*history, ("user", TASK)]})
@@ -108,6 +123,7 @@ class Quote(TypedDict):
     tax: int
 
 
+@scenario
 def plain_nodes():
     def checker(state):
         reply = ChatOpenAI(model=MODEL).invoke([("system", prompt("checker")), ("user", state["question"])])
@@ -122,6 +138,165 @@ def plain_nodes():
     chain(checker, taxer, divider, state=Quote).invoke({"question": TASK})
 
 
+def speaker(name, tools=()):
+    """A plain function as a node, with no agent object inside."""
+
+    def node(state):
+        model = ChatOpenAI(model=MODEL)
+        model = model.bind_tools(tools) if tools else model
+        return {"messages": [model.invoke([("system", prompt(name)), *state["messages"]])]}
+
+    node.__name__ = name
+    return node
+
+
+def with_tool_node(first, **options):
+    graph = StateGraph(MessagesState)
+    graph.add_node(first, speaker(first, [price])).add_node("run_tools", ToolNode([price], **options))
+    graph.add_node("writer", speaker("writer")).add_edge(START, first).add_edge("run_tools", first)
+    graph.add_conditional_edges(first, tools_condition, {"tools": "run_tools", END: "writer"})
+    graph.compile().invoke(ASKED)
+
+
+@scenario
+def shared_tools():
+    with_tool_node("finder")
+
+
+@scenario
+def recovered():
+    with_tool_node("clumsy", handle_tool_errors=True)
+
+
+@scenario
+def tool_crash():
+    chain(agent("clumsy"), agent("writer")).invoke(ASKED)
+
+
+@scenario
+def invented_tool():
+    agent("inventor").invoke(ASKED)
+
+
+@scenario
+def mangled_call():
+    agent("mangler").invoke(ASKED)
+
+
+@scenario
+def endless_review():
+    graph = StateGraph(MessagesState).add_sequence([speaker("drafter"), speaker("critic")])
+    graph.add_edge(START, "drafter").add_conditional_edges("critic", lambda state: "drafter")
+    graph.compile().invoke(ASKED, {"recursion_limit": 70})
+
+
+@scenario
+def garbled():
+    def garbler(state):
+        model = ChatOpenAI(model=MODEL).with_structured_output(Total)
+        model.invoke([("system", prompt("garbler")), *state["messages"]])
+
+    chain(agent("finder"), garbler).invoke(ASKED)
+
+
+@scenario
+def typed():
+    langchain.agents.create_agent(
+        ChatOpenAI(model=MODEL),
+        system_prompt=prompt("typist"),
+        name="typist",
+        response_format=ToolStrategy(Total),
+    ).invoke(ASKED)
+
+
+@scenario
+def wrapped():
+    def wrap(name):
+        def node(state):
+            inner = langchain.agents.create_agent(
+                ChatOpenAI(model=MODEL), [price], system_prompt=prompt(name)
+            )
+            return {"messages": [HumanMessage(inner.invoke(state)["messages"][-1].content, name=name)]}
+
+        node.__name__ = name
+        return node
+
+    chain(wrap("finder"), wrap("writer")).invoke(ASKED)
+
+
+@scenario
+def supervised():
+    def supervisor(state):
+        return Command(goto={1: "finder", 5: "writer"}.get(len(state["messages"]), END))
+
+    graph = StateGraph(MessagesState).add_node(supervisor).add_edge(START, "supervisor")
+    for name in ("finder", "writer"):
+        graph.add_node(name, agent(name)).add_edge(name, "supervisor")
+    graph.compile().invoke(ASKED)
+
+
+@scenario
+def in_a_row():
+    found = agent("finder").invoke(ASKED)["messages"][-1].content
+    agent("writer").invoke({"messages": [("user", found)]})
+
+
+@scenario
+def twice():
+    graph = chain(agent("finder"), agent("writer"), checkpointer=InMemorySaver())
+    for _ in range(2):
+        graph.invoke(ASKED, {"configurable": {"thread_id": "8"}})
+
+
+@scenario
+def late_crash():
+    def step(name):
+        ask = ChatPromptTemplate([("system", prompt(name)), ("user", "{question} Notes: {notes}")])
+        writing = ask | ChatOpenAI(model=MODEL) | StrOutputParser()
+        return name, lambda state: {"notes": [writing.invoke(state)]}
+
+    def dispatcher(state):
+        raise KeyError(state["notes"][0].split()[-1].strip("."))
+
+    graph = StateGraph(Quote).add_sequence([step("planner"), step("checker"), dispatcher])
+    graph.add_edge(START, "planner").compile().invoke({"question": TASK})
+
+
+@scenario
+def bad_route():
+    graph = StateGraph(MessagesState).add_node(speaker("planner")).add_node(speaker("writer"))
+    graph.add_conditional_edges("planner", lambda state: state["messages"][-1].content, {"Write.": "writer"})
+    graph.add_edge(START, "planner").compile().invoke(ASKED)
+
+
+@scenario
+def retried():
+    failures = [ConnectionError("try later")]
+
+    def finder(state):
+        if failures:
+            raise failures.pop()
+        return {"messages": [("ai", harness.FOUND)]}
+
+    graph = StateGraph(MessagesState).add_node(
+        finder, retry_policy=RetryPolicy(initial_interval=0, jitter=False)
+    )
+    graph.add_node("writer", agent("writer")).add_edge(START, "finder").add_edge("finder", "writer")
+    graph.compile().invoke(ASKED)
+
+
+@scenario
+def limit():
+    langchain.agents.create_agent(
+        ChatOpenAI(model=MODEL),
+        [price],
+        system_prompt=prompt("finder"),
+        name="finder",
+        middleware=[ModelCallLimitMiddleware(run_limit=1)],
+    ).invoke(ASKED)
+
+
+@scenario
 def silent():
     os.environ.update(
         TRACELOOP_TRACE_CONTENT="false", OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="no_content"
@@ -132,17 +307,4 @@ def silent():
     relay()
 
 
-harness.run(
-    relay,
-    streamed,
-    parallel,
-    nested,
-    delegation,
-    handoff,
-    crash,
-    loop,
-    paused,
-    long_chat,
-    plain_nodes,
-    silent,
-)
+harness.run()

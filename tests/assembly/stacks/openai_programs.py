@@ -2,7 +2,7 @@ import json
 import os
 
 import harness
-from harness import INSTRUMENTOR, MODEL, TASK, app_span, price, prompt, provider
+from harness import INSTRUMENTOR, MODEL, TASK, app_span, price, prompt, provider, scenario
 from openai import OpenAI
 from opentelemetry.instrumentation.openai_v2 import OpenAIInstrumentor
 
@@ -38,16 +38,66 @@ def pipeline(*names):
                 text = ask(name, text)
 
 
+@scenario
 def relay():
     pipeline("finder", "writer")
 
 
+@scenario
 def crash():
     pipeline("finder", "broken")
 
 
+@scenario
 def loop():
     pipeline("looper")
 
 
-harness.run(relay, crash, loop)
+@scenario
+def late_crash():
+    with app_span("quote"):
+        with app_span("planner"):
+            plan = ask("planner", TASK)
+        with app_span("checker"):
+            ask("checker", plan)
+        with app_span("dispatcher"):
+            raise KeyError("pricer")
+
+
+@scenario
+def garbled():
+    with app_span("quote"):
+        with app_span("finder"):
+            found = ask("finder", TASK)
+        with app_span("garbler"):
+            json.loads(ask("garbler", found))
+
+
+@scenario
+def flat():
+    with app_span("quote"):
+        ask("writer", ask("finder", TASK))
+
+
+@scenario
+def in_a_row():
+    ask("writer", ask("finder", TASK))
+
+
+@scenario
+def named():
+    text = TASK
+    with app_span("quote"):
+        for name in ("finder", "writer"):
+            with app_span("step", attributes={"gen_ai.agent.name": name}):
+                text = ask(name, text)
+
+
+@scenario
+def streamed():
+    messages = [{"role": "system", "content": prompt("writer")}, {"role": "user", "content": TASK}]
+    with app_span("writer"):
+        list(OpenAI().chat.completions.create(model=MODEL, messages=messages, stream=True))
+
+
+harness.run()

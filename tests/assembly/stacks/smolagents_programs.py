@@ -1,6 +1,6 @@
 import harness
 import smolagents
-from harness import MODEL, TASK, app_span, price, prompt, provider
+from harness import MODEL, TASK, app_span, price, prompt, provider, scenario
 from openinference.instrumentation.smolagents import SmolagentsInstrumentor
 
 SmolagentsInstrumentor().instrument(tracer_provider=provider)
@@ -18,40 +18,69 @@ def pipeline(*names, **options):
             text = agent(name, **options).run(text)
 
 
+@scenario
 def relay():
     pipeline("finder", "writer")
 
 
+@scenario
 def streamed():
     pipeline("finder", "writer", stream_outputs=True)
 
 
+@scenario
 def delegation():
     agent("boss", managed_agents=[agent("finder")]).run(TASK)
 
 
+@scenario
 def crash():
     pipeline("finder", "broken")
 
 
+@scenario
 def recovered():
     pipeline("clumsy", "writer")
 
 
+@scenario
 def invented_tool():
     pipeline("inventor")
 
 
+@scenario
 def loop():
     pipeline("looper", max_steps=4)
 
 
+@scenario
 def limit():
     pipeline("finder", max_steps=1)
 
 
+@scenario
 def code():
     agent("coder", smolagents.CodeAgent).run(TASK)
 
 
-harness.run(relay, streamed, delegation, crash, recovered, invented_tool, loop, limit, code)
+@scenario
+def code_delegation():
+    agent("lead", smolagents.CodeAgent, managed_agents=[agent("finder")]).run(TASK)
+
+
+@scenario
+def planned():
+    agent("finder", planning_interval=5).run(TASK)
+
+
+@scenario
+def garbled():
+    agent("garbler", smolagents.CodeAgent, max_steps=2).run(TASK)
+
+
+@scenario
+def in_a_row():
+    agent("writer").run(agent("finder").run(TASK))
+
+
+harness.run()

@@ -1,7 +1,7 @@
 import os
 
 import harness
-from harness import INSTRUMENTOR, MODEL, TASK, price, prompt
+from harness import INSTRUMENTOR, MODEL, TASK, Total, price, prompt, scenario
 
 os.environ["OTEL_SEMCONV_STABILITY_OPT_IN"] = {
     "latest": "gen_ai_latest_experimental",
@@ -27,14 +27,17 @@ def graph(*edges):
     return builder.build()
 
 
+@scenario
 def relay():
     graph(("finder", "writer"))(TASK)
 
 
+@scenario
 def parallel():
     graph(("finder", "writer"), ("checker", "writer"))(TASK)
 
 
+@scenario
 def nested():
     builder = GraphBuilder()
     builder.add_node(graph(("finder", "checker")), "buying")
@@ -43,6 +46,7 @@ def nested():
     builder.build()(TASK)
 
 
+@scenario
 def delegation():
     @tool
     def ask_finder(request: str) -> str:
@@ -52,16 +56,49 @@ def delegation():
     agent("boss", [ask_finder])(TASK)
 
 
+@scenario
 def handoff():
     Swarm([agent("router"), agent("writer")])(TASK)
 
 
+@scenario
 def crash():
     graph(("finder", "broken"))(TASK)
 
 
+@scenario
 def recovered():
     graph(("clumsy", "writer"))(TASK)
 
 
-harness.run(relay, parallel, nested, delegation, handoff, crash, recovered)
+@scenario
+def in_a_row():
+    agent("writer")(str(agent("finder")(TASK)))
+
+
+@scenario
+def invented_tool():
+    agent("inventor")(TASK)
+
+
+@scenario
+def typed():
+    agent("typist")(TASK, structured_output_model=Total)
+
+
+@scenario
+def ping_pong():
+    Swarm([agent("ping"), agent("pong")], max_handoffs=8, max_iterations=8)(TASK)
+
+
+@scenario
+def endless_review():
+    builder = GraphBuilder()
+    for name in ("drafter", "critic"):
+        builder.add_node(agent(name), name)
+    builder.add_edge("drafter", "critic")
+    builder.add_edge("critic", "drafter")
+    builder.set_entry_point("drafter").set_max_node_executions(8).build()(TASK)
+
+
+harness.run()
