@@ -16,7 +16,7 @@ from failtrace.collector.remote import Unreachable
 from failtrace.collector.server.access import Access
 from failtrace.collector.server.address import Address
 from failtrace.collector.server.http_server import HttpServer
-from failtrace.collector.server.intake import Intake, add_otlp_routes
+from failtrace.collector.server.intake import Intake, Sink, add_otlp_routes
 from failtrace.collector.server.limits import BodyBudget
 from failtrace.collector.server.routing import Router
 from failtrace.collector.spool_file import SpoolFile
@@ -92,14 +92,22 @@ class _Relay:
 
 
 @contextmanager
+def receiving(sink: Sink) -> Iterator[str]:
+    """The base URL of a private OTLP/HTTP receiver on loopback, which lasts as long as the block."""
+    router = Router()
+    add_otlp_routes(router, Intake(sink))
+    server = HttpServer(Address(), router, Access(), BodyBudget())
+    try:
+        server.start()
+        yield server.url
+    finally:
+        server.stop()
+
+
+@contextmanager
 def collect(location: str) -> Iterator[Collection]:
     """Receive spans during the block. When it ends, however it ends, they are in the store."""
-    router = Router()
     with connect(location) as store, closing(SpoolFile.create(location)) as spool, ExitStack() as running:
         relay = _Relay(location, spool, store)
         running.callback(relay.finish)
-        add_otlp_routes(router, Intake(relay))
-        server = HttpServer(Address(), router, Access(), BodyBudget())
-        running.callback(server.stop)
-        server.start()
-        yield Collection(server.url, spool)
+        yield Collection(running.enter_context(receiving(relay)), spool)

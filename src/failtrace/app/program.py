@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 from failtrace.collector.spool import collect
 from failtrace.core.errors import FailtraceError
@@ -29,9 +30,11 @@ def trace_program(command: Sequence[str], location: str) -> Traced:
     return Traced(code if code >= 0 else 128 - code, tuple(collector.trace_ids))
 
 
-def start_program(command: Sequence[str], environment: dict[str, str]) -> "subprocess.Popen[bytes]":
+def start_program(
+    command: Sequence[str], environment: dict[str, str], **options: Any
+) -> "subprocess.Popen[bytes]":
     try:
-        return subprocess.Popen(command, env=environment)
+        return subprocess.Popen(command, env=environment, **options)
     except OSError as error:
         fix = f"; try: python {command[0]}" if command[0].endswith(".py") else "; check the command after --"
         raise FailtraceError(f"cannot start {command[0]}: {error.strerror}{fix}") from None
