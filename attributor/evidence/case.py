@@ -6,19 +6,34 @@ from failtrace.attributor.evidence.derivation import Derivation, Numbers
 from failtrace.attributor.evidence.failures import Failure, find_failures
 from failtrace.attributor.evidence.fields import totals
 from failtrace.attributor.evidence.graph import Graph, Node, Role
+from failtrace.attributor.evidence.units import PERCENT
 from failtrace.attributor.evidence.values import Key, Kind, Value
-from failtrace.attributor.evidence.wording import STOP_WORDS, share
+from failtrace.attributor.evidence.wording import STOP_WORDS, vocabulary
 from failtrace.core.run import Outcome, Run, SymptomKind
+
+_DENIALS = vocabulary("no not none yes true false")
+_SMALL_RUN = 40
 
 
 class Case(Graph):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.failures = find_failures(self)
-        misses = share(self.expected.keys - STOP_WORDS, self.answer.keys) < 1 and bool(run.expected)
+        lacking = self.expected.keys - (STOP_WORDS - _DENIALS) - self.answer.keys
+        misses = bool(lacking) and run.answer is not None
         self.failed = run.outcome is Outcome.FAILED or (run.outcome is Outcome.UNKNOWN and misses)
         """Also when the outcome rules could not decide, but the answer lacks part of the expected one."""
         self._numbers: dict[int, Numbers] = {}
+
+    @cached_property
+    def plain(self) -> bool:
+        """Whether the run is a few terse steps, so that each word in it counts."""
+        return len(self.nodes) <= _SMALL_RUN and all(node.terse for node in self.authored())
+
+    @property
+    def broke_off(self) -> bool:
+        """Whether the run ended without an answer that could be right or wrong."""
+        return self.shows(SymptomKind.ERROR, SymptomKind.LOOP, SymptomKind.LIMIT, SymptomKind.DIED)
 
     def shows(self, *kinds: SymptomKind) -> bool:
         return self.run.symptom is not None and self.run.symptom.kind in kinds
@@ -45,7 +60,8 @@ class Case(Graph):
         """How the step may have worked the value out, also from what it had worked out just before."""
         numbers = self.numbers_at(node)
         derivation = numbers.reach(value)
-        earlier = [other for other in node.values if other.key in node.fresh and other.start < value.start]
+        own = (other for other in node.values if other.key in node.fresh and other.key != value.key)
+        earlier = [other for other in own if other.start < value.start or other.unit == PERCENT]
         if earlier and (derivation is None or derivation.steps > 1):
             return numbers.including(earlier[-3:]).reach(value) or derivation
         return derivation
@@ -60,9 +76,11 @@ class Case(Graph):
     def vouched(self) -> set[Key]:
         """Values that must be right: the expected answer holds them, or follows from them."""
         keys = set(self.expected.keys)
-        if self.wanted and len(self.nodes) <= 40:
+        if self.wanted and len(self.nodes) <= _SMALL_RUN:
             stated = [value for node in (self.task, *self.nodes) if node.brief for value in node.values]
-            derivation = Numbers(stated, set()).reach(self.wanted)
+            # That the right answer is half the wrong one does not make the wrong one right.
+            suspect = self.answer.keys - self.task.keys
+            derivation = Numbers([v for v in stated if v.key not in suspect], set()).reach(self.wanted)
             if derivation and not derivation.may_be_chance:
                 keys.update(derivation.operands)
         return keys

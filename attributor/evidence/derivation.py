@@ -109,6 +109,14 @@ class Numbers:
         result, template, operands = min(near, key=lambda entry: abs(entry[0] - target))
         return result, Derivation(template, operands, 1)
 
+    def shifted(self, value: Value) -> tuple[float, Derivation] | None:
+        """The product that the value would be, but for a misplaced decimal point."""
+        for target in (value.number / 10, value.number * 10):
+            for result, template, operands in self._look_up(target, target):
+                if "*" in template and value.number not in operands:
+                    return result, Derivation(template, operands, 1)
+        return None
+
     def _idioms(self, value: Value) -> Iterator[_Entry]:
         """Longer formulas so common that they count as one step."""
         numbers = [known.number for known in self.values]

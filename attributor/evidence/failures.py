@@ -11,16 +11,26 @@ from failtrace.attributor.evidence.values import Key, keys_in
 from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated, share, stems
 
 _ERROR_OPENING = re.compile(
-    r"\W{0,3}(?:(?:tool |an? )?(?:error|exception|failed|failure|fatal)\b(?! (?:rate|count)|\W{1,3}(?:0|null|none|false))"
+    r"\W{0,3}(?:(?:tool |an? )?(?:error|exception|failed|failure|fatal)\b"
+    r"(?! (?:rate|count)|\W{1,3}(?:0|null|none|false))"
     r"|[\w.]{1,60}(?:Error|Exception)\b|traceback \(most|exit ?(?:code|status)\W{1,3}[1-9])",
     re.I,
 )
 _ERROR_PHRASE = re.compile(
-    r"\b(?:no such|invalid|unknown|not a valid|not allowed|not permitted|unsupported|unrecogni[sz]ed|denied"
-    r"|declined|rejected|refused|forbidden|unauthori[sz]ed|timed out|timeout|could not|couldn't|cannot|unable to"
-    r"|failed|does not exist|must be|insufficient|service unavailable|rate limit|(?:http|status) [45]\d\d)\b",
+    r"\b(?:no such|invalid|not a valid|unsupported|unrecogni[sz]ed|forbidden|unauthori[sz]ed|timed out"
+    r"|timeout|could not|couldn't|unable to|does not exist|(?:service|temporarily) unavailable|rate limit"
+    r"|too many requests|server error|bad gateway|(?:permission|access) denied|connection (?:refused|reset)"
+    r"|(?:http|status) [45]\d\d|^unknown)\b(?! ?[:=] ?\d)",
     re.I,
 )
+# From a tool that only reads, these words are about the thing that was read.
+_REFUSAL = re.compile(
+    r"\b(?:not allowed|not permitted|denied|declined|rejected|refused|cannot|failed|must be|insufficient)\b",
+    re.I,
+)
+_OWN_ERROR = re.compile(r"Error(?::| (?:executing|calling|running|invoking))|An error")
+_TALLY = re.compile(r"\b\d{1,9} (?:tests? )?passed\b")
+_INSPECTS = stems("log grep tail test pytest lint scan audit diagnostics alerts ci health monitor validate")
 _NOTHING = re.compile(
     r"\W*(?:null|none)?\W*$|.{0,60}\b(?:not found|nothing found|0 results"
     r"|no (?:\w+ )?(?:match|matches|results?|records?|rows|data|entries|hits|found))\b",
@@ -32,7 +42,7 @@ _OUTAGE = re.compile(
     r"|disk full|no space|is down|offline|maintenance|deadlock|is locked|try again later|outage",
     re.I,
 )
-_BAD_STATUS = frozenset({"error", "failed", "failure", "declined", "rejected", "denied", "timeout"})
+_BAD_STATUS = frozenset({"failed", "failure", "declined", "rejected", "denied", "timeout"})
 _LOOK_AHEAD = 40
 
 
@@ -94,18 +104,27 @@ def _reported_error(node: Node) -> str | None:
     text = node.text.strip()
     if node.caller and node.caller.role is Role.HANDOFF:
         return text if _ERROR_OPENING.match(text) else None
+    if is_check(node):
+        return text if _OWN_ERROR.match(text) else None
+    reads = node.author.only_reads
     if isinstance(node.data, dict):
-        data = node.data
+        data, status = node.data, str(node.data.get("status")).lower()
         failed = data.get("error") or data.get("success") is False or data.get("ok") is False
-        return text if failed or str(data.get("status")).lower() in _BAD_STATUS else None
+        return text if failed or status == "error" or (status in _BAD_STATUS and not reads) else None
     if node.data is not None:
         return None
     if _ERROR_OPENING.match(text) or "Traceback (most recent call last)" in text:
         return text
-    phrase = _ERROR_PHRASE.search(text) if len(text) <= 200 else None
-    if phrase and not is_negated(text, phrase.start()) and not f" {text[: phrase.start()]}".endswith(" 0 "):
-        return text
-    return None
+    if len(text) > 200:
+        return None
+    phrase = _ERROR_PHRASE.search(text) or (None if reads else _REFUSAL.search(text))
+    return text if phrase and not is_negated(text, phrase.start()) else None
+
+
+def is_check(result: Node) -> bool:
+    """Tests, scans and log searches exist to report trouble, and have worked when they do."""
+    named = result.author.role is Role.CALL and not _INSPECTS.isdisjoint(stems(result.tool))
+    return named or (result.brief and bool(_TALLY.search(result.text)))
 
 
 def _subject(result: Node) -> set[Key]:

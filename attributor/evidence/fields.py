@@ -68,9 +68,10 @@ def tables(data: Any) -> Iterator[list[dict[str, Any]]]:
     """Each set of like records: a list of objects, or an object of objects."""
     for _, item in _containers(data):
         rows = list(item.values()) if isinstance(item, dict) else item
-        if isinstance(rows, list) and 1 < len(rows) <= _MOST_RECORDS:
-            if all(isinstance(row, dict) and row.keys() == rows[0].keys() for row in rows):
-                yield [dict(leaves(row)) for row in rows]
+        if not isinstance(rows, list) or not 1 < len(rows) <= _MOST_RECORDS:
+            continue
+        if all(isinstance(row, dict) and row.keys() == rows[0].keys() for row in rows):
+            yield [dict(leaves(row)) for row in rows]
 
 
 def totals(data: Any) -> set[float]:

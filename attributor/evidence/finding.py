@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from failtrace.attributor.evidence.graph import GIVEN, Node
+from failtrace.attributor.evidence.graph import GIVEN, Node, Role
 from failtrace.attributor.evidence.values import Key
 from failtrace.core.text import one_line
 from failtrace.core.verdict import Category, Evidence
 
-_QUOTE_MARGIN = 70
+_QUOTE_MARGIN = 45
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,16 +66,20 @@ class Rule:
 
 
 def excerpt(node: Node, part: str = "") -> str:
-    """The part with its surroundings on the same line, word for word."""
+    """The part with a few whole words of its sentence on either side, word for word."""
     error = node.step.error or ""
     text = error if not node.text.strip() or (part and part in error and part not in node.text) else node.text
     found = _whole(part[:200]).search(text) if part else None
     start = found.start() if found else max(text.find(part), 0) if part else len(text) - len(text.lstrip())
     end = start + min(len(part), 200)
-    left = max(start - _QUOTE_MARGIN, text.rfind("\n", 0, start) + 1, 0)
-    line_end = text.find("\n", end)
-    right = min(max(end + _QUOTE_MARGIN, left + 2 * _QUOTE_MARGIN), len(text) if line_end < 0 else line_end)
-    return text[left:right].strip()
+    before = _SENTENCE_END.split(text[max(0, start - _QUOTE_MARGIN) : start])[-1]
+    room = _QUOTE_MARGIN * (1 if part else 3)
+    after = _SENTENCE_END.split(text[end : end + room])[0]
+    if len(before) == _QUOTE_MARGIN < start and " " in before:
+        before = before.partition(" ")[2]
+    if len(after) == room < len(text) - end and " " in after:
+        after = after.rpartition(" ")[0]
+    return (before + text[start:end] + after).strip()
 
 
 def _whole(*parts: str) -> re.Pattern[str]:
@@ -99,4 +104,15 @@ def place(node: Node) -> str:
     """How a reason refers to another step."""
     if node.position == GIVEN or node.step.kind == "task":
         return "the task"
-    return f"{short(node.tool if node.role == 'result' else node.step.agent)} at step {node.step.index}"
+    if node.role is Role.RESULT:
+        return f"the {short(node.tool)} result at step {node.step.index}"
+    return f"{short(node.step.agent)}'s step {node.step.index}"
+
+
+def quoted(text: str, limit: int = 90) -> str:
+    return f'"{short(text, limit).rstrip(".")}"'
+
+
+def did(node: Node) -> str:
+    """How a reason says that the step used a value."""
+    return f"called {short(node.tool)} with" if node.role is Role.CALL else "wrote"

@@ -26,10 +26,11 @@ TERSE = 500
 
 _PEOPLE = frozenset({"user", "human", "customer", "system"})
 _WRITES = stems(
-    "add apply approve book buy cancel charge close commit create delete deploy edit exchange insert issue "
-    "modify move pay place post publish purchase refund remove reserve return save schedule send set submit "
-    "transfer update write"
+    "add apply approve archive assign book buy cancel charge close commit create delete deploy drop edit "
+    "exchange grant insert issue merge modify move notify pay place post publish purchase refund release "
+    "remove reserve restart return revoke rollback save schedule send set ship submit transfer update write"
 )
+_READS = stems("get find search list look lookup check read fetch query show view status details retrieve kb")
 
 
 class Role(StrEnum):
@@ -84,10 +85,21 @@ class Node:
     def has_numbers(self) -> bool:
         return float in map(type, self.marks)
 
-    @property
+    @cached_property
     def changes_the_world(self) -> bool:
         """Going by the verb that the tool's name begins with."""
-        return self.role is Role.CALL and not _WRITES.isdisjoint(map(stem, words(self.tool[:60])[:1]))
+        if self.role is not Role.CALL or self.only_reads:
+            return False
+        return any(stem(verb) in _WRITES and not verb.endswith("s") for verb in words(self.tool[:60])[:1])
+
+    @property
+    def only_reads(self) -> bool:
+        name = words(self.tool[:60])
+        return bool(name) and (stem(name[0]) in _READS or name[-1] in ("search", "lookup", "policy", "info"))
+
+    @property
+    def terse(self) -> bool:
+        return len(self.text) <= TERSE
 
     @cached_property
     def values(self) -> list[Value]:

@@ -16,7 +16,8 @@ _MOMENT = re.compile(
     r"\d{4}[-/](?P<month>\d\d)[-/](?P<day>\d\d)(?!\d)"
     r"|(?P<first>\d\d?)[/.](?P<second>\d\d?)[/.]\d{4}\b"
     rf"|(?P<nth>[0-3]?\d)(?:st|nd|rd|th)? (?:of )?(?P<name>{_MONTH})\b{_WHICH_YEAR}"
-    r"|(?P<hour>[01]?\d|2[0-3])(?::(?P<minute>[0-5]\d)(?::\d\d)?(?!\d)|(?= ?[ap]m\b))(?: ?(?P<half>[ap])m\b)?",
+    r"|(?P<hour>[01]?\d|2[0-3])(?::(?P<minute>[0-5]\d)(?::\d\d)?(?!\d)|(?= ?[ap]m\b))"
+    r"(?: ?(?P<half>[ap])m\b)?",
     re.I | re.A,
 )
 _MONTH_FIRST = re.compile(rf"({_MONTH})\.? {_DAY}{_WHICH_YEAR}", re.I | re.A)

@@ -118,9 +118,12 @@ def _opportunity(case: Case, node: Node) -> float:
         return 0.002 if node.role is Role.GIVEN and node.position and node.step.kind != "task" else 0.0
     if case.is_recovered(node):
         return 0.002
-    room = 0.01
+    # A step that only repeats what it was told adds no fault, and the earlier of two faults decides.
+    room = 0.005 + 0.03 * min(2.5 * len(node.fresh) / max(len(node.keys), 1), 1)
     if node.role is Role.CALL or node.result:
-        room += 0.12 if node.changes_the_world and case.failed else 0.01
+        room += 0.05 if node.changes_the_world and case.failed else 0.01
     if node.position in case.feeds_failure and node.fresh:
-        room += 0.01
-    return room
+        room += 0.02
+    if not node.fresh.isdisjoint(case.answer.marks):
+        room += 0.02
+    return room * (1 - 0.4 * node.position / len(case.nodes))

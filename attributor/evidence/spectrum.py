@@ -38,7 +38,7 @@ class Spectrum:
                 self.answers[slot][value] += 1
 
     def surprise(self, trait: Trait) -> float:
-        """0 for an answer seen before. For a new one, the chance that a sound run would have given an old one.
+        """0 for an answer seen before. For a new one, the chance that a sound run gives an old one.
 
         That chance is the Good-Turing estimate, so a question that gets a new answer in every run, or that
         came up once, tells nothing.
@@ -97,7 +97,7 @@ def _excused(case: Case, findings: Iterable[Finding], peers: list[Case]) -> Iter
 def _differences(case: Case, everyone: Spectrum, alike: Spectrum) -> Iterator[Finding]:
     strongest: dict[int, tuple[float, Trait, Spectrum]] = {}
     for trait in traits_of(case):
-        # Which way to go, and with which arguments, depends on the task; so like tasks have a say of their own.
+        # Which way to go, and with which arguments, depends on the task; so like tasks have their own say.
         by_task = trait.aspect is MOVE or trait.slot[0].startswith("the arguments")
         for spectrum, trust in ((everyone, 1.0), (alike, 0.9 * by_task)):
             surprise = trust * trait.aspect.strength * spectrum.surprise(trait)
@@ -113,7 +113,8 @@ def _finding(case: Case, trait: Trait, seen: Counter[str], weight: float, like_t
     node = trait.node
     usual, count = min(seen.items(), key=lambda item: (-item[1], item[0]))
     runs = f"{count} passing run{'s' * (count != 1)}" + " with a like task" * like_tasks
-    why = f"departs from the passing runs: {short(trait.slot[0], 120)} {short(trait.value)}, but {short(usual)} in {runs}."
+    here = f"{short(trait.slot[0], 120)} {short(trait.value)}"
+    why = f"departs from the passing runs: here {here}, but {short(usual)} in {runs}."
     correction = None
     if trait.aspect is CHANGED_RESULT:
         correction = usual

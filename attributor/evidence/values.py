@@ -90,7 +90,10 @@ def scan(text: str) -> tuple[set[Key], set[Key]]:
         common.update(chunk_words)
         marks.update(chunk_marks)
     if len(text) <= 2000 and float in map(type, marks):
-        marks.update(moment.key for moment in moments_in(text))
+        moments = list(moments_in(text))
+        # Read by itself, the 7:30 of "7:30 pm" was taken for the morning.
+        marks -= {bare.key for found in moments for bare in moments_in(text[found.start : found.end - 2])}
+        marks.update(moment.key for moment in moments)
         if not common.isdisjoint(_SCALES):
             marks.update(value.key for value in values_in(text))
     return common, marks

@@ -10,17 +10,19 @@ def vocabulary(words: str) -> frozenset[str]:
 
 
 STOP_WORDS = vocabulary("""
-    a about above after again all also am an and any are as at be because been before being below between both
-    but by can could did do does each for from get got had has have he her here him his how i if in into is it
-    its just let ll many may me might more most much must my need needs no none nor not now null of off ok okay
-    on once one only or other our out over per please re s same shall she should so some such t than thank
-    thanks that the their them then there these they this those through to too true false under until up us ve
-    very want was we were what when where which while who why will with would yes yet you your
+    a about above after again all also am an and any are as at be because been before being below between
+    both but by can could did do does each for from get got had has have he her here him his how i if in into
+    is it its just let ll many may me might more most much must my need needs no none nor not now null of off
+    ok okay on once one only or other our out over per please re s same shall she should so some such t than
+    thank thanks that the their them then there these they this those through to too true false under until
+    up us ve very want was we were what when where which while who why will with would yes yet you your
 """)
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _NEGATION = re.compile(
-    r"\b(?:no|not|never|none|nothing|without|cannot|unable|neither|nor|non)\b|n['\u2019]t\b", re.I
+    r"\b(?:no|not|never|none|nothing|without|cannot|unable|neither|nor|non|zero|out of)\b|n['\u2019]t\b"
+    r"|(?<![\w.])0 $",
+    re.I,
 )
 _CLAUSE_END = re.compile(r"[.,;!?](?:\s|$)|\n|\b(?:but|so|and)\b")
 
@@ -44,7 +46,13 @@ def words(text: str) -> list[str]:
 
 
 def stems(text: str) -> frozenset[str]:
-    return frozenset(stem(word) for word in set(words(text)) - STOP_WORDS if len(word) > 1)
+    distinct = set(map(str.lower, set(_WORD.findall(text)))) - STOP_WORDS
+    return frozenset(stem(word) for word in distinct if len(word) > 1)
+
+
+def spelling(text: str, root: str) -> str:
+    """The first word of the text that has this stem, as it is written there."""
+    return next((word for word in _WORD.findall(text) if stem(word) == root), root)
 
 
 def share(part: Set[object], whole: Set[object]) -> float:

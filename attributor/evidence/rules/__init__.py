@@ -11,9 +11,14 @@ from failtrace.attributor.evidence.rules import (
     constraints,
     errors,
     loops,
+    lost,
+    opposites,
+    options,
     readings,
     routing,
     sources,
+    timing,
+    warnings,
 )
 
 _FAMILIES = (
@@ -27,6 +32,11 @@ _FAMILIES = (
     constraints,
     routing,
     claims,
+    opposites,
+    options,
+    timing,
+    warnings,
+    lost,
     answer,
 )
 

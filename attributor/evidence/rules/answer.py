@@ -1,38 +1,71 @@
-"""Working back from the answer: where its wrong part came from, and where the right one was lost."""
+"""Working back from the answer to where its wrong part came from."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from failtrace.attributor.evidence.case import Case
-from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
+from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, replaced, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.values import Key, Kind, Value, keys_in, whole_name, written
-from failtrace.attributor.evidence.wording import STOP_WORDS, stem, words
+from failtrace.attributor.evidence.wording import STOP_WORDS, share, spelling
 from failtrace.core.run import SymptomKind
 from failtrace.core.verdict import Category
 
 ANSWER_ORIGIN = Rule("answer_origin", Category.OTHER)
 WRONG_FORMULA = Rule("wrong_formula", Category.WRONG_CALCULATION)
-LOST_ANSWER = Rule("lost_answer", Category.MISREAD_RESULT)
+UNSUPPORTED_CLAIM = Rule("unsupported_claim", Category.MISREAD_RESULT)
+LASTING_ACTION = Rule("lasting_action", Category.OTHER)
 
 _MOST_TRACED = 4
-_TOLD = (SymptomKind.REPORTED, SymptomKind.JUDGED)
+_DEEPEST = 3
+_EVERYDAY_FACTORS = (2, 7, 12, 24, 52, 60, 100, 365, 1000, 1_000_000)
 
 
 def check(case: Case) -> Iterator[Finding]:
-    if not case.failed:
-        return
-    yield from _lost(case)
-    if case.shows(SymptomKind.ERROR, SymptomKind.LOOP, SymptomKind.LIMIT, SymptomKind.DIED):
+    if not case.failed or case.broke_off:
         return
     wrong = _wrong_values(case)
-    if not case.expected.text and any(node.changes_the_world for node in case.nodes):
+    actions = [node for node in case.authored() if node.changes_the_world and not case.failure_of(node)]
+    if actions and not case.expected.text:
         # What such a run did is its outcome; that its last words repeat a tool's result means little.
-        wrong = [value for value in wrong if case.nodes[case.origins[value.key]].authored]
+        wrong = [value for value in wrong if case.plain and case.nodes[case.origins[value.key]].authored]
+        why = f"made the failed run's first lasting change, with {short(actions[0].tool)}."
+        yield LASTING_ACTION.at(actions[0], 0.15, why, quote=actions[0].tool)
     weight = (0.55 if case.expected.text else 0.3) / max(len({case.origins[v.key] for v in wrong}), 1) ** 0.5
+    if case.plain and case.expected.text and not {v.kind for v in wrong} & {v.kind for v in _missing(case)}:
+        weight *= 0.35  # The miss lies in the words, and the answer's values may all be right.
     for value in wrong:
-        yield from _trace(case, value, value, weight, 0)
-    if case.expected.text and not wrong and all(node.brief for node in case.nodes):
+        yield from _trace(case, value, _Trail(value, weight))
+    if not wrong or weight < 0.2:
         yield from _wording(case)
+
+
+@dataclass(frozen=True, slots=True)
+class _Trail:
+    """A walk back from one value of the answer."""
+
+    final: Value
+    weight: float
+    depth: int = 0
+
+    def ends(self, case: Case, value: Value) -> str:
+        """How a reason ties the value to the answer."""
+        leads = "the answer repeats"
+        if value is not self.final:
+            leads = f"the answer's {short(self.final.text)} follows from"
+        return f"which {leads}{_expected(case)}."
+
+
+def _expected(case: Case) -> str:
+    return f" ({short(case.expected.text)} was expected)" if case.expected.text else ""
+
+
+def _missing(case: Case) -> list[Value]:
+    """A lone word in capitals may be a name, though it opens the expected answer."""
+    text = case.expected.text.strip()
+    named = [Value(Kind.NAME, text.lower(), text, 0)] if text.istitle() else []
+    return [value for value in case.expected.values or named if value.key not in case.answer.keys]
 
 
 def _wrong_values(case: Case) -> list[Value]:
@@ -41,10 +74,10 @@ def _wrong_values(case: Case) -> list[Value]:
     def produced(node: Node) -> list[Value]:
         return [v for v in node.values if v.key not in case.vouched and case.origin(v.key)]
 
-    values = produced(case.answer)
-    missing = [value for value in case.expected.values if value.key not in case.answer.keys]
+    values, missing = produced(case.answer), _missing(case)
     kinds = {value.kind for value in missing}
-    complaint = keys_in(case.run.symptom.text[:1000]) if case.shows(*_TOLD) and case.run.symptom else set()
+    told = case.run.symptom if case.shows(SymptomKind.REPORTED, SymptomKind.JUDGED) else None
+    complaint = keys_in(told.text[:1000]) if told else set()
     choices = [
         [v for v in values if any((v.kind, v.unit) == (m.kind, m.unit) for m in missing)],
         [v for v in values if v.kind in kinds],
@@ -58,63 +91,110 @@ def _wrong_values(case: Case) -> list[Value]:
     return list({value.key: value for value in likeliest}.values())[-_MOST_TRACED:]
 
 
-def _trace(case: Case, value: Value, final: Value, weight: float, depth: int) -> Iterator[Finding]:
+def _trace(case: Case, value: Value, trail: _Trail) -> Iterator[Finding]:
     source = case.origin(value.key)
     if source is None:
         return
     if source.authored and not source.brief and case.task.text and case.task.text in source.text:
-        # A step that quotes the whole task is a briefing: it offers values, and the next to use one adopts it.
+        # A step that quotes the whole task is a briefing: the next step to use its value adopts it.
         source = next((node for node in case.after(source, 40) if value.key in node.keys), source)
-    leads = "the answer repeats" if value is final else f"the answer's {short(final.text)} follows from"
-    expected = f" ({short(case.expected.text)} was expected)" if case.expected.text else ""
-    if source.role is Role.RESULT:
-        reader = next((node for node in case.after(source) if node.authored and value.key in node.keys), None)
-        if (
-            reader
-            and sum(other.kind is value.kind and other.key in source.fresh for other in source.values) > 1
-        ):
-            why = f"picked {short(value.text)} out of {place(source)}, which {leads}{expected}."
-            beside = [(source, value.text)]
-            yield ANSWER_ORIGIN.at(
-                reader, weight * 0.6, why, quote=value.text, beside=beside, wrong=value.key
-            )
-        call = source.author
-        why = f"made the call that returned {short(value.text)}, which {leads}{expected}."
-        category = Category.WRONG_TOOL_ARGUMENT if call.role is Role.CALL else None
-        beside = [(source, value.text)] if call is not source else []
-        inputs = [other for other in call.values if _is_open(case, other.key, call)] if call.brief else []
-        # A lookup of one thing that it was told to look up leaves the caller little room for error.
-        plain_lookup = len(call.arguments) == 1 and not any(other.key in call.fresh for other in call.values)
-        share = 0.4 if plain_lookup else 0.65 if inputs else 0.85
-        yield ANSWER_ORIGIN.at(call, weight * share, why, beside=beside, wrong=value.key, category=category)
-        yield from _trace_inputs(case, inputs, final, weight * 0.6, depth)
-        return
-    derivation = case.derive(value, source) if source.brief else None
-    wanted = case.wanted
-    right = (
-        case.numbers_at(source).reach(wanted)
-        if wanted and source.brief and value.kind is Kind.NUMBER
-        else None
+    if value is trail.final and (found := _miscalculated(case, value, source)):
+        yield found
+    elif source.role is Role.RESULT:
+        yield from _from_a_tool(case, value, source, trail)
+    else:
+        yield from _from_an_agent(case, value, source, trail)
+
+
+def _miscalculated(case: Case, value: Value, source: Node) -> Finding | None:
+    """The expected number follows from what a step had at hand, and the step gave another."""
+    wanted, maker = case.wanted, source.author
+    if not wanted or value.kind is not Kind.NUMBER or not source.brief or wanted.key in source.keys:
+        return None
+    if source.role is Role.RESULT and sum(other.kind is Kind.NUMBER for other in maker.values) < 2:
+        return _left_unworked(case, value, source, wanted) if case.plain else None
+    right = case.numbers_at(maker).reach(wanted) if maker.brief else None
+    if not right or right.may_be_chance:
+        return None
+    known = f"the expected {wanted.text} is {right}."
+    if maker is not source:
+        why = f"had {short(maker.tool)} work out {value.text}; {known}"
+        return WRONG_FORMULA.at(maker, 0.65, why, beside=[(source, value.text)], wrong=value.key)
+    derivation = case.derive(value, source)
+    used = f" as {derivation}" if derivation and not derivation.may_be_chance else ""
+    return WRONG_FORMULA.at(
+        source,
+        0.7,
+        f"worked out {value.text}{used}; {known}",
+        quote=value.text,
+        wrong=value.key,
+        right=wanted.key,
+        correction=replaced(source, {value.text: written(wanted.number, value.text)}),
     )
-    if wanted and right and not right.may_be_chance and wanted.key not in source.keys and value is final:
-        used = f" as {derivation}" if derivation and not derivation.may_be_chance else ""
-        why = f"worked out {value.text}{used}; the expected {wanted.text} is {right}."
-        correction = replaced(source, {value.text: written(wanted.number, value.text)})
-        yield WRONG_FORMULA.at(
-            source, 0.7, why, quote=value.text, wrong=value.key, right=wanted.key, correction=correction
+
+
+def _left_unworked(case: Case, value: Value, result: Node, wanted: Value) -> Finding | None:
+    """The tool's figure was right, and went into the answer with a last calculation left undone."""
+    relays = [node for node in case.after(result, 20) if node.role is Role.CLAIM and value.key in node.keys]
+    for node in relays:
+        if node is not relays[-1] and result.stems and result.stems <= node.stems:
+            continue  # It only repeats the tool, word for word.
+        right = case.numbers_at(node).reach(wanted)
+        formula = str(right) if right and not right.may_be_chance and value.key in right.operands else None
+        for factor in _EVERYDAY_FACTORS:
+            if not formula and abs(value.number * factor - wanted.number) < 1e-6:
+                formula = f"{value.text} * {factor}"
+        if formula:
+            why = f"passed on {value.text} from {place(result)} as it was; the expected {wanted.text} is "
+            correction = replaced(node, {value.text: written(wanted.number)})
+            return WRONG_FORMULA.at(node, 0.5, f"{why}{formula}.", quote=value.text, correction=correction)
+    return None
+
+
+def _from_a_tool(case: Case, value: Value, result: Node, trail: _Trail) -> Iterator[Finding]:
+    call, ending = result.author, trail.ends(case, value)
+    reader = next((node for node in case.after(result) if node.authored and value.key in node.keys), None)
+    offered = sum(other.kind is value.kind and other.key in result.fresh for other in result.values)
+    if reader and offered > 1 and not all(other.key in reader.keys for other in result.values):
+        why = f"picked {short(value.text)} out of {place(result)}, {ending}"
+        beside = [(result, value.text)]
+        yield ANSWER_ORIGIN.at(
+            reader, trail.weight * 0.6, why, quote=value.text, beside=beside, wrong=value.key
         )
-        return
+    inputs = [other for other in call.values if _is_open(case, other.key, call)] if call.brief else []
+    # A lookup of one thing that it was told to look up leaves the caller little room for error.
+    no_choice = call.role is Role.CALL and len(call.arguments) <= 1 and len(call.values) <= 1
+    room = 0.55 if no_choice else 0.65 if inputs else 0.85
+    act = "wrote the code that printed" if "```" in call.text else "made the call that returned"
+    yield ANSWER_ORIGIN.at(
+        call,
+        trail.weight * room,
+        f"{act} {short(value.text)}, {ending}",
+        beside=[(result, value.text)] if call is not result else [],
+        wrong=value.key,
+        category=Category.WRONG_TOOL_ARGUMENT if call.role is Role.CALL else None,
+    )
+    yield from _trace_inputs(case, inputs, replace(trail, weight=trail.weight * 0.6))
+
+
+def _from_an_agent(case: Case, value: Value, source: Node, trail: _Trail) -> Iterator[Finding]:
+    derivation = case.derive(value, source) if source.brief else None
     inputs = []
     if derivation and not derivation.may_be_chance:
         at_hand = [*source.values, *case.numbers_at(source).values]
         inputs = [v for v in at_hand if v.key in derivation.operands and _is_open(case, v.key, source)]
-    why = f"{'was the first to give' if value.key in source.fresh else 'took up'} {short(whole_name(case.answer.text, value) if value is final else value.text)}, which {leads}{expected}."
+    text = whole_name(case.answer.text, value) if value is trail.final else value.text
+    act = "was the first to give" if value.key in source.fresh else "took up"
     category = Category.WRONG_CALCULATION if derivation else Category.INVENTED_VALUE
-    if source.role is Role.CALL:
-        category = Category.WRONG_TOOL_ARGUMENT
-    share = 0.3 if inputs else 1
-    yield ANSWER_ORIGIN.at(source, weight * share, why, quote=value.text, wrong=value.key, category=category)
-    yield from _trace_inputs(case, inputs, final, weight * 0.9, depth)
+    yield ANSWER_ORIGIN.at(
+        source,
+        trail.weight * (0.6 if inputs else 1),
+        f"{act} {short(text)}, {trail.ends(case, value)}",
+        quote=value.text,
+        wrong=value.key,
+        category=Category.WRONG_TOOL_ARGUMENT if source.role is Role.CALL else category,
+    )
+    yield from _trace_inputs(case, inputs, replace(trail, weight=trail.weight * 0.8))
 
 
 def _is_open(case: Case, key: Key, user: Node) -> bool:
@@ -122,66 +202,48 @@ def _is_open(case: Case, key: Key, user: Node) -> bool:
     return key not in case.vouched and case.origin(key) not in (None, user)
 
 
-def _trace_inputs(
-    case: Case, inputs: list[Value], final: Value, weight: float, depth: int
-) -> Iterator[Finding]:
+def _trace_inputs(case: Case, inputs: list[Value], trail: _Trail) -> Iterator[Finding]:
     distinct = list({value.key: value for value in inputs}.values())[:3]
-    if depth < 3:
-        for value in distinct:
-            yield from _trace(case, value, final, weight / len(distinct) ** 0.5, depth + 1)
+    for value in distinct if trail.depth < _DEEPEST else ():
+        onward = _Trail(trail.final, trail.weight / len(distinct) ** 0.5, trail.depth + 1)
+        yield from _trace(case, value, onward)
 
 
 def _wording(case: Case) -> Iterator[Finding]:
     """An answer with no value to follow: the step that brought in most of its words."""
-    novel = set(case.answer.stems - case.expected.stems - case.task.stems)
-    brought: list[tuple[Node, frozenset[str]]] = []
-    for node in case.nodes[:-1][:200]:
-        if node.brief and (new := node.stems & novel):
-            novel -= new
-            brought += [(node, new)] if node.role is not Role.GIVEN else []
-    if brought:
-        source, new = max(brought, key=lambda pair: len(pair[1]))
-        word = next(word for word in words(source.text) if stem(word) in new)
-        why = f'brought in "{short(word)}", which the answer repeats ({short(case.expected.text)} was expected).'
-        yield ANSWER_ORIGIN.at(source.author, 0.25, why, quote=word, beside=[(source, word)])
+    if case.plain:
+        novel = set(case.answer.stems - case.expected.stems - case.task.stems)
+        brought = []
+        for node in case.nodes[:-1]:
+            if new := node.stems & novel:
+                novel -= new
+                brought += [(node, len(new), spelling(node.text, min(new)))] * (node.role is not Role.GIVEN)
+    else:
+        said = {key for key in case.answer.keys - case.expected.keys - STOP_WORDS if isinstance(key, str)}
+        origins = [(origin, word) for word in sorted(said) if (origin := case.origin(word))]
+        counts = Counter(origin.position for origin, _ in origins)
+        brought = [(origin, counts[origin.position], word) for origin, word in origins]
+    if brought and (case.expected.text or any(node.role is Role.RESULT for node in case.nodes)):
+        source, _, word = max(brought, key=lambda item: (item[0].authored or not case.plain, item[1]))
+        why = f"brought in {quoted(word)}, which the answer repeats{_expected(case)}."
+        weight = 0.28 if case.expected.text and (source.authored or not case.plain) else 0.17
+        beside = [] if source.authored else [(source, word)]
+        yield ANSWER_ORIGIN.at(source.author, weight, why, quote=word, beside=beside)
+    if case.plain:
+        yield from _departure(case)
 
 
-def _lost(case: Case) -> Iterator[Finding]:
-    """The run had the expected answer in hand, and the next step went on without it."""
-    marks = {value.key for value in case.expected.values} or case.expected.keys - STOP_WORDS
-    marks = marks - case.task.keys - case.answer.keys
-    if not marks or not all(case.origin(key) for key in marks):
-        return
-    holder = next(
-        (node for node in reversed(case.nodes) if marks <= node.keys and node.role is not Role.GIVEN), None
-    )
-    later = [node for node in case.after(holder) if node.authored and node.text] if holder else []
-    if not holder or not later:
-        return
-    loser = next((node for node in later if holder in node.heard), later[0])
-    right = next((value for value in holder.values if value.key in marks), None)
-    instead = next(
-        (
-            v
-            for v in loser.values
-            if right and v.kind is right.kind and v.key not in case.task.keys | case.vouched
-        ),
-        None,
-    )
-    quote = whole_name(holder.text, right) if right else str(min(marks, key=str))
-    said = whole_name(loser.text, instead) if instead else ""
-    why = f"had the expected {short(quote)} from {place(holder)}, and "
-    why += f"wrote {short(said)} instead." if instead else "went on without it."
-    # In a long document a small number or a common word turns up by chance.
-    telling = holder.brief or len(marks) > 1 or len(quote) > 4
-    weight = 0.3 if telling else 0.05
-    if holder.brief and loser.brief:
-        weight = 0.8 if instead else 0.6 if right or holder.role is Role.RESULT else 0.35
-    yield LOST_ANSWER.at(
-        loser,
-        weight,
-        why,
-        quote=said,
-        beside=[(holder, quote)],
-        correction=replaced(loser, {said: quote}) if instead else None,
-    )
+def _departure(case: Case) -> Iterator[Finding]:
+    """The first message after a tool's result that has next to nothing in common with what it was told."""
+    informed = False
+    for node in case.nodes:
+        informed = informed or node.role is Role.RESULT
+        if informed and node.role is Role.CLAIM and (own := node.stems - case.task.stems):
+            told = [other for other in case.before(node, 3) if other.position >= 0]
+            if (
+                share(own, frozenset().union(*(other.stems for other in told))) < 0.25
+                and not node.has_numbers
+            ):
+                why = f"said {quoted(node.text)}, which nothing in {place(told[0])} supports."
+                yield UNSUPPORTED_CLAIM.at(node, 0.2, why, beside=[(told[0], "")])
+                return

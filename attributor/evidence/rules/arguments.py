@@ -7,7 +7,7 @@ from typing import Any
 
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.fields import is_number, leaves
-from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
+from failtrace.attributor.evidence.finding import Finding, Rule, did, place, replaced, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.units import PERCENT, UNITS, clash
 from failtrace.attributor.evidence.values import Kind, Value, written
@@ -39,6 +39,7 @@ def check(case: Case) -> Iterator[Finding]:
             if node.result and not case.failure_of(node):
                 yield from _wrong_result(node, node.result)
                 yield from _inverted(case, node, node.result)
+                yield from _negated(case, node, node.result)
 
 
 def _end(arguments: dict[str, Any], ends: frozenset[str]) -> str | None:
@@ -55,7 +56,8 @@ def _swapped(case: Case, call: Node) -> Iterator[Finding]:
         return
     if found := _backwards(case, call, first, start, end):
         source, quote, reason = found
-        why = f"called {short(call.tool)} with {short(first)}={short(start)} and {short(second)}={short(end)}, but {reason}."
+        pair = f"{short(first)}={short(start)} and {short(second)}={short(end)}"
+        why = f"{did(call)} {pair}, but {reason}."
         correction = replaced(call, {start: end, end: start})
         beside = [(source, quote)] if source is not call else []
         yield SWAPPED_ARGUMENTS.at(call, 0.88, why, quote=start, beside=beside, correction=correction)
@@ -113,6 +115,19 @@ def _inverted(case: Case, call: Node, result: Node) -> Iterator[Finding]:
             yield SWAPPED_ARGUMENTS.at(call, 0.88, why, beside=[(result, "")], correction=correction)
 
 
+def _negated(case: Case, call: Node, result: Node) -> Iterator[Finding]:
+    """The tool subtracted two arguments and came out below zero, which the expected answer does not."""
+    if not case.wanted or len(call.fields) != 2 or "-" in case.expected.text:
+        return
+    one, other = call.fields
+    if abs(one.number - other.number) == case.wanted.number and result.text.startswith("-"):
+        why = f"gave {short(call.tool)} {one.text} and {other.text} in the wrong order: it returned "
+        correction = replaced(call, {one.text: other.text, other.text: one.text})
+        yield SWAPPED_ARGUMENTS.at(
+            call, 0.85, f"{why}{short(result.text)}.", beside=[(result, "")], correction=correction
+        )
+
+
 def _holds(values: list[Value], ratio: float) -> bool:
     return any(abs(value.number - ratio * scale) <= value.tolerance for value in values for scale in (1, 100))
 
@@ -136,8 +151,8 @@ def _scaled(case: Case, call: Node) -> Iterator[Finding]:
             if field.number == (given.number if too_large else given.number / 100):
                 right = written(given.number / 100 if too_large else given.number)
                 why = (
-                    f"passed {short(field.name)}={field.text} for the {given.text} percent in {place(source)}, "
-                    f"and {output.text} came back: the tool probably wants {right}."
+                    f"passed {short(field.name)}={field.text} for the {given.text} percent in "
+                    f"{place(source)}, and {output.text} came back: the tool probably wants {right}."
                 )
                 beside = [(source, given.text), (call.result, output.text)]
                 correction = replaced(call, {field.text: right})
@@ -200,7 +215,8 @@ def _wrong_result(call: Node, result: Node) -> Iterator[Finding]:
     if isinstance(result.data, dict):
         for name, asked in call.arguments.items():
             echoed = result.data.get(name)
-            if isinstance(asked, str) and isinstance(echoed, str) and asked and echoed:
-                if asked.lower() not in result.text.lower() and echoed.lower() not in asked.lower():
-                    why = f"asked {short(call.tool)} about {short(asked)}, and it answered about {short(echoed)}."
-                    yield WRONG_RESULT.at(result, 0.6, why, quote=echoed, beside=[(call, asked)])
+            if not (isinstance(asked, str) and isinstance(echoed, str) and asked and echoed):
+                continue
+            if asked.lower() not in result.text.lower() and echoed.lower() not in asked.lower():
+                why = f"asked {short(call.tool)} about {short(asked)}, and it answered about {short(echoed)}."
+                yield WRONG_RESULT.at(result, 0.6, why, quote=echoed, beside=[(call, asked)])

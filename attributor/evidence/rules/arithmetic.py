@@ -31,16 +31,17 @@ _OPERATORS = {
     **dict.fromkeys(["/", "\u00f7", "divided by"], "/"),
 }
 _COMPARES = re.compile(
-    r"(?: ?%| \w{1,12}){0,2},? (?:which )?(?:(?:is|are) (?:well |still )?(?:(below|under|within|less than|lower than"
-    r"|cheaper than)|above|over|more than|greater than|higher than)|exceeds|covers?) (?:[a-z']{1,12} ){0,4}[$€£]?"
+    r"(?: ?%| \w{1,12}){0,2},? (?:which )?(?:(?:is|are) (?:well |still )?"
+    r"(?:(below|under|within|less than|lower than|cheaper than)|above|over|more than|greater than"
+    r"|higher than)|exceeds|covers?) (?:[a-z']{1,12} ){0,4}[$€£]?"
 )
 _HAS_OPERATOR = re.compile(
     r" (?:[-+*x/\u2212\u00d7\u00f7]|plus|minus|times|by|of) [$€£]?[0-9]|[+*x/\u00d7][0-9]"
 )
 _HAS_RESULT = re.compile(r"(?:[=\u2248]|equals|is|makes|gives) ?[$€£]?[0-9]")
 _CONCLUDES = re.compile(
-    r"\b(?:total\w*|sum|so|altogether|in all|comes? to|makes?|leav\w+|left|remain\w*|average|each|costs?|is|are)\b"
-    r"[^.\d]{0,30}$",
+    r"\b(?:total\w*|sum|so|altogether|in all|comes? to|makes?|leav\w+|left|remain\w*|average|each|costs?"
+    r"|is|are)\b[^.\d]{0,30}$",
     re.I,
 )
 
@@ -141,12 +142,16 @@ def _implied(case: Case, node: Node) -> Iterator[Finding]:
     for value in new:
         derivation = case.derive(value, node)
         is_year = value.text.isdigit() and 1900 <= value.number <= 2100 and not value.unit
-        if value.number <= 1 or is_year or (derivation and not derivation.may_be_chance):
+        if value.number <= 1 or is_year:
+            continue
+        simple = derivation is not None and derivation.steps == 1
+        shifted = None if simple or not known else case.numbers_at(node).shifted(value)
+        if derivation and not derivation.may_be_chance and not shifted:
             continue
         shown = known + [other for other in new if other.start < value.start]
         concludes = len(shown) >= 2 and _CONCLUDES.search(node.text[max(0, value.start - 50) : value.start])
         inputs = Numbers(shown, set()) if concludes else case.numbers_at(node)
-        near = inputs.nearest(value)
+        near = shifted or inputs.nearest(value)
         if near or (concludes and known and not derivation):
             why = f"arrived at {value.text}, which no simple calculation on the numbers at hand gives"
             fixed = written(near[0], value.text) if near else ""

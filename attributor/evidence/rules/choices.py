@@ -1,7 +1,10 @@
 """Picking from what a tool listed: figures from the wrong row, or a row that the task rules out."""
 
+import json
 import re
 from collections.abc import Iterator
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from failtrace.attributor.evidence.case import Case
@@ -25,16 +28,32 @@ _EXTREMES = {
     r"fastest|quickest|shortest": (min, _TIME),
     r"nearest|closest": (min, stems("distance km miles")),
     r"(?:highest|best|top)[- ]rated": (max, stems("rating score stars")),
+    r"highest|largest|biggest|(?<!at )most\b|best[- ]selling|top[- ]selling": (max, frozenset[str]()),
+    r"lowest|smallest|fewest": (min, frozenset[str]()),
 }
+_ENTRY = re.compile(
+    r"\W{0,3}([A-Z][\w-]{0,30}(?: [A-Z]\w{0,30}){0,2})\W{1,4}?"
+    r"([1-9][0-9]{0,11}(?:\.[0-9]{1,6})?)(?: ?\D{1,12})?"
+)
 _USABLE = stems("available stock active open eligible")
 
 
 def check(case: Case) -> Iterator[Finding]:
     for result in case.nodes:
-        if result.role is Role.RESULT and result.data is not None:
-            readers = [node for node in case.after(result, 4) if node.authored and node.brief]
-            for rows in tables(result.data) if readers else ():
+        if result.role is Role.RESULT and (result.data is not None or result.terse):
+            readers = [node for node in case.after(result, 4) if node.authored and node.terse]
+            for rows in chain(tables(result.data), _listed(result)) if readers else ():
                 yield from _first_pick(case, result, rows, readers)
+
+
+def _listed(result: Node) -> Iterator[list[Row]]:
+    """A list of names with one figure each, in prose or as an object."""
+    if not result.terse or not result.has_numbers:
+        return
+    entries = [_ENTRY.fullmatch(part) for part in re.split(r"[,;] |\n", result.text.strip("{}. \n"))]
+    rows = [{"name": entry[1], "figure": json.loads(entry[2])} for entry in entries if entry]
+    if len(rows) == len(entries) > 1:
+        yield rows
 
 
 def _first_pick(case: Case, result: Node, rows: list[Row], readers: list[Node]) -> Iterator[Finding]:
@@ -67,7 +86,7 @@ def _judge_pick(
                     and theirs in result.fresh
                     and theirs not in row.values()
                 ):
-                    why = f"gave {short(name)} the {short(key)} {theirs}, but {place(result)} has {mine} for it."
+                    why = f"gave {short(name)} the {short(key)} {theirs}, but {place(result)} has {mine}."
                     stated = next((value.text for value in node.values if value.key == theirs), str(theirs))
                     yield WRONG_ROW.at(
                         node,
@@ -115,12 +134,11 @@ def _is_required(flag: str, asked: str) -> bool:
 def _best(asked: str, rows: list[Row], row: Row) -> tuple[Row | None, str]:
     for phrase, (extreme, measures) in _EXTREMES.items():
         if wish := re.search(phrase, asked, re.I):
-            numeric = (key for key in row if all(is_number(other.get(key)) for other in [row, *rows]))
-            if key := next((key for key in numeric if stems(key) & measures), None):
-                best = extreme(rows, key=lambda other: other[key])
+            numeric = [key for key in row if all(is_number(other.get(key)) for other in [row, *rows])]
+            named = [key for key in numeric if stems(key) & (measures or stems(asked[wish.start() :][:40]))]
+            for key in (named or numeric[: len(numeric) == 1])[:1]:
+                best = extreme(rows, key=itemgetter(key))
                 if best[key] != row[key]:
-                    return (
-                        best,
-                        f"with {short(key)} {row[key]} against {best[key]} it is not the {wish[0].lower()}",
-                    )
+                    return best, f"at {row[key]} against {best[key]} it is not the {wish[0].lower()}"
+            break
     return None, ""

@@ -4,46 +4,54 @@ import re
 from collections.abc import Iterator
 
 from failtrace.attributor.evidence.case import Case
-from failtrace.attributor.evidence.finding import Finding, Rule, short
+from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, short
 from failtrace.attributor.evidence.graph import TERSE, Node, Role
-from failtrace.attributor.evidence.wording import is_negated, stem, stems, vocabulary
+from failtrace.attributor.evidence.wording import is_negated, share, stem, stems, vocabulary
 from failtrace.core.run import GapKind, SymptomKind
 from failtrace.core.verdict import Category
 
 UNBACKED_CLAIM = Rule("unbacked_claim", Category.INVENTED_VALUE)
 ADMITTED_GUESS = Rule("admitted_guess", Category.INVENTED_VALUE)
 STOPPED_EARLY = Rule("stopped_early", Category.PREMATURE_STOP)
+UNFILLED_OUTPUT = Rule("unfilled_output", Category.MALFORMED_OUTPUT)
 BROKEN_JSON = Rule("broken_json", Category.MALFORMED_OUTPUT)
 
 _DONE = re.compile(
     r"\b(?:(?:I|we)(?: have|'ve)?|(?:has|have) been|was|were|is(?: now)?|are) (?:successfully |now |just )?"
-    r"(booked|sent|emailed|cancell?ed|refunded|deleted|deployed|scheduled|ordered|paid|submitted|saved|reserved"
-    r"|transferred|issued|placed|created|updated|filed)\b",
+    r"(booked|sent|emailed|cancell?ed|refunded|deleted|deployed|scheduled|ordered|paid|submitted|saved"
+    r"|reserved|transferred|issued|placed|created|updated|filed)\b",
     re.I,
 )
 _LOOKED = re.compile(
-    r"\b(?:I|we)(?: have|'ve|\u2019ve)? (?:checked|verified|searched|looked up|retrieved|reviewed|confirmed|found|ran)\b"
+    r"\b(?:I|we)(?: have|'ve|\u2019ve)? "
+    r"(?:checked|verified|searched|looked up|retrieved|reviewed|confirmed|found|ran)\b"
     r"|\b(?:after|upon) (?:checking|searching|reviewing|verifying|researching)\b",
     re.I,
 )
-_READS = stems("get find search list look lookup check read fetch query show view status details")
 _GUESS = re.compile(
-    r"\b(?:(?:I|we|let's|let us)(?:'ll| will| can)? (?:just )?(?:assume|guess|simulate|pretend)|hypothetical\w*"
+    r"\b(?:(?:I|we|let's|let us)(?:'ll| will| can)? (?:just )?(?:assume|guess|simulate|pretend)"
     r"|(?:simulated|mock|dummy|placeholder|synthetic|made-up) (?:data|values?|results?|output|numbers?)"
-    r"|from memory|my (?:best )?guess|I recall)\b",
+    r"|hypothetical\w*|from memory|my (?:best )?guess|I recall)\b",
     re.I,
 )
 _GUESS_CUES = vocabulary(
-    "assume guess simulate pretend hypothetical hypothetically simulated mock dummy placeholder synthetic madeup "
-    "memory recall"
+    "assume guess simulate pretend hypothetical hypothetically simulated mock dummy placeholder synthetic "
+    "madeup memory recall"
 )
+_PLACEHOLDER = re.compile(
+    r"(?<![\w/$\\])\{\{? ?[a-z]{2,20}(?:_[a-z]{1,20}){0,3} ?\}|\[(?:insert|your) [\w ]{1,30}\]|lorem ipsum",
+    re.I,
+)
+_PARTS = re.compile(r"[,;.] (?:and |then ){0,2}| (?:and then|and|then) ")
+_CONDITION = re.compile(r"\b(?:if|unless|must|only|never|not|no)\b", re.I)
 _SPEAKER = vocabulary("i we after upon")
 _EARLY = 30
 """Later in a run, too much has happened to say that nothing backs a claim."""
 _UNFINISHED = re.compile(
-    r"\b(?:(?:I|we)(?:'ll| will) (?:now |then )?(?:look|check|search|get back|fetch|start|proceed|find|book|send)"
-    r"|let me (?:look|check|search|find|see)|next,? I|(?:I|we) give up"
-    r"|(?:I|we) (?:cannot|can't|am unable to|are unable to|do not know|don't know))\b",
+    r"\b(?:(?:I|we)(?:'ll| will) (?:now |then )?(?:look|check|search|get back|fetch|start|proceed|find"
+    r"|book|send)|let me (?:look|check|search|find|see)|next,? I|(?:I|we) give up"
+    r"|(?:I|we) (?:cannot|can't|am unable to|are unable to|do not know|don't know)"
+    r"|nothing (?:more|else|left) to do)\b",
     re.I,
 )
 
@@ -54,12 +62,46 @@ def check(case: Case) -> Iterator[Finding]:
     for node in case.authored():
         if node.role is Role.CLAIM and not node.keys.isdisjoint(_GUESS_CUES):
             guess = _GUESS.search(node.text, 0, 4000)
-            if guess and guess[0].lower() not in case.task.text.lower():
+            if guess and guess[0].lower() not in case.task.text[:4000].lower():
                 why = f'went on from a guess: "{short(node.text[guess.start() : guess.end() + 60], 90)}".'
-                yield ADMITTED_GUESS.at(node, 0.45, why, quote=guess[0])
+                # A guess that was only planned, or put to a person, has done no harm yet.
+                acted = bool(node.result) or bool(node.fresh & case.answer.marks) or node.terse
+                yield ADMITTED_GUESS.at(node, 0.45 if acted else 0.2, why, quote=guess[0])
         if whole and node.brief and node.data is None:
             yield from _broken_json(node)
     yield from _stopped(case)
+    if case.plain:
+        yield from _unfilled(case)
+        yield from _part_undone(case)
+
+
+def _unfilled(case: Case) -> Iterator[Finding]:
+    """The first template slot left in a message, and the first result answered with nothing."""
+    for node in case.authored():
+        slot = _PLACEHOLDER.search(node.text)
+        if slot and slot[0] not in case.task.text and "`" not in node.text:
+            yield UNFILLED_OUTPUT.at(node, 0.6, f"left the placeholder {slot[0]} unfilled.", quote=slot[0])
+            return
+        silent = node.role is Role.CLAIM and not node.text.strip() and not node.step.error
+        if silent and case.failed and node.heard and node.heard[-1].text and node is not case.nodes[-1]:
+            why = f"passed on nothing of {place(node.heard[-1])}: its reply is empty."
+            yield UNFILLED_OUTPUT.at(node, 0.55, why, beside=[(node.heard[-1], "")])
+            return
+
+
+def _part_undone(case: Case) -> Iterator[Finding]:
+    """The task has several parts; tools did some, and neither they nor the answer touch another."""
+    acts = [node for node in case.nodes if node.role is Role.CALL and not case.failure_of(node)]
+    if not case.failed or case.broke_off or not case.task.terse or not any(a.changes_the_world for a in acts):
+        return
+    done = case.answer.stems.union(*(n.stems for n in case.nodes if n.role in (Role.CALL, Role.RESULT)))
+    parts = {part: stems(part) for part in _PARTS.split(case.task.text) if not _CONDITION.search(part)}
+    undone = next((part for part, words in parts.items() if words and share(words, done) <= 0.5), None)
+    last = case.after(acts[-1].result or acts[-1], 1)
+    if undone and last and any(share(words, done) > 0.5 for words in parts.values()):
+        missed = parts[undone] - done
+        why = f"stopped here, and no call did {quoted(undone)}."
+        yield STOPPED_EARLY.at(last[0], 0.5 if missed & case.expected.stems else 0.2, why)
 
 
 def _unbacked(case: Case) -> Iterator[Finding]:
@@ -69,7 +111,7 @@ def _unbacked(case: Case) -> Iterator[Finding]:
     seen: set[str] = set()
     for node in case.nodes[:_EARLY]:
         if node.role is Role.RESULT and node.position not in case.failures:
-            if node.author.changes_the_world or not (stems(node.tool) & _READS or node.fresh & node.marks):
+            if node.author.changes_the_world or not (node.author.only_reads or node.fresh & node.marks):
                 return
             looked = True
             seen |= node.stems | stems(node.tool)
@@ -107,7 +149,7 @@ def _stopped(case: Case) -> Iterator[Finding]:
     if case.shows(SymptomKind.LIMIT, SymptomKind.LOOP, SymptomKind.DIED):
         return
     stuck = any(not failure.recovered for failure in case.failures.values())
-    if last.brief and (promise := _UNFINISHED.search(last.text)):
+    if last.terse and (promise := _UNFINISHED.search(last.text)):
         why = f'ended the run with the work undone: "{short(last.text[promise.start() :], 90)}"'
         yield STOPPED_EARLY.at(last, 0.15 if stuck else 0.55, why, quote=promise[0])
     elif not last.text.strip() and any(node.text for node in case.authored() if node.role is Role.CLAIM):

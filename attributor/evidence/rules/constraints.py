@@ -80,10 +80,14 @@ def _dropped(case: Case) -> Iterator[Finding]:
         )
         if relay.role is Role.CLAIM and not others_act:
             continue
+        if relay.role is Role.CALL and len(relay.arguments) < 2 and relay.result and relay.result.terse:
+            weight = 0.25  # A plain lookup has no place for a condition.
+        else:
+            weight = {Role.HANDOFF: 0.75, Role.CLAIM: 0.68}.get(relay.role, 0.42)
         plain = relay.role is not Role.CALL and relay.data is None
         yield DROPPED_CONSTRAINT.at(
             relay,
-            {Role.HANDOFF: 0.75, Role.CLAIM: 0.68}.get(relay.role, 0.42),
+            weight,
             f'passed the task on without "{short(condition)}", and no later step takes it up.',
             beside=_in_task(case, condition),
             correction=f"{relay.step.content} Also: {condition}." if plain else None,
@@ -93,6 +97,8 @@ def _dropped(case: Case) -> Iterator[Finding]:
 def _restates(case: Case, node: Node, condition: frozenset[str]) -> bool:
     if not node.brief or node.heard:
         return False
+    if node.role is Role.CLAIM and any(v.key in node.fresh and v.kind is not Kind.NAME for v in node.values):
+        return False  # It brings something of its own, so it answers the task.
     repeated = len(node.stems & case.task.stems - condition)
     return repeated + sum(value.key in case.task.keys for value in node.values) >= 2
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.failures import Failure, Trouble, trouble_in
 from failtrace.attributor.evidence.fields import leaves
-from failtrace.attributor.evidence.finding import Finding, Rule, place, short
+from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.values import Kind, keys_in
 from failtrace.core.run import SymptomKind
@@ -23,7 +23,8 @@ CRASH = Rule("crash", Category.OTHER)
 
 _NO_SUCH_TOOL = re.compile(
     r"(?:unknown|no such|invalid|not a valid) (?:tool|function)\b(?! (?:arg|input|call))"
-    r"|\b(?:tool|function) \S{1,60} (?:is |was )?(?:not found|not available|does not exist|not registered)",
+    r"|\b(?:tool|function)(?: \S{1,60})? (?:is |was )?(?:not found|not available|does not exist"
+    r"|not registered)|no (?:tool|function) (?:named|called)|(?:Tool|Function)NotFound",
     re.I,
 )
 _UNREADABLE = re.compile(
@@ -73,7 +74,6 @@ def _failed_tool(case: Case, failure: Failure) -> Iterator[Finding]:
     gist, tool = _gist(failure), short(failure.node.tool)
     said = f'"{short(gist, 120)}"'
     beside = [(result, gist)] if call is not result else []
-    fatal = case.shows(SymptomKind.ERROR, SymptomKind.LOOP, SymptomKind.LIMIT, SymptomKind.DIED)
     offending = _offending(call, failure)
     if call.role is Role.HANDOFF and result.position - call.position > 1:
         yield FAILED_CALL.at(call, 0.2, f"handed work to {tool}, which failed: {said}.", beside=beside)
@@ -86,14 +86,25 @@ def _failed_tool(case: Case, failure: Failure) -> Iterator[Finding]:
         result.step.error and call.role is Role.CALL and not _is_about_the_call(call, failure)
     ):
         why = f"got no answer from {tool}: the tool itself failed with {said}, and no later call succeeded."
-        weight = 0.5 if failure.trouble is not Trouble.OUTAGE else 0.85 if fatal else 0.7
+        weight = 0.5 if failure.trouble is not Trouble.OUTAGE else 0.85 if case.broke_off else 0.7
         yield TOOL_BROKE.at(result, weight, why, quote=gist)
     else:
-        why = f"made a call that {tool} refused with {said}, and no later call succeeded."
-        weight = 0.55 if call.role is Role.CLAIM else 0.85 if _is_about_the_call(call, failure) else 0.55
+        act = "wrote code that failed" if call.role is Role.CLAIM else f"made a call that {tool} refused"
+        why = f"{act} with {said}, and no later attempt succeeded."
+        weight = 0.4 if call.role is Role.CLAIM else 0.85 if _is_about_the_call(call, failure) else 0.55
+        if writer := _unreadable_input(case, call, gist):
+            why = f"wrote output that {tool} could not read: {said}."
+            yield UNREADABLE_OUTPUT.at(writer, 0.85, why, beside=beside)
         yield FAILED_CALL.at(call, weight, why, quote=offending, beside=beside)
     if failure.trouble is not Trouble.OUTAGE:
         yield from _passed_on(case, call, failure, offending)
+
+
+def _unreadable_input(case: Case, call: Node, gist: str) -> Node | None:
+    """The other agent's message that the call passed on whole, if the tool could not parse it."""
+    passed = {item.strip() for _, item in leaves(call.arguments) if isinstance(item, str) and item.strip()}
+    others = (node for node in case.before(call) if node.authored and node.step.agent != call.step.agent)
+    return next((n for n in others if n.text.strip() in passed), None) if _UNREADABLE.search(gist) else None
 
 
 def _is_about_the_call(call: Node, failure: Failure) -> bool:
@@ -112,14 +123,15 @@ def _passed_on(case: Case, user: Node, failure: Failure, offending: str) -> Iter
     blamed = keys_in(offending)
     for value in user.values:
         source = case.origin(value.key)
-        if value.key in blamed and value.key not in case.vouched and source and source.authored:
-            if source.step.agent != user.step.agent and (
-                value.kind is not Kind.NUMBER or value.text == offending
-            ):
-                why = f"introduced {short(value.text)}, which {place(failure.node)} then rejected."
-                beside = [(failure.node, offending)]
-                yield REJECTED_VALUE.at(source, 0.8, why, quote=value.text, beside=beside, wrong=value.key)
-                return
+        if value.key not in blamed or value.key in case.vouched or not source or not source.authored:
+            continue
+        if source.step.agent != user.step.agent and (
+            value.kind is not Kind.NUMBER or value.text == offending
+        ):
+            why = f"introduced {short(value.text)}, which {short(failure.node.tool)} then rejected."
+            beside = [(failure.node, offending)]
+            yield REJECTED_VALUE.at(source, 0.8, why, quote=value.text, beside=beside, wrong=value.key)
+            return
 
 
 def _crash(case: Case, failure: Failure) -> Iterator[Finding]:
@@ -127,7 +139,11 @@ def _crash(case: Case, failure: Failure) -> Iterator[Finding]:
     said = f'"{short(gist, 120)}"'
     spoke = (other for other in [node, *case.before(node)] if other.authored and other.text.strip())
     writer = next((other for other in spoke if other is not node or other.text != failure.text), None)
-    if failure.trouble is Trouble.OUTAGE:
+    if _NO_SUCH_TOOL.search(gist):
+        call = next((other for other in [node, *case.before(node)] if other.role is Role.CALL), node)
+        why = f"called {short(call.tool)}, which does not exist: {said}."
+        yield UNKNOWN_TOOL.at(call, 0.9, why, quote=call.tool, beside=[(node, gist)])
+    elif failure.trouble is Trouble.OUTAGE:
         yield CRASH.at(node, 0.8, f"was stopped by {said}.", quote=gist, category=Category.TOOL_FAILURE)
     elif _CUT_OFF.search(gist):
         yield CRASH.at(node, 0.15, f"was cut off by {said}.", quote=gist)
@@ -153,5 +169,5 @@ def _ignored(case: Case, claim: Node) -> Iterator[Finding]:
     call = failure.node.author
     sound = failure.trouble is not Trouble.REFUSED or not _is_about_the_call(call, failure)
     weight = 0.9 if sound and claim.brief and call.role is not Role.CLAIM else 0.5
-    why = f'went on as if {place(failure.node)} had worked, but it gave "{short(_gist(failure), 120)}".'
+    why = f"went on as if all was well, but {place(failure.node)} is {quoted(_gist(failure), 120)}."
     yield IGNORED_ERROR.at(claim, weight, why, beside=[(failure.node, _gist(failure))])

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.failures import Trouble
-from failtrace.attributor.evidence.finding import Finding, Rule, short
+from failtrace.attributor.evidence.finding import Finding, Rule, place, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.wording import share
 from failtrace.core.run import SymptomKind
 from failtrace.core.verdict import Category
 
 LOOP_START = Rule("loop_start", Category.LOOP)
+REPEATED_ACTION = Rule("repeated_action", Category.LOOP)
 UNMET_REQUEST = Rule("unmet_request", Category.OTHER)
 
 _SENDS_BACK = re.compile(
@@ -25,6 +26,19 @@ _DIGITS = re.compile(r"\d+")
 def check(case: Case) -> Iterator[Finding]:
     yield from _repeats(case)
     yield from _asked_again(case)
+    yield from _done_twice(case)
+
+
+def _done_twice(case: Case) -> Iterator[Finding]:
+    """A payment or a mail that went through, and was made again."""
+    last: Node | None = None
+    for call in case.authored():
+        if call.changes_the_world and call.arguments and call.result and not case.failure_of(call):
+            if last and last.text == call.text and not case.broke_off and last.step.agent == call.step.agent:
+                why = f"called {short(call.tool)} again, though the same call had worked at {place(last)}."
+                yield REPEATED_ACTION.at(call, 0.6, why, beside=[(last, "")])
+                return
+            last = call
 
 
 def _repeats(case: Case) -> Iterator[Finding]:
@@ -48,6 +62,8 @@ def _repeats(case: Case) -> Iterator[Finding]:
             continue  # Retrying a tool that is down is no fault of the caller.
         acts = bool(first.step.tool and first.arguments)
         to_the_end = len(case.nodes) - nodes[-1].position <= 2 * (nodes[1].position - first.position) + 2
+        if not acts and not stuck and len(first.text) < 40:
+            continue  # A stock phrase.
         weight = 0.65 if acts else 0.1
         if stuck and (to_the_end or acts):
             weight = 0.3 if rank else 0.85
@@ -81,6 +97,6 @@ def _asked_again(case: Case) -> Iterator[Finding]:
         replies = (other for other in case.after(request) if other.step.agent != request.step.agent)
         if again and (reply := next(replies, None)) and reply.position < again[0].position:
             times = "again" if len(again) == 1 else f"{len(again)} more times"
-            why = f"did not deliver what step {request.step.index} asked for: {short(request.step.agent)} asked {times}."
-            weight = min(0.3 + 0.06 * len(again), 0.48)
+            why = f"did not deliver what {place(request)} asked for: the same was asked {times}."
+            weight = min(0.16 + 0.04 * len(again), 0.3)
             yield UNMET_REQUEST.at(reply.author, weight, why, beside=[(request, ""), (again[0], "")])

@@ -1,50 +1,29 @@
-"""Known values read wrongly: under another label, in another unit, out of date, or turned into their opposite."""
+"""Known values read wrongly: under another label, in another unit, with another sign, or out of date."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import permutations
 
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.fields import Field, leaves
-from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
+from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, replaced, short
 from failtrace.attributor.evidence.graph import TERSE, Node, Role
-from failtrace.attributor.evidence.units import clash
-from failtrace.attributor.evidence.values import Kind, written
-from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated, stem, stems
+from failtrace.attributor.evidence.units import UNITS, clash
+from failtrace.attributor.evidence.values import Kind, shape, written
+from failtrace.attributor.evidence.wording import stems
 from failtrace.core.verdict import Category
 
 WRONG_FIELD = Rule("wrong_field", Category.MISREAD_RESULT)
 WRONG_UNIT = Rule("wrong_unit", Category.MISREAD_RESULT)
 STALE_VALUE = Rule("stale_value", Category.MISREAD_RESULT)
-OPPOSITE_CLAIM = Rule("opposite_claim", Category.MISREAD_RESULT)
+WRONG_SIGN = Rule("wrong_sign", Category.MISREAD_RESULT)
 
-_OPPOSITES = [
-    (stems(one), stems(other))
-    for one, other in [
-        (
-            "approved accepted granted allowed authorised authorized",
-            "rejected denied declined refused blocked",
-        ),
-        ("passed succeeded successful success green", "failed failure failing"),
-        ("available free vacant", "unavailable occupied busy taken"),
-        ("open", "closed"),
-        ("active valid", "inactive expired invalid suspended revoked"),
-        ("enabled", "disabled"),
-        ("healthy online", "unhealthy offline degraded"),
-        ("paid", "unpaid overdue"),
-        ("eligible", "ineligible"),
-        ("safe", "unsafe dangerous"),
-        ("positive", "negative"),
-        ("increased rose rising grew", "decreased fell falling dropped"),
-        ("delivered", "pending transit"),
-        ("confirmed scheduled", "cancelled canceled"),
-        ("dry sunny clear", "rain rainy storm snow"),
-        ("punctual schedule", "delayed late"),
-    ]
-]
-_HAVE_OPPOSITES = frozenset().union(*(one | other for one, other in _OPPOSITES))
-_WORDS = re.compile(r"[^\W\d_]{3,30}")
-_PREDICATE = re.compile(
-    r"\b(?:is|are|was|were|be|been|has|have|found|shows?)(?:n't)? (?:(?:not|no|now|still|in|an?) ){0,2}(\w{3,30})"
+_PER = re.compile(r"(?: ?[A-Za-z$€£%]{1,8})?(?: (?:per|an?|each|every) | ?/ ?)([a-z]{1,12})\b")
+_BELOW_ZERO = re.compile(
+    r"-|\u2212|minus|negative|below|los[st]|overdr|owe|debt|deficit|down|fell|drop|declin|decreas|less|short"
+    r"|behind|south|west|discount|refund|off\b",
+    re.I,
 )
 _OUTDATED = re.compile(
     r"\b(?:old|previous|former|outdated|stale|superseded|archived|deprecated|expired)", re.I
@@ -62,15 +41,56 @@ def check(case: Case) -> Iterator[Finding]:
             source for source in case.before(node, 6) if len(source.text) <= TERSE or source in node.heard
         ]
         for field in node.fields[:12]:
-            # The nearest step that holds the number is the one that was read.
-            source = next((other for other in sources if field.number in other.keys), None)
-            if source and (found := _misread(case, node, field, source)):
-                yield found
+            holders = [other for other in sources if field.number in other.keys]
+            # The nearest step that holds the number is the one that was read; a tool labels it best.
+            for source in holders[:1] + [other for other in holders[1:] if other.role is Role.RESULT][:1]:
+                if found := _misread(case, node, field, source) or _misquoted(node, field, source):
+                    yield found if node.terse and source.brief else replace(found, weight=found.weight * 0.3)
+                    break
         yield from _stale(case, node, sources)
-        if node.role is not Role.CALL:
-            for source in node.heard[-3:] or sources[:1]:
-                if source.brief and source.role is not Role.GIVEN and source.position not in case.failures:
-                    yield from _opposite(node, source)
+        for result in node.heard if node.terse else ():
+            yield from _wrong_text_field(node, result)
+
+
+def _misquoted(node: Node, field: Field, source: Node) -> Finding | None:
+    """The number is copied, but not its minus sign, or not the period that it is for."""
+    mine, theirs = ([v for v in step.values if v.key == field.number] for step in (node, source))
+    if len(mine) != 1 or len(theirs) != 1:
+        return None
+    said, given = mine[0], theirs[0]
+    beside = [(source, given.text)]
+    lead = source.text[max(0, given.start - 3) : given.start].rstrip("$€£")
+    if lead[-1:] in ("-", "\u2212") and lead[-2:-1] in ("", " ", '"') and not _BELOW_ZERO.search(node.text):
+        why = f"wrote {said.text}, but {place(source)} has -{given.text}."
+        correction = replaced(node, {said.text: f"-{said.text}"})
+        return WRONG_SIGN.at(node, 0.75, why, quote=said.text, beside=beside, correction=correction)
+    per, rate = _PER.match(node.text, said.end), _PER.match(source.text, given.end)
+    if per and rate and clash(UNITS.get(per[1]), UNITS.get(rate[1])):
+        why = f"took {said.text} as per {per[1]}, but in {place(source)} it is per {rate[1]}."
+        correction = replaced(node, {said.text + per[0]: said.text + rate[0]})
+        return WRONG_UNIT.at(node, 0.8, why, quote=said.text, beside=beside, correction=correction)
+    return None
+
+
+def _wrong_text_field(node: Node, result: Node) -> Iterator[Finding]:
+    """As for numbers: the step names one field of a record, and gives a like value from another."""
+    if not isinstance(result.data, dict) or not result.terse:
+        return
+    texts = [(name, item) for name, item in leaves(result.data) if isinstance(item, str) and len(item) > 2]
+    for (name, used), (meant, unused) in permutations(texts[:12], 2):
+        alike = shape(used) == shape(unused) and not used.isalpha()
+        if alike and used in node.text and unused not in node.text:
+            named, own = stems(meant) - stems(name), stems(name) - stems(meant)
+            if named and named <= node.stems and not own & node.stems:
+                why = (
+                    f"gave {short(used)} as {quoted(meant)}, but in {place(result)} that is {quoted(name)}; "
+                    f"{quoted(meant)} is {short(unused)}."
+                )
+                correction = replaced(node, {used: unused})
+                yield WRONG_FIELD.at(
+                    node, 0.75, why, quote=used, beside=[(result, unused)], correction=correction
+                )
+                return
 
 
 def _misread(case: Case, node: Node, field: Field, source: Node) -> Finding | None:
@@ -151,74 +171,18 @@ def _stale(case: Case, node: Node, sources: list[Node]) -> Iterator[Finding]:
     for result in node.heard:
         used = [field for field in result.fields if field.number in node.keys]
         others = [field for field in result.fields if field.number not in node.keys]
-        if len(used) == 1 and _OUTDATED.search(used[0].name) and not _OUTDATED.search(node.text):
-            if fresh := next(
-                (f for f in others if f.unit == used[0].unit and not _OUTDATED.search(f.name)), None
-            ):
-                why = f'used {used[0].text}, which {place(result)} gives as "{short(used[0].name)}".'
-                yield STALE_VALUE.at(
-                    node,
-                    0.7,
-                    why,
-                    quote=used[0].text,
-                    beside=[(result, used[0].text)],
-                    wrong=used[0].number,
-                    right=fresh.number,
-                    correction=replaced(node, {used[0].text: fresh.text}),
-                )
-
-
-def _stances(node: Node) -> dict[str, tuple[bool, str]]:
-    """Each word that the step affirms or denies, by stem, unless it does both."""
-    said: list[tuple[str, bool]] = []
-    if node.data is None:
-        prose = [node.text]
-    else:
-        items = leaves(node.data)
-        prose = [item for _, item in items if isinstance(item, str)]
-        said += [
-            (word, item) for name, item in items if isinstance(item, bool) for word in _WORDS.findall(name)
-        ]
-    for text in prose:
-        said += [(match[0], not is_negated(text, match.start())) for match in _WORDS.finditer(text)]
-    stances = {(stem(word), stance): word for word, stance in said if word.lower() not in STOP_WORDS}
-    return {
-        root: (stance, word) for (root, stance), word in stances.items() if (root, not stance) not in stances
-    }
-
-
-def _predicates(node: Node) -> frozenset[str]:
-    """What the step says is, or is not, so. A tool's short reply is all predicate."""
-    if node.role is Role.RESULT and len(node.stems) <= 8:
-        return node.stems
-    return stems(" ".join(_PREDICATE.findall(node.text)))
-
-
-def _opposite(node: Node, source: Node) -> Iterator[Finding]:
-    if "?" in node.text or "?" in source.text or len(node.text) > TERSE or len(source.text) > TERSE:
-        return
-    if node.stems.isdisjoint(source.stems) and node.stems.isdisjoint(_HAVE_OPPOSITES):
-        return
-    claimed, found = _stances(node), _stances(source)
-    flags = stems(" ".join(name for name, item in leaves(source.data) if isinstance(item, bool)))
-    # "No order was placed" does not deny "the order of 200"; "is not open" does deny "is open".
-    predicates = _predicates(node) & _predicates(source)
-    clashes = [
-        (claimed[root][1], found[root][1], 0.8 if root in flags else 0.7)
-        for root in sorted(claimed.keys() & found.keys())
-        if claimed[root][0] != found[root][0] and (root in flags or root in predicates)
-    ]
-    for pair in _OPPOSITES:
-        for mine, theirs in (pair, pair[::-1]):
-            if claimed.keys().isdisjoint(theirs) and found.keys().isdisjoint(mine):
-                clashes += [
-                    (claimed[one][1], found[other][1], 0.75)
-                    for one in sorted(mine & claimed.keys())
-                    for other in sorted(theirs & found.keys())
-                    if claimed[one][0] == found[other][0]
-                ]
-    if clashes:
-        word, other, weight = max(clashes, key=lambda clash: clash[2])
-        why = f'said the opposite of {place(source)} about "{short(other)}": "{short(node.text, 90)}"'
-        weight *= 1 if source in node.heard else 0.8
-        yield OPPOSITE_CLAIM.at(node, weight, why, quote=word, beside=[(source, other)])
+        if len(used) != 1 or not _OUTDATED.search(used[0].name) or _OUTDATED.search(node.text):
+            continue
+        if fresh := next(
+            (f for f in others if f.unit == used[0].unit and not _OUTDATED.search(f.name)), None
+        ):
+            yield STALE_VALUE.at(
+                node,
+                0.7,
+                f"used {used[0].text}, which {place(result)} gives as {quoted(used[0].name)}.",
+                quote=used[0].text,
+                beside=[(result, used[0].text)],
+                wrong=used[0].number,
+                right=fresh.number,
+                correction=replaced(node, {used[0].text: fresh.text}),
+            )

@@ -16,13 +16,14 @@ _DECLINES = re.compile(
     r"\b(?:I|we) (?:can )?(?:only|just) (?:handle|deal|do|cover|help|answer|work)"
     r"|\bwrong (?:team|department|agent|desk)|\bnot an? \w+ (?:issue|question|matter|problem|request)"
     r"|\b(?:not|outside|beyond) (?:\w+ )?(?:my|our) (?:area|department|job|remit|scope|field|responsibility)"
-    r"|\b(?:I|we) (?:do not|don't|cannot|can't|can not) (?:handle|deal with|help with|assist with)",
+    r"|\b(?:I|we) (?:do not|don't|cannot|can't|can not) (?:handle|deal with|help with|assist with)"
+    r"(?! (?:that|this))",
     re.I,
 )
 _ACTIONS = stems(
     "approve archive book buy cancel charge close create decrease delete deposit disable downgrade enable "
-    "exchange increase lock pause refund reject renew replace reschedule restart resume return sell subscribe "
-    "unlock unsubscribe update upgrade withdraw"
+    "exchange increase lock pause refund reject renew replace reschedule restart resume return sell "
+    "subscribe unlock unsubscribe update upgrade withdraw"
 )
 _SHORT_RUN = 30
 
@@ -94,4 +95,4 @@ def _poor_fit(case: Case) -> Iterator[Finding]:
     elif case.failed and not fit(recipient) and not tools & wanted:
         on_topic = any(other.stems & wanted for other in case.after(node, _SHORT_RUN) if other.authored)
         why = f"{sent}, whose name, instructions and tools share no word with the task."
-        yield WRONG_RECIPIENT.at(node, 0.3 if on_topic else 0.6, why)
+        yield WRONG_RECIPIENT.at(node, 0.3 if on_topic else 0.5, why)

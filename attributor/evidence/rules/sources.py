@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.derivation import Derivation
 from failtrace.attributor.evidence.fields import Field
-from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
+from failtrace.attributor.evidence.finding import Finding, Rule, did, place, replaced, short
 from failtrace.attributor.evidence.graph import TERSE, Node, Role
+from failtrace.attributor.evidence.rules.timing import reachable_moments
 from failtrace.attributor.evidence.values import WEEKDAYS, Kind, Value, shape, whole_name
 from failtrace.attributor.evidence.wording import closest_slip, stem
 from failtrace.core.verdict import Category
@@ -48,7 +49,10 @@ def _is_new(case: Case, node: Node, value: Value) -> bool:
         return False
     if value.kind is Kind.TIME:  # "at 10" becomes "10:00".
         hour, minute = map(float, str(value.key).split(":"))
-        return bool(minute) or not any(case.known_before(h, node) for h in (hour, hour - 12))
+        if not minute and any(case.known_before(h, node) for h in (hour, hour - 12)):
+            return False
+    if value.kind in (Kind.TIME, Kind.DATE):
+        return value.key not in reachable_moments(case, node, value.kind)
     if value.kind is Kind.NAME:
         return not any(stem(value.text) in source.stems for source in case.before(node))
     return value.key != 1.0
@@ -56,10 +60,6 @@ def _is_new(case: Case, node: Node, value: Value) -> bool:
 
 def _category(node: Node) -> Category | None:
     return {Role.CALL: Category.WRONG_TOOL_ARGUMENT, Role.HANDOFF: Category.WRONG_HANDOFF}.get(node.role)
-
-
-def _verb(node: Node) -> str:
-    return f"called {short(node.tool)} with" if node.role is Role.CALL else "wrote"
 
 
 def _left_behind(case: Case, node: Node, value: Value) -> Iterator[tuple[Node, Value]]:
@@ -85,7 +85,7 @@ def _mangled(case: Case, node: Node, value: Value) -> Finding | None:
         return None
     source, right = earlier[slip]
     failure = case.failure_of(node)
-    why = f"{_verb(node)} {short(value.text)} where {place(source)} has {short(right.text)}."
+    why = f"{did(node)} {short(value.text)} where {place(source)} has {short(right.text)}."
     return MANGLED_VALUE.at(
         node,
         0.92 if failure else 0.85 if value.kind is Kind.IDENTIFIER else 0.75,
@@ -121,7 +121,7 @@ def _changed(case: Case, node: Node, value: Value, derivation: Derivation | None
     return CHANGED_VALUE.at(
         node,
         weight if sure or value.kind is Kind.NAME else weight - 0.15,
-        f"{_verb(node)} {short(said)}, which has no source; {place(source)} gave {short(given)}.",
+        f"{did(node)} {short(said)}, which has no source; {place(source)} gave {short(given)}.",
         quote=said,
         beside=[(source, given)],
         wrong=value.key,
@@ -173,17 +173,19 @@ def _unsourced(case: Case, node: Node, value: Value, derivation: Derivation | No
     right = None
     if value.kind is Kind.NAME:
         weight = 0.25 if node.role is Role.CLAIM and value.key in case.answer.keys else 0.08
-    elif node.role is Role.CALL:  # Tools have settings, such as a page size, that need no source.
-        weight = 0.5 if case.failure_of(node) else 0.35
+    elif node.role is Role.CALL:
+        # Tools have settings, such as a page size, that need no source. It tells when a given value is left.
         right = _unused(case, node, value)
+        weight = 0.5 if case.failure_of(node) else 0.35 if right else 0.12
     else:
         # An agent without tools may know things; one that has just looked something up should cite it.
-        weight = 0.55 if node.heard else 0.4 if value.kind is Kind.IDENTIFIER else 0.33
-    why = f"{_verb(node)} {short(value.text)}, which is not in the task, a tool's result or any earlier step"
+        weight = 0.55 if node.heard else 0.25
+        weight *= 1 if node.terse else 0.4
+    why = f"{did(node)} {short(value.text)}, which is not in the task, a tool's result or any earlier step"
     return UNSOURCED_VALUE.at(
         node,
         weight * (0.6 if derivation else 1),
-        why + (", and does not follow from their numbers." if value.kind is Kind.NUMBER else "."),
+        why + (f"; it was given {short(right.text)}." if right else "."),
         quote=value.text,
         beside=[(result, "") for result in node.heard[-1:]],
         wrong=value.key,
