@@ -23,6 +23,11 @@ _TRACE_ID = re.compile("[0-9a-f]{1,32}")
 
 def pull(url: str, trace_id: str) -> Batch:
     """`url` is the base of the query API. A user and password in it are sent as basic authentication."""
+    return pull_with_page(url, trace_id)[0]
+
+
+def pull_with_page(url: str, trace_id: str) -> tuple[Batch, str | None]:
+    """Also the address of the server's page, if it is a Jaeger. Tempo has none."""
     if not _TRACE_ID.fullmatch(trace_id.lower()):
         raise BadInput(f"{one_line(trace_id, 60)!r} is no trace id; give all of its hex digits")
     trace_id = trace_id.lower().zfill(32)
@@ -40,7 +45,7 @@ def pull(url: str, trace_id: str) -> Batch:
             problem = problem or error
             continue
         if spans := [span for span in batch.spans if span.trace_id == trace_id]:
-            return Batch(spans)
+            return Batch(spans), base if b'"operationName":' in body else None
     raise problem or NotFound(
         f"{base} has no trace {trace_id}; give the whole id, and the address of the query API"
         " (Jaeger's is on port 16686, Tempo's on 3200)"

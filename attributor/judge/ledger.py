@@ -56,12 +56,10 @@ class ReplyCache:
 
 def within_budget(ledger: Ledger, budget: int | None, most: int, call: Callable[[], Reply]) -> Reply:
     """Reserve the most that the call can cost before making it, so that parallel calls cannot overspend."""
-    if budget is None:
-        return call()
-    day, cost = datetime.now(UTC).date().isoformat(), 0
-    total = ledger.spend(day, most)
+    day, cost, reserved = datetime.now(UTC).date().isoformat(), 0, 0 if budget is None else most
+    total = ledger.spend(day, reserved) if reserved else 0
     try:
-        if total > budget:
+        if budget is not None and total > budget:
             raise TryLater(
                 f"today's budget of {budget:,} tokens has no room for the next call to the judge; "
                 "wait for midnight UTC or raise --day-budget",
@@ -71,4 +69,5 @@ def within_budget(ledger: Ledger, budget: int | None, most: int, call: Callable[
         cost = reply.usage.input_tokens + reply.usage.output_tokens
         return reply
     finally:
-        ledger.spend(day, cost - most)
+        if cost != reserved:  # Also with no budget, for /metrics.
+            ledger.spend(day, cost - reserved)

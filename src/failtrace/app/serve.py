@@ -13,7 +13,12 @@ from typing import Protocol
 from failtrace.app.attribution import AttributionSettings, Attributor, path_to_failure, usable_methods
 from failtrace.attributor.outcome_check import is_sampled
 from failtrace.collector.connect import connect
+from failtrace.collector.forward.destination import Destination
+from failtrace.collector.forward.hold import Hold
+from failtrace.collector.forward.sender import Sender
+from failtrace.collector.jaeger.routes import add_jaeger_routes
 from failtrace.collector.location import database_file, is_collector
+from failtrace.collector.metrics import add_metrics_route
 from failtrace.collector.owner import Owner, announce, open_or_find_owner, owner_of
 from failtrace.collector.page.routes import add_page_routes
 from failtrace.collector.pruner import Pruner
@@ -29,6 +34,7 @@ from failtrace.collector.server.tls import Tls
 from failtrace.collector.settler import Settler
 from failtrace.collector.spool_file import merge_abandoned
 from failtrace.collector.store import Database, open_database
+from failtrace.collector.webhook.announcer import Announcer, Webhook
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.store import Retention, Store
 from failtrace.core.verdict import Verdict
@@ -47,6 +53,10 @@ class ServeSettings:
     attribution: AttributionSettings
     check_share: float
     daemon: bool
+    webhook: Webhook | None
+    destinations: list[Destination]
+    hold: Hold
+    forward_rate: int
 
 
 @dataclass(frozen=True)
@@ -82,7 +92,7 @@ def serve(settings: ServeSettings, on_ready: Callable[[Listening], None]) -> Non
         merge_abandoned(settings.db, database)
         intake = Intake(database)
         _add_routes(router, settings, database, intake)
-        for component in (*_background(settings, database), http):
+        for component in (*_background(settings, database, http.url), http):
             component.start()
             running.callback(component.stop)
         if grpc:
@@ -108,7 +118,11 @@ def work(location: str, settings: AttributionSettings, on_ready: Callable[[], No
                 daemon.stop()
 
 
-def _background(settings: ServeSettings, database: Database) -> Iterator[Component]:
+def _background(settings: ServeSettings, database: Database, own_url: str) -> Iterator[Component]:
+    if settings.webhook:
+        yield Announcer(database.engine, settings.webhook, own_url)
+    for destination in settings.destinations:  # First, so that no trace settles before they are known.
+        yield Sender(database.engine, destination, settings.hold, settings.forward_rate)
     if settings.daemon:
         daemon = Attributor(settings.attribution, database).daemon()
         database.on_job(daemon.wake)
@@ -138,6 +152,8 @@ def _add_routes(router: Router, settings: ServeSettings, database: Database, int
         methods=usable_methods(settings.attribution),
         find_path=path_to_failure,
     )
+    add_jaeger_routes(router, database)
+    add_metrics_route(router, database, [destination.name for destination in settings.destinations])
     add_sign_in(router, settings.access, tls=settings.tls is not None)
 
 

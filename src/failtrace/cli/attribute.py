@@ -2,23 +2,47 @@
 
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from failtrace.app.attribution import AttributionSettings, Attributor, expecting
-from failtrace.cli.options import attribution_options, db_option, json_option
+from failtrace.app.links import link_to_span, link_to_stored
+from failtrace.cli.destinations import destinations_from, header_option
+from failtrace.cli.options import attribution_options, db_option, json_option, setting
 from failtrace.cli.output import note, print_json, warn
 from failtrace.cli.verdict_view import WEAK_CONFIDENCE, print_verdict
+from failtrace.collector.forward.destination import Destination
+from failtrace.core.blame import Blame
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.run import Outcome, Run
+from failtrace.core.span import Span
 from failtrace.core.text import printable
 from failtrace.core.verdict import Status, Verdict
+
+
+class _Result(NamedTuple):
+    verdict: Verdict
+    run: Run
+    link: str | None
 
 
 @click.command()
 @click.argument("target", metavar="TRACE_ID|FILE")
 @click.option("--expected", metavar="TEXT", help="The answer that the run should have given.")
 @click.option("--from", "source", metavar="URL", help="Read the trace from this Jaeger or Tempo.")
+@click.option(
+    "--write-back",
+    metavar="URL",
+    help="With --from: add the verdict to that trace, through a URL such as `serve --forward` takes.",
+)
+@header_option
+@setting(
+    "--link",
+    "viewer",
+    metavar="URL",
+    help="For the link to the guilty span: Jaeger's page, or a URL with {trace_id} and {span_id}.",
+)
 @attribution_options
 @db_option
 @json_option
@@ -26,6 +50,9 @@ def attribute(
     target: str,
     expected: str | None,
     source: str | None,
+    write_back: str | None,
+    forward_header: tuple[str, ...],
+    viewer: str | None,
     settings: AttributionSettings,
     db: str,
     as_json: bool,
@@ -36,27 +63,38 @@ def attribute(
     trace or log in any format that `import` reads, or - for standard input; nothing of it is stored.
     For a file of several runs, each that did not pass gets a verdict, and --json prints an array.
     """
+    if write_back is not None and not source:
+        raise click.UsageError("--write-back needs --from; a stored run's verdict goes by `serve --forward`")
+    destinations = destinations_from(
+        "--write-back", [] if write_back is None else [write_back], forward_header
+    )
+    pulled: list[Span] = []
     try:
         if source or is_file(target):
-            runs = _pulled(source, target) if source else _read(target)
+            runs, pulled, page = _pulled(source, target) if source else (_read(target), [], None)
             several, attributor = len(runs) > 1, Attributor(settings)
             runs = [
                 expecting(run, expected) for run in runs if not several or run.outcome is not Outcome.PASSED
             ]
-            results = [(attributor.verdict(run), run) for run in runs]
+            results = [_linked(attributor.verdict(run), run, viewer or page) for run in runs]
         else:
-            several, results = False, [_attribute_stored(target, expected, settings, db)]
+            several, results = False, [_attribute_stored(target, expected, settings, db, viewer)]
     except FailtraceError as error:
         if as_json:
             print_json({**Verdict.failure("", settings.method, str(error)).public(), "trace_id": None})
         raise
-    verdicts = [verdict for verdict, _ in results]
+    verdicts = [result.verdict for result in results]
     if as_json:
         print_json([verdict.public() for verdict in verdicts] if several else verdicts[0].public())
+        for link in filter(None, (result.link for result in results)):
+            note(f"The guilty span: {link}")
     else:
         _print_results(results, settings)
     if error_text := next((verdict.error for verdict in verdicts if verdict.status is Status.ERROR), None):
         raise click.ClickException(printable(error_text))
+    for destination in destinations:
+        for verdict, run, _ in results:
+            _write_back(destination, pulled, Blame.of(run.root_span_id, run.outcome, verdict))
 
 
 def is_file(target: str) -> bool:
@@ -77,11 +115,25 @@ def _read(target: str) -> list[Run]:
     return _some(loaded.runs, target)
 
 
-def _pulled(source: str, trace_id: str) -> list[Run]:
+def _pulled(source: str, trace_id: str) -> tuple[list[Run], list[Span], str | None]:
     from failtrace.collector.assembly import assemble
-    from failtrace.collector.pull import pull
+    from failtrace.collector.pull import pull_with_page
 
-    return _some(assemble(pull(source, trace_id)), f"trace {trace_id}")
+    batch, page = pull_with_page(source, trace_id)
+    return _some(assemble(batch), f"trace {trace_id}"), batch.spans, page
+
+
+def _write_back(destination: Destination, spans: list[Span], blame: Blame) -> None:
+    from failtrace.collector.forward.write_back import write_back
+
+    if revision := write_back(destination, spans, blame):
+        note(f"The verdict was added to the trace, as revision {revision}.")
+    else:
+        note("The trace has this verdict already; nothing was written.")
+
+
+def _linked(verdict: Verdict, run: Run, viewer: str | None) -> _Result:
+    return _Result(verdict, run, link_to_span(viewer, run.trace_id, verdict.span_id) if viewer else None)
 
 
 def _some(runs: list[Run], origin: str) -> list[Run]:
@@ -91,24 +143,27 @@ def _some(runs: list[Run], origin: str) -> list[Run]:
 
 
 def _attribute_stored(
-    reference: str, expected: str | None, settings: AttributionSettings, db: str
-) -> tuple[Verdict, Run]:
+    reference: str, expected: str | None, settings: AttributionSettings, db: str, viewer: str | None
+) -> _Result:
     from failtrace.collector.connect import connect
 
     with connect(db) as store:
         run = expecting(store.run(store.resolve(reference)), expected)
-        return Attributor(settings, store).revise(run), run
+        verdict = Attributor(settings, store).revise(run)
+        return _Result(verdict, run, link_to_stored(viewer, db, store, run, verdict))
 
 
-def _print_results(results: list[tuple[Verdict, Run]], settings: AttributionSettings) -> None:
-    shown = [(verdict, run) for verdict, run in results if verdict.status is not Status.ERROR]
-    for position, (verdict, run) in enumerate(shown):
+def _print_results(results: list[_Result], settings: AttributionSettings) -> None:
+    shown = [result for result in results if result.verdict.status is not Status.ERROR]
+    for position, (verdict, run, link) in enumerate(shown):
         if position:
             click.echo()
         print_verdict(verdict, run)
+        if link:
+            click.echo(f"\nThe guilty span: {printable(link)}")
     if not results:
         note("Every run in it passed.")
-    weak = [run for verdict, run in shown if verdict.confidence < WEAK_CONFIDENCE]
+    weak = [run for verdict, run, _ in shown if verdict.confidence < WEAK_CONFIDENCE]
     if weak and settings.judge is None:
         more = "" if all(run.expected for run in weak) else "give the right answer with --expected, or "
         note(f"\nFor a second opinion, {more}name a judge with --model.")

@@ -11,6 +11,7 @@ import click
 
 from failtrace.app.attribution import AttributionSettings
 from failtrace.cli.amounts import Duration, Size
+from failtrace.cli.destinations import destinations_from, header_option
 from failtrace.cli.options import attribution_options, db_option, setting
 from failtrace.cli.output import note, warn
 from failtrace.collector.location import without_secrets
@@ -20,6 +21,7 @@ from failtrace.core.store import Retention
 
 if TYPE_CHECKING:
     from failtrace.app.serve import Listening, ServeSettings
+    from failtrace.collector.webhook.announcer import Webhook
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _LARGEST_BODY = 2**30
@@ -75,6 +77,46 @@ class _Number(click.FloatRange):
     help="Have the judge read the answers of this share of the runs whose outcome is unknown.",
 )
 @setting("--no-daemon", is_flag=True, help="Leave the verdicts to `failtrace worker`.")
+@setting(
+    "--forward",
+    metavar="URL",
+    multiple=True,
+    help="Send each trace on with its blame: http(s):// for OTLP/HTTP, grpc(s):// or zipkin+http(s)://.",
+)
+@header_option
+@setting(
+    "--forward-rate",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=2000,
+    show_default=True,
+    help="The most spans a second that go to each back end.",
+)
+@setting(
+    "--hold",
+    type=_Number(min=0),
+    metavar="SECONDS",
+    default=120.0,
+    show_default=True,
+    help="How long a failed run waits for its verdict before it is forwarded without.",
+)
+@setting(
+    "--hold-unknown",
+    type=_Number(min=0),
+    metavar="SECONDS",
+    default=10.0,
+    show_default=True,
+    help="How long a run of unknown outcome waits for a mark or an evaluation before it is forwarded.",
+)
+@setting("--webhook", metavar="URL", help="Post each new pattern of failure here. Prefer the variable.")
+@setting(
+    "--webhook-interval",
+    type=Duration(),
+    default="1m",
+    show_default=True,
+    help="The least time between two posts. What comes meanwhile goes into the next.",
+)
+@setting("--page-url", metavar="URL", help="Where others reach the web page, for the webhook's links.")
 @setting("--max-age", type=Duration(), help="Delete runs that arrived longer ago, such as 30d.")
 @setting("--max-size", type=Size(), help="Delete the oldest runs until the spans fit, such as 10GB.")
 @setting(
@@ -98,6 +140,7 @@ class _Number(click.FloatRange):
 def serve(db: str, settings: AttributionSettings, **options: Any) -> None:
     """Collect spans over OTLP, and blame each run that fails."""
     from failtrace.app import serve as app
+    from failtrace.collector.forward.hold import Hold
     from failtrace.collector.server.access import Access
     from failtrace.collector.server.tls import Tls
 
@@ -123,6 +166,10 @@ def serve(db: str, settings: AttributionSettings, **options: Any) -> None:
         attribution=settings,
         check_share=options["check_outcomes"],
         daemon=not options["no_daemon"],
+        webhook=_webhook(options["webhook"], options["webhook_interval"], options["page_url"]),
+        destinations=destinations_from("--forward", options["forward"], options["forward_header"]),
+        hold=Hold(options["hold"], options["hold_unknown"]),
+        forward_rate=options["forward_rate"],
     )
     os.umask(0o077)  # DuckDB makes its log and temporary files anew, with no mode of its own.
     _log_with_times()
@@ -144,6 +191,16 @@ def worker(db: str, settings: AttributionSettings) -> None:
     )
 
 
+def _webhook(url: str | None, interval: float, page_url: str | None) -> "Webhook | None":
+    from failtrace.collector.webhook.announcer import Webhook
+    from failtrace.collector.webhook.target import Target, is_web_address
+
+    for flag, given in (("--webhook", url), ("--page-url", page_url)):
+        if given and not is_web_address(given.strip()):
+            raise click.UsageError(f"{flag} must be an http:// or https:// URL")
+    return Webhook(Target(url.strip()), interval, page_url and page_url.strip()) if url else None
+
+
 def _token(given: str | None) -> str | None:
     # One that was read from a file often ends in a newline.
     return given.strip() if given else None
@@ -158,6 +215,10 @@ def _greet(settings: "ServeSettings", listening: "Listening") -> None:
         "Database": without_secrets(settings.db),
         "Method": _method(settings.attribution) if settings.daemon else "left to `failtrace worker`",
     }
+    if settings.destinations:
+        lines["Forward"] = ", ".join(destination.name for destination in settings.destinations)
+    if settings.webhook:
+        lines["Webhook"] = f"on, at most every {settings.webhook.interval_seconds:g} s"
     if access.ingest_token and not access.token:
         warn("with no FAILTRACE_TOKEN, the page and the API are closed to all but commands on this machine")
     if not all(address.is_loopback() for address in (listening.http, listening.grpc) if address):
