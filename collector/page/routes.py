@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 
-from failtrace.collector.page.views import PathFinder, run_view, step_view
+from failtrace.collector.page.views import PathFinder, overview_view, run_view, step_view
 from failtrace.collector.server.routing import Request, Response, Router
 from failtrace.core.errors import NotFound
 from failtrace.core.store import Store
@@ -36,10 +36,14 @@ def add_page_routes(
     def step(request: Request) -> Response:
         return Response.json(step_view(store, request.parameters["run"], request.parameters["step"]))
 
+    def overview(request: Request) -> Response:
+        return Response.json(overview_view(store, {name: given[0] for name, given in request.query.items()}))
+
     for path in ("/", "/runs/{run}", "/overview"):
         router.add("GET", path, lambda _: _static("index.html"))
     router.add("GET", "/static/{name}", lambda request: _static(request.parameters["name"]))
     router.add("GET", "/page/choices", choices)
+    router.add("GET", "/page/overview", overview)
     router.add("GET", "/page/runs/{run}", run)
     router.add("GET", "/page/runs/{run}/steps/{step}", step)
 

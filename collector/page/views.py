@@ -1,10 +1,13 @@
-"""What the page shows of a run and of a step."""
+"""What the page shows of a run, of a step and of all runs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from failtrace.collector.report.overview import overview
+from failtrace.collector.report.scope import Scope, compare_in
+from failtrace.collector.report.wording import describe
 from failtrace.core.errors import NotFound
 from failtrace.core.history import whole_inputs
 from failtrace.core.records import to_json
@@ -17,7 +20,17 @@ PathFinder = Callable[[Run, int], Sequence[int]]
 PREVIEW = 700
 """Characters of a step that come with the run. The rest is fetched on demand."""
 _AROUND_QUOTE = 160
-_REPLAYS = 50
+_REPLAYS = _PATTERNS = 50
+
+
+def overview_view(store: Store, chosen: Mapping[str, str]) -> dict[str, Any]:
+    scope = Scope.of(chosen.get("service"), chosen.get("since"), chosen.get("until"))
+    tally = scope.tally(store)
+    if "before" in chosen and "after" in chosen:
+        report = describe(compare_in(store, scope, (chosen["before"], chosen["after"]), _PATTERNS))
+    else:
+        report = describe(overview(tally, by_tokens=chosen.get("sort") == "tokens", limit=_PATTERNS))
+    return {"report": report, "versions": [item.version for item in tally.versions]}
 
 
 def run_view(store: Store, reference: str, find_path: PathFinder) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def sort_in(session: Session, run: RunRow) -> str | None:
         return max(known, key=lambda key: gist.likeness(known[key]))
     key = _digest(family, str(gist))[:12]
     # Of two workers that found a pattern at once, one loses the race for `seq` and looks again.
-    session.insert("patterns", _COLUMNS, [(family, len(rows), key, str(gist), False)])
+    session.insert("patterns", _COLUMNS, [(family, rows[-1][0] + 1 if rows else 0, key, str(gist), False)])
     return key
 
 

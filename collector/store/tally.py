@@ -67,6 +67,7 @@ def count(session: Session, query: RunQuery) -> Tally:
         failed=failed,
         passed=passed,
         awaiting=awaiting,
+        inconclusive=failed - awaiting - sum(pattern.count for pattern in patterns),
         tokens=int(tokens),
         wasted_tokens=int(wasted),
         first_ns=first,
@@ -100,8 +101,8 @@ def _patterns(select: _Selection, starts: range, middle: int) -> Iterator[Patter
     examples = defaultdict(list)
     for key, trace_id, step, why, service, version in select(
         "SELECT pattern, trace_id, step, why, service, version FROM runs JOIN (SELECT trace_id, row_number() "
-        f"OVER (PARTITION BY pattern ORDER BY verified DESC, at_ns DESC, trace_id) AS place {blamed}) AS best "
-        f"USING (trace_id) WHERE place <= {_EXAMPLES} ORDER BY place"
+        "OVER (PARTITION BY pattern ORDER BY verified DESC, at_ns DESC, trace_id) AS place "
+        f"{blamed}) AS best USING (trace_id) WHERE place <= {_EXAMPLES} ORDER BY place"
     ):
         examples[key].append(Example(trace_id, step, one_line(why or "", 600), service, version))
     for key, who, tool, category, number, tokens, verified, first, last, early in select(
@@ -113,6 +114,7 @@ def _patterns(select: _Selection, starts: range, middle: int) -> Iterator[Patter
             who=who,
             tool=tool,
             category=category or Category.OTHER.value,
+            why=examples[key][0].why,
             count=number,
             tokens=int(tokens),
             verified=verified,

@@ -7,7 +7,7 @@ from failtrace.attributor.method import Context
 from failtrace.attributor.registry import BASELINES, find_method
 from failtrace.attributor.scoring import Rate, constant_step, grade, score
 from failtrace.core.label import Cause, Label, LabelledRun
-from failtrace.core.plots import Bar, BarRow, bar_chart, line_chart
+from failtrace.core.plots import Bar, BarRow, bar_chart, column_chart
 from failtrace.core.run import StepKind
 from failtrace.core.verdict import Category, Suspect, Verdict
 from tests.support.judges import hotel, run_of
@@ -90,7 +90,7 @@ def test_the_baselines_blame_by_their_rule():
 def test_a_charts_text_stays_text():
     label = '</text><script>"&\x00\ud800'
     bars = bar_chart(label, [BarRow(label, [Bar(3, 1, 5), Bar(0)], label)], series=[label, "b"], unit="<")
-    for chart in (bars, line_chart(label, [label, "b", "c"], {label: [1, None, 2]})):
+    for chart in (bars, column_chart(label, [label, "b", "c"], {label: [1, 0, 2]})):
         elements = list(ElementTree.fromstring(chart).iter())
         assert not any(element.tag.endswith("script") for element in elements)
         assert any("</text><script>" in (element.text or "") for element in elements)
@@ -100,5 +100,5 @@ def test_bars_are_as_long_as_their_values_and_an_empty_chart_is_valid():
     chart = ElementTree.fromstring(bar_chart("t", [BarRow("a", [Bar(10)]), BarRow("b", [Bar(40)])]))
     short, long = (float(box.get("width")) for box in chart.findall("{*}rect")[1:])
     assert long == pytest.approx(4 * short, rel=0.01)
-    for empty in (bar_chart("t", []), line_chart("t", [], {})):
+    for empty in (bar_chart("t", []), column_chart("t", [], {})):
         assert ElementTree.fromstring(empty).find("{*}title").text == "t"

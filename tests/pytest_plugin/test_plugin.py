@@ -95,7 +95,7 @@ def test_a_failure_is_blamed_in_the_terminal_in_junit_and_in_the_job_summary(pro
         "failtrace.why": shown["verdict"]["why"],
     }
     assert summary.read_text().startswith("earlier\n")
-    assert summary.read_text().count("` buyer `") == 1
+    assert summary.read_text().count("`buyer`") == 1
     assert {run.service for run in stored_runs(db).values()} == {"shop"}
 
 

@@ -35,7 +35,7 @@ def test_deleting_a_run_leaves_no_row_of_any_of_its_traces(database):
             table for table in schema.tables(session) if session.execute(f"SELECT 1 FROM {table}")
         }
     )
-    assert filled == {"failtrace_migrations", "operations"}
+    assert filled == {"failtrace_migrations", "operations", "patterns"}
     with pytest.raises(NotFound):
         database.delete(trace_id(1))
     assert database.add(team(1)) == 4

@@ -1,9 +1,144 @@
 """`failtrace report`: what keeps failing, and whether a change helped."""
 
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import click
+
+from failtrace.cli.options import db_option, json_option
+from failtrace.cli.output import note, warn
+from failtrace.core.errors import BadInput, FailtraceError
+from failtrace.core.records import to_json
+
+if TYPE_CHECKING:
+    from failtrace.collector.report.comparison import Comparison
+    from failtrace.collector.report.overview import Overview
+
+_LIMITS = {"terminal": 10, "json": None, "markdown": 50, "csv": None, "html": 50}
+"""How many patterns each format shows unless told."""
+_SUFFIXES = {".txt": "terminal", ".json": "json", ".md": "markdown", ".csv": "csv", ".html": "html"}
 
 
 @click.command()
-def report() -> None:
-    """Group failures into recurring patterns, or compare two versions."""
-    raise click.ClickException("the report is being built")
+@click.option("--service", metavar="NAME", help="Only runs of this service.")
+@click.option("--since", metavar="TIME", help="Only runs from then on: 2026-03-01, 2026-03-01T14:30 or 7d.")
+@click.option(
+    "--until", metavar="TIME", help="Only runs before then. Times are UTC unless they say otherwise."
+)
+@click.option(
+    "--compare",
+    nargs=2,
+    metavar="A B",
+    help="Show what changed from A to B. Each is a service.version or a time range, START..END.",
+)
+@click.option("--fail-on-regression", is_flag=True, help="Exit with 1 if B is worse than chance explains.")
+@click.option(
+    "--sort", type=click.Choice(["count", "tokens"]), help="What ranks the patterns. By default, count."
+)
+@click.option(
+    "--limit", type=click.IntRange(min=1), metavar="N", help="Show N patterns, agents and hand-offs."
+)
+@click.option(
+    "--format", "form", type=click.Choice(list(_LIMITS)), help="By default, what --output's ending says."
+)
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file, not stdout."
+)
+@db_option
+@json_option
+def report(
+    service: str | None,
+    since: str | None,
+    until: str | None,
+    compare: tuple[str, str] | None,
+    fail_on_regression: bool,
+    sort: str | None,
+    limit: int | None,
+    form: str | None,
+    output: Path | None,
+    db: str,
+    as_json: bool,
+) -> None:
+    """Group failures into patterns, or compare two versions.
+
+    \b
+    failtrace report --since 7d -o report.html
+    failtrace report --compare 1.4.0 1.5.0 --fail-on-regression
+    failtrace report --compare 14d..7d 7d..
+    """
+    from failtrace.collector.connect import connect
+    from failtrace.collector.report.overview import overview
+    from failtrace.collector.report.scope import Scope, compare_in
+
+    if fail_on_regression and not compare:
+        raise click.UsageError("--fail-on-regression needs --compare A B")
+    if sort and compare:
+        raise click.UsageError("--sort does not go with --compare, which puts regressions first")
+    output = None if output == Path("-") else output
+    form = _format(form, as_json, output)
+    limit = limit or _LIMITS[form]
+    try:
+        scope = Scope.of(service, since, until)
+        if compare:
+            scope.sides(*compare)
+    except BadInput as error:
+        raise click.UsageError(str(error)) from None
+    _keep_database(output, db)
+
+    with connect(db) as store:
+        comparison = compare_in(store, scope, compare, limit) if compare else None
+        result = comparison or overview(scope.tally(store), by_tokens=sort == "tokens", limit=limit)
+    _write(_render(result, form), form, output)
+    if fail_on_regression and comparison and comparison.regression:
+        raise FailtraceError(f"{comparison.after.label} is a regression from {comparison.before.label}")
+
+
+def _format(form: str | None, as_json: bool, output: Path | None) -> str:
+    if as_json and form not in (None, "json"):
+        raise click.UsageError(f"--json does not go with --format {form}")
+    if as_json or form or not output:
+        return "json" if as_json else form or "terminal"
+    if output.suffix.lower() not in _SUFFIXES:
+        raise click.UsageError(f"give --format, or end --output with one of {', '.join(_SUFFIXES)}")
+    return _SUFFIXES[output.suffix.lower()]
+
+
+def _keep_database(output: Path | None, db: str) -> None:
+    from failtrace.collector.location import database_file
+
+    if output and output.resolve() == database_file(db):
+        raise click.UsageError("--output would overwrite the database")
+
+
+def _render(result: "Overview | Comparison", form: str) -> str:
+    from failtrace.app.report.html_file import html_file
+    from failtrace.app.report.markdown import markdown
+    from failtrace.app.report.spreadsheet import spreadsheet
+    from failtrace.cli.report_view import terminal
+    from failtrace.collector.report.document import written
+    from failtrace.collector.report.wording import describe, warnings
+
+    for warning in warnings(result):
+        warn(written(warning))
+    if form == "json":
+        return json.dumps(to_json(result), indent=2, allow_nan=False) + "\n"
+    if form == "csv":
+        return spreadsheet(result)
+    return {"terminal": terminal, "markdown": markdown, "html": html_file}[form](describe(result))
+
+
+def _write(text: str, form: str, output: Path | None) -> None:
+    if output:
+        try:
+            # Without the mark, Excel reads UTF-8 as the local code page.
+            output.write_bytes(click.unstyle(text).encode("utf-8-sig" if form == "csv" else "utf-8"))
+        except OSError as error:
+            raise FailtraceError(f"cannot write {output}: {error.strerror}") from None
+        note(f"Wrote {output}")
+    elif form == "terminal":
+        encoding = sys.stdout.encoding or "utf-8"
+        click.echo(text.encode(encoding, "replace").decode(encoding), nl=False)
+    else:
+        click.echo(text.encode(), nl=False)

@@ -16,7 +16,18 @@ _DARK = (
     ".ft-plot .grid{stroke:#30363d}}"
 )
 _NOT_XML = re.compile("[\ufffe\uffff]")
-_WIDTH, _MARGIN, _BAR, _CHARACTER = 760, 16, 12, 7
+_NAMESPACE = ' xmlns="http://www.w3.org/2000/svg"'
+_MARGIN, _BAR, _CHARACTER = 16, 12, 7
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    width: int = 760
+    paper: bool = True
+    """False where the chart lies on a page's own background."""
+
+
+_FILE = Frame()
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +53,7 @@ def bar_chart(
     series: Sequence[str] = (),
     maximum: float | None = None,
     unit: str = "",
+    frame: Frame = _FILE,
 ) -> str:
     """Horizontal bars from zero, each with its value and, if it has one, its interval."""
     ticks = _ticks(maximum or max((bar.high or bar.value for row in rows for bar in row.bars), default=0))
@@ -49,9 +61,9 @@ def bar_chart(
     left = 2 * _MARGIN + _CHARACTER * max(map(len, labels), default=0)
 
     def x_of(value: float) -> float:
-        return left + (_WIDTH - 64 - left) * min(max(value / ticks[-1], 0), 1)
+        return left + (frame.width - 64 - left) * min(max(value / ticks[-1], 0), 1)
 
-    shapes, y = _heading(title, series)
+    shapes, y = _heading(title, series, frame)
     section = ""
     for label, row in zip(labels, rows, strict=True):
         if row.section != section:
@@ -71,44 +83,52 @@ def bar_chart(
             shapes.append(_text(end + 5, top + 10, f"{bar.value:g}{unit}", 'font-size="11"'))
         y += height
     shapes += [_text(x_of(tick), y + 16, f"{tick:g}{unit}", 'text-anchor="middle"') for tick in ticks]
-    return _svg(title, y + 32, shapes)
+    return _svg(title, y + 32, shapes, frame)
 
 
-def line_chart(
+def column_chart(
     title: str,
     labels: Sequence[str],
-    lines: dict[str, Sequence[float | None]],
+    layers: dict[str, Sequence[float]],
     *,
-    maximum: float | None = None,
     unit: str = "",
+    frame: Frame = _FILE,
 ) -> str:
-    """A line for each name, with a value for each label. None leaves a gap."""
-    ticks = _ticks(maximum or max((value or 0 for line in lines.values() for value in line), default=0))
-    shapes, top = _heading(title, list(lines))
-    left, right, bottom = 64, _WIDTH - _MARGIN, top + 230
-
-    def x_of(position: int) -> float:
-        return left + (right - left) * (position + 0.5) / len(labels)
-
-    def y_of(value: float) -> float:
-        return bottom - 220 * min(max(value / ticks[-1], 0), 1)
-
+    """A column for each label, in which the layers are stacked from the first up."""
+    columns = list(zip(*layers.values(), strict=True))
+    ticks = _ticks(round(max(map(sum, columns), default=0), 9))
+    shapes, top = _heading(title, list(layers), frame)
+    left, right, bottom = 56, frame.width - _MARGIN, top + 200
+    slot, scale = (right - left) / max(len(labels), 1), 190 / ticks[-1]
     for tick in ticks:
-        shapes.append(_rule(left, y_of(tick), right, y_of(tick)))
-        shapes.append(_text(left - 8, y_of(tick) + 4, f"{tick:g}{unit}", 'text-anchor="end"'))
-    for position in range(0, len(labels), math.ceil(len(labels) / 7) or 1):
-        shapes.append(
-            _text(x_of(position), bottom + 18, one_line(labels[position], 13), 'text-anchor="middle"')
-        )
-    for number, line in enumerate(lines.values()):
-        path, colour = "", _colour(number)
-        for position, value in enumerate(line):
-            if value is not None:
-                x, y = x_of(position), y_of(value)
-                path += f"{'L' if position and line[position - 1] is not None else 'M'}{x:.1f} {y:.1f}"
-                shapes.append(f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3" fill="{colour}"/>')
-        shapes.append(f'<path d="{path}" fill="none" stroke="{colour}" stroke-width="2"/>')
-    return _svg(title, bottom + 34, shapes)
+        y = bottom - tick * scale
+        shapes += [_rule(left, y, right, y), _text(left - 8, y + 4, f"{tick:g}{unit}", 'text-anchor="end"')]
+    width, every = min(slot * 0.78, 48), math.ceil(len(labels) / (frame.width // 110)) or 1
+    for position, (label, column) in enumerate(zip(labels, columns, strict=True)):
+        x, y = left + slot * (position + 0.5), float(bottom)
+        for number, value in enumerate(column):
+            y -= value * scale
+            shapes += [_box(x - width / 2, y, width, value * scale, number)] if value else []
+        if position % every == 0 and x + _CHARACTER * len(label) / 2 < frame.width:
+            shapes.append(_text(x, bottom + 18, one_line(label, 13), 'text-anchor="middle"'))
+    return _svg(title, bottom + 34, shapes, frame)
+
+
+def sparkline(values: Sequence[float | None]) -> str:
+    """Tiny columns with no axis. A zero is a dash, and None a gap."""
+    width, height = 128, 28
+    slot, highest = width / len(values), max(value or 0 for value in values) or 1
+    shapes = []
+    for position, value in enumerate(values):
+        if value is not None:
+            size = max(1, height * value / highest)
+            shapes.append(_box(position * slot, height - size, min(slot - 1, 12), size, 0 if value else -1))
+    return _svg("Trend", height, shapes, Frame(width, paper=False))
+
+
+def inline(chart: str) -> str:
+    """The chart as an element of an HTML document, which needs no namespace."""
+    return chart.replace(_NAMESPACE, "", 1)
 
 
 def _ticks(highest: float) -> list[float]:
@@ -119,28 +139,28 @@ def _ticks(highest: float) -> list[float]:
     return [number * step for number in range(math.ceil(round(highest / step, 9)) + 1)]
 
 
-def _heading(title: str, series: Sequence[str]) -> tuple[list[str], float]:
+def _heading(title: str, series: Sequence[str], frame: Frame) -> tuple[list[str], float]:
     """The title and the legend, and the height that they take."""
     shapes = [_text(_MARGIN, 26, one_line(title, 85), 'font-size="15" font-weight="600"')]
     x, y = _MARGIN, 40
-    for number, name in enumerate(one_line(name, 30) for name in series):
+    for number, name in enumerate(one_line(name, 40) for name in series):
         width = 34 + _CHARACTER * len(name)
-        if x + width > _WIDTH:
+        if x + width > frame.width:
             x, y = _MARGIN, y + 20
         shapes += [_box(x, y, _BAR, _BAR, number), _text(x + 17, y + 10, name)]
         x += width
     return shapes, y + 20 * bool(series)
 
 
-def _svg(title: str, height: float, shapes: Sequence[str]) -> str:
+def _svg(title: str, height: float, shapes: Sequence[str], frame: Frame) -> str:
     head = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" class="ft-plot" role="img"'
-        f' viewBox="0 0 {_WIDTH} {height:g}" width="{_WIDTH}" height="{height:g}" color="#1f2328"'
+        f'<svg{_NAMESPACE} class="ft-plot" role="img"'
+        f' viewBox="0 0 {frame.width} {height:g}" width="{frame.width}" height="{height:g}" color="#1f2328"'
         ' fill="currentColor" font-family="system-ui, sans-serif" font-size="12">'
         f"<title>{_escaped(title)}</title><style>{_DARK}</style>"
-        '<rect class="paper" width="100%" height="100%" fill="#ffffff"/>'
     )
-    return "\n".join([head, *shapes, "</svg>\n"])
+    paper = '<rect class="paper" width="100%" height="100%" fill="#ffffff"/>' if frame.paper else ""
+    return "\n".join([head + paper, *shapes, "</svg>\n"])
 
 
 def _text(x: float, y: float, text: str, attributes: str = "") -> str:
@@ -148,7 +168,9 @@ def _text(x: float, y: float, text: str, attributes: str = "") -> str:
 
 
 def _box(x: float, y: float, width: float, height: float, series: int) -> str:
-    return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height}" fill="{_colour(series)}"/>'
+    return (
+        f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}" fill="{_colour(series)}"/>'
+    )
 
 
 def _rule(x1: float, y1: float, x2: float, y2: float) -> str:

@@ -28,13 +28,21 @@ class Example:
 
 
 @dataclass(frozen=True, slots=True)
-class PatternTally:
-    """Failed runs that are blamed on one agent, with one tool and category, for a similar reason."""
+class Fault:
+    """What a pattern is: failed runs blamed on one agent, with one tool and category, for a like reason."""
 
     id: str
     who: str
     tool: str | None
     category: str
+    why: str
+    """Of its first example."""
+    examples: tuple[Example, ...]
+    """Verified ones first, then the newest."""
+
+
+@dataclass(frozen=True, slots=True)
+class PatternTally(Fault):
     count: int
     tokens: int
     """All that those runs used."""
@@ -45,8 +53,6 @@ class PatternTally:
     """Its count in the earlier half of the runs."""
     counts: tuple[int, ...]
     """One for each period."""
-    examples: tuple[Example, ...]
-    """Verified ones first, then the newest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +95,8 @@ class Tally:
     passed: int = 0
     awaiting: int = 0
     """Failed runs that have no verdict yet."""
+    inconclusive: int = 0
+    """Failed runs whose verdict blames nobody."""
     tokens: int = 0
     wasted_tokens: int = 0
     first_ns: int | None = None

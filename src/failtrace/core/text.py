@@ -18,6 +18,16 @@ def printable(text: str) -> str:
     return _TERMINAL_CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), visible)
 
 
+def code_span(line: str, *, in_table: bool = False) -> str:
+    """Markdown that stays text. Outside a code span, GitHub links addresses even when escaped."""
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    if in_table:
+        # A backslash of the text's own before a bar would undo the bar's escape in some renderers.
+        line = re.sub(r"(\\*)\|", lambda bar: bar[1] * 2 + "\\|", line)
+    padding = " " * ("`" in line)
+    return f"{fence}{padding}{line}{padding}{fence}" if line else ""
+
+
 def one_line(text: str, limit: int = 200) -> str:
     """Collapse white space and cut to `limit` characters."""
     window = text.lstrip()[: limit * 20]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from failtrace.core.text import one_line, printable
+from failtrace.core.text import code_span, one_line, printable
 from failtrace.core.verdict import Status, Verdict
 
 TRACE_PROPERTY = "failtrace.trace_id"
@@ -60,18 +60,10 @@ def markdown(failures: Sequence[FailedTest]) -> str:
     for failure in failures[:_MARKDOWN_ROWS]:
         facts = [failure.facts.get(name, "") for name in ("who", "when", "why")]
         cells = [_line(failure.test_id), *facts, failure.verdict.trace_id[:12]]
-        lines.append(f"| {' | '.join(map(_code, cells))} |")
+        lines.append(f"| {' | '.join(code_span(cell, in_table=True) for cell in cells)} |")
     if len(failures) > _MARKDOWN_ROWS:
         lines += ["", f"The log has {len(failures) - _MARKDOWN_ROWS} more."]
     return "\n".join([*lines, ""])
-
-
-def _code(text: str) -> str:
-    """A table cell that stays text. Outside a code span, GitHub links addresses even when escaped."""
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    # A backslash of the text's own before a bar would undo the bar's escape in some renderers.
-    escaped = re.sub(r"(\\*)\|", lambda bar: bar[1] * 2 + "\\|", text)
-    return f"{fence} {escaped} {fence}" if text else ""
 
 
 def _line(text: str) -> str:

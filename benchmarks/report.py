@@ -1,0 +1,173 @@
+"""How long a report and the page's run list take on a large store.
+
+    python -m benchmarks.report [--runs 100000] [--repeats 5] [--postgres]
+
+The programs in contrast_apps.py really run, and are traced and blamed with no judge. Their rows in the
+table of runs are then copied, with new ids, times, versions and token counts.
+"""
+
+import argparse
+import json
+import resource
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from pathlib import Path
+from random import Random
+from statistics import median
+
+import failtrace
+from benchmarks.contrast_apps import FAULTS
+from failtrace.app.attribution import AttributionSettings, Attributor
+from failtrace.collector.spool import collect
+from failtrace.collector.store import open_database
+from failtrace.collector.store.runs import COLUMNS, RunRow
+from tests.support import cli
+from tests.support.collector import JSON, Collector
+from tests.support.postgres import Postgres
+
+RUNS_PER_FAULT, PASSING_PER_FAILED = 8, 4
+MONTH_NS = 30 * 86_400 * 10**9
+COMMANDS = {
+    "`report`": (),
+    "`report --json`": ("--json",),
+    "`report --format html`": ("--format", "html"),
+    "`report --compare 1.0 1.1`": ("--compare", "1.0", "1.1"),
+}
+
+
+def record(location):
+    """Real runs' rows, oldest first, each with the fault that was planted in it."""
+    random = Random(0)
+    plan = [(app, fault) for app in FAULTS for fault in FAULTS[app]] * RUNS_PER_FAULT
+    plan += [(app, None) for app, _ in plan] * PASSING_PER_FAILED
+    random.shuffle(plan)
+    with collect(location) as collection:
+        failtrace.instrument(endpoint=collection.endpoint)
+        for app, fault in plan:
+            app(random, fault)
+        failtrace.uninstrument()
+    with open_database(location) as database:
+        database.assemble(collection.trace_ids)
+        attributor = Attributor(AttributionSettings("auto", None, ()), database)
+        while job := database.claim(600):
+            database.finish(job, attributor.verdict(database.run(job.trace_id)))
+        sql = f"SELECT {', '.join(COLUMNS)} FROM runs ORDER BY at_ns"
+        rows = database.engine.read(lambda session: session.execute(sql))
+    return [(planted, RunRow(*row)) for planted, row in zip(plan, rows, strict=True)]
+
+
+def grouping(recorded):
+    """Of runs with one planted fault and the same blame, how many land in their commonest pattern."""
+    groups, faults = defaultdict(list), defaultdict(list)
+    for planted, row in recorded:
+        if row.pattern:
+            groups[planted, row.who, row.tool, row.category].append(row.pattern)
+            faults[row.pattern].append(planted)
+
+    def commonest(lists):
+        return sum(max(map(one.count, one)) for one in lists)
+
+    blamed = sum(map(len, groups.values()))
+    return (
+        f"{blamed} blamed runs of {len({planted for planted, *_ in groups})} planted faults make "
+        f"{len(faults)} patterns. {commonest(groups.values())} are in the commonest pattern of their fault "
+        f"and blame; {commonest(faults.values())} have the commonest fault of their pattern."
+    )
+
+
+def copies(rows, total, teams):
+    """`teams` gives each agent so many names, and each pattern so many ids."""
+    random, start = Random(1), time.time_ns() - MONTH_NS
+    for number in range(total):
+        row, team = random.choice(rows), random.randrange(teams)
+        key, at_ns = f"{random.getrandbits(128):032x}", start + MONTH_NS * number // total
+        changed = {"trace_id": key, "trace_ids": key, "words": row.words.replace(row.trace_id, key)}
+        changed |= {"at_ns": at_ns, "start_ns": at_ns, "end_ns": at_ns + 10**10}
+        changed |= {"version": f"1.{2 * number // total}", "tokens": random.randint(500, 9000)}
+        if team:
+            changed["agents"] = json.dumps([f"{agent}{team}" for agent in json.loads(row.agents)])
+            changed |= {"who": f"{row.who}{team}", "pattern": f"{row.pattern}{team}"}
+        yield tuple(changed.get(column, getattr(row, column)) for column in COLUMNS)
+
+
+def fill(location, rows):
+    with open_database(location) as database:
+        rows = list(rows)
+        for start in range(0, len(rows), 5000):
+            portion = rows[start : start + 5000]
+            database.engine.write(lambda session, portion=portion: session.insert("runs", COLUMNS, portion))
+        if database.engine.shared:
+            database.engine.read(lambda session: session.execute("VACUUM ANALYZE runs"))
+    return location
+
+
+def timed(action, repeats):
+    def once():
+        started = time.perf_counter()
+        action()
+        return time.perf_counter() - started
+
+    return median(once() for _ in range(repeats))
+
+
+def commands(location, repeats):
+    def command(arguments):
+        used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        seconds = timed(lambda: cli.failtrace("report", "--db", location, *arguments), repeats)
+        processor = (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used) / repeats
+        return f"{seconds:.2f} s ({processor:.2f})"
+
+    return {name: command(arguments) for name, arguments in COMMANDS.items()}
+
+
+def page(collector, total, repeats):
+    def listing(**query):
+        body = json.dumps({"query": {"limit": 51, "replays": False, **query}})
+        assert collector.post("/api/v1/summaries", body, JSON).json()
+
+    def overview():
+        assert collector.get("/page/overview").json()["report"]["entries"]
+
+    requests = {
+        "Page: overview": overview,
+        "Page: run list, first page": listing,
+        "Page: run list, by outcome and agent": lambda: listing(outcome="failed", who="researcher"),
+        "Page: run list, a search": lambda: listing(text="Krakow"),
+        "Page: run list, a page at 90%": lambda: listing(offset=total * 9 // 10),
+    }
+    return {name: f"{timed(request, repeats) * 1000:.0f} ms" for name, request in requests.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=100_000)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--postgres", action="store_true", help="also on a PostgreSQL server of its own")
+    options = parser.parse_args()
+    total, repeats, columns = options.runs, options.repeats, {}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
+        recorded = record(str(Path(folder, "recorded.duckdb")))
+        rows = [row for _, row in recorded]
+        file = fill(str(Path(folder, "typical.duckdb")), copies(rows, total, 1))
+        columns["DuckDB file"] = commands(file, repeats)
+        with Collector(file) as collector:
+            columns["Through a collector"] = commands(file, repeats) | page(collector, total, repeats)
+        if options.postgres:
+            url = fill(running.enter_context(Postgres()).new_database(), copies(rows, total, 1))
+            with Collector(url) as collector:
+                columns["PostgreSQL"] = commands(url, repeats) | page(collector, total, repeats)
+        blamed = [row for row in rows if row.pattern]
+        hard = fill(str(Path(folder, "hard.duckdb")), copies(blamed, total, 40))
+        patterns = cli.failtrace_json("report", "--db", hard)["pattern_count"]
+        columns[f"File, all failed, {patterns:,} patterns"] = commands(hard, repeats)
+    print(f"| {total:,} runs | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
+    for name in columns["Through a collector"]:
+        print(f"| {name} | {' | '.join(column.get(name, '') for column in columns.values())} |")
+    print(f"\n{grouping(recorded)}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

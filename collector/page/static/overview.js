@@ -1,0 +1,101 @@
+// What keeps failing. The collector words and plots the report; the choices live in the address.
+import { attempt, get, poll } from "./api.js";
+import { badge, h, put, select } from "./dom.js";
+import { clip, runLink } from "./format.js";
+
+const PERIODS = [["", "All time"], ["1h", "Last hour"], ["24h", "Last 24 hours"], ["7d", "Last 7 days"], ["30d", "Last 30 days"]];
+
+export async function show(main) {
+  const address = new URLSearchParams(location.search);
+  const { services } = await get("/page/choices");
+  const comparing = h("span", { class: "comparing" });
+  const results = h("div", { class: "report" });
+  let shown = "";
+  let offered = "";
+  let asked = 0;
+
+  async function refresh() {
+    const turn = ++asked;
+    const { report, versions } = await get(`/page/overview?${address}`);
+    const state = JSON.stringify(report);
+    if (turn !== asked) return;
+    offer(versions);
+    if (state === shown) return;
+    shown = state;
+    put(results, sections(report, address));
+  }
+
+  function offer(versions) {
+    if (JSON.stringify(versions) === offered) return;
+    offered = JSON.stringify(versions);
+    const side = (name, any) => filter(name, named(any, [...new Set([...versions, address.get(name)])]));
+    put(comparing, (versions.length > 1 || address.has("before")) && [side("before", "Compare a version"), side("after", "with another")]);
+  }
+
+  function change(name, value) {
+    if (value) address.set(name, value);
+    else address.delete(name);
+    history.replaceState(null, "", address.size ? `?${address}` : location.pathname);
+    attempt(refresh);
+  }
+
+  const filter = (name, options) => select(name, options, address.get(name), (value) => change(name, value));
+  const named = (any, values) => [["", any], ...values.filter(Boolean).map((value) => [value, clip(value, 40)])];
+  const ranking = filter("sort", [["", "Most runs first"], ["tokens", "Most tokens first"]]);
+
+  document.title = "Overview · failtrace";
+  put(main, h("div", { class: "filters" }, filter("service", named("Any service", services)), filter("since", PERIODS), ranking, comparing), results);
+  poll(() => attempt(refresh), 10_000);
+  await refresh();
+}
+
+const text = (phrase) => phrase.map((part) => (part.traced ? h("bdi", {}, part.text) : part.text));
+
+// As an image, a plot can run no script, and needs no leave to turn a string into markup.
+const plot = (svg, alt) => svg && h("img", { src: `data:image/svg+xml,${encodeURIComponent(svg)}`, alt });
+
+function sections(report, address) {
+  const figure = ({ value, label }) => h("div", { class: "card" }, h("b", {}, value), h("span", { class: "muted" }, text(label)));
+  const rows = report.entries.map((entry, index) => pattern(entry, index + 1, address));
+  return [
+    h(
+      "section",
+      { class: "heading" },
+      h("h1", {}, text(report.title), report.badge && badge(report.badge.text, report.badge.tone)),
+      h("p", { class: "muted" }, text(report.summary)),
+    ),
+    h("section", { class: "figures" }, report.figures.map(figure)),
+    report.warnings.map((warning) => h("p", { class: "notice" }, text(warning))),
+    h("section", { class: "panels" }, report.plots.map((svg) => h("div", { class: "card plot" }, plot(svg, "A plot of the figures below")))),
+    rows.length > 0 && h("section", { class: "card flush" }, h("h2", {}, report.entries_title), h("table", { class: "patterns" }, h("tbody", {}, rows))),
+    h("section", { class: "panels" }, report.tables.map(counts)),
+    h("p", { class: "muted footnote" }, report.footnote),
+  ];
+}
+
+function pattern(entry, rank, address) {
+  const runs = new URLSearchParams({ pattern: entry.id });
+  if (address.get("service")) runs.set("service", address.get("service"));
+  const example = (id) => h("a", { href: runLink(id) }, h("code", {}, id.slice(0, 12)));
+  return h(
+    "tr",
+    {},
+    h("td", { class: "rank muted" }, rank),
+    h(
+      "td",
+      {},
+      h("h3", {}, text(entry.title)),
+      h("p", { class: "why" }, text(entry.why)),
+      h("p", { class: "suggestion" }, text(entry.suggestion)),
+      h("p", { class: "examples muted" }, "Examples", entry.examples.map(example), h("a", { href: `/?${runs}` }, "All its runs")),
+    ),
+    h("td", { class: "trend" }, badge(entry.badge.text, entry.badge.tone), plot(entry.plot, "Its rate over time")),
+    h("td", { class: "amount number" }, h("b", {}, entry.amount), entry.facts.map((fact) => h("p", { class: "muted" }, text(fact)))),
+  );
+}
+
+function counts({ title, columns, rows }) {
+  const head = h("thead", {}, h("tr", {}, columns.map((name) => h("th", { scope: "col" }, name))));
+  const body = h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell) => h("td", {}, text(cell))))));
+  return h("div", { class: "card flush" }, h("h2", {}, title), h("table", { class: "counts" }, head, body));
+}

@@ -1,0 +1,1 @@
+"""Tells someone when a new pattern of failure appears."""
