@@ -61,7 +61,7 @@ def build_graph(growing):
 
 
 def start_tracing(contender, sizes):
-    """Returns a function that flushes. Each contender batches and encodes OTLP, and notes its size in `sizes`."""
+    """Returns a function that flushes. Each contender batches and encodes OTLP, and adds to `sizes`."""
     if contender == "failtrace":
         import failtrace
         from failtrace.instrumentation import tracer

@@ -14,6 +14,7 @@ Translating is the adapter's own code, so it belongs in a `@guarded` function.
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from failtrace.core import attributes as names
@@ -21,13 +22,11 @@ from failtrace.core.history import WHOLE_INPUT, compact_form, digest, joint_hash
 from failtrace.instrumentation import tracer as tracing
 from failtrace.instrumentation.content import as_text, masked_json, parsed, plain
 from failtrace.instrumentation.guard import guarded
-from failtrace.instrumentation.messages import Encoded, Message, Reply, encode, message
+from failtrace.instrumentation.messages import Encoded, Message, Reply, answered_call, encode, message
 from failtrace.instrumentation.spans import CLIENT, OpenSpan, current
 from failtrace.instrumentation.typed import pack
 
 _OUTPUT = "gen_ai.output.messages"
-_REMEMBERED = 256
-"""How many inputs and unanswered tool requests a run keeps in mind."""
 
 
 class Recorded(NamedTuple):
@@ -88,6 +87,13 @@ class Workflow(OpenSpan):
         self.end(ended_by)
 
 
+class ImpliedRun(Workflow):
+    """A run whose bounds the program has not marked, so it may be the sequel of another."""
+
+    def exchange(self) -> tuple[str, str] | None:
+        return self.attributes.get(names.TASK, ""), self.attributes.get(names.ANSWER, "")
+
+
 class Turn(OpenSpan):
     def __init__(
         self, agent: str, *, parent: OpenSpan | None = None, instructions: str | None = None
@@ -117,10 +123,10 @@ class Turn(OpenSpan):
             self.attributes[_OUTPUT] = to_json(
                 [{"role": "assistant", "parts": [{"type": "text", "content": text}]}]
             )
-            self.memory.last_said = output if type(output) is str else None
+            self.note_said(output if type(output) is str else None)
 
     def _repeats(self, output: object) -> bool:
-        return self.has_children and type(output) is str and output == self.memory.last_said
+        return self.has_children and type(output) is str and output == self.last_said
 
 
 class _Call(OpenSpan):
@@ -164,13 +170,18 @@ class ModelCall(_Call):
             return None
         self._asked = True
         if reply := self.tracer.replay.answer_model(self):
-            self.finish(reply)
+            self.finish(replace(reply, input_tokens=None, output_tokens=None))  # None were spent.
         return reply
 
     def finish(self, reply: Reply | None, ended_by: str | None = None) -> None:
         if reply and not self.ended:
             self._write_reply(reply)
         self.end(ended_by)
+
+    def exchange(self) -> tuple[str, str] | None:
+        if not (self.records and self.tracer and self.input):
+            return None
+        return self.input[-1].json, self.tracer.masker.text(self.last_said or "")
 
     @guarded
     def _write_input(self, messages: Iterable[Message | Encoded]) -> None:
@@ -182,30 +193,17 @@ class ModelCall(_Call):
         ]
         texts, digests, keys = zip(*whole, strict=True) if whole else ((), (), ())
         self.attributes[names.INPUT_HASH] = joint_hash(keys)
+        if whole and not self.data.parent_id and (call_id := answered_call(whole[-1])):
+            for asker in self.tracer.sequels.askers(call_id)[:1]:
+                self._continue(asker)
         if not self.records:
             return
-        base, keep = self._base() if whole and self.tracer.content == "compact" else ("", 0)
+        is_compact = whole and self.tracer.content == "compact"
+        base, keep = self.memory.base_for(self.agent, whole) if is_compact else ("", 0)
         if keep:
             self.attributes[names.INPUT] = compact_form(base, keep, texts[keep:], joint_hash(digests))
         else:
             self.attributes[WHOLE_INPUT] = f"[{','.join(texts)}]"
-
-    def _base(self) -> tuple[str, int]:
-        """This agent's last call with the same opening, or anyone's: whichever shares more."""
-        best = "", 0
-        for key in self._threads():
-            span_id, earlier = self.memory.inputs.get(key, ("", []))
-            shared = len(earlier)
-            if self.input[:shared] != earlier:
-                pairs = enumerate(zip(earlier, self.input, strict=False))
-                shared = next((index for index, (old, new) in pairs if old != new), len(self.input))
-            if shared > best[1]:
-                best = span_id, shared
-        return best
-
-    def _threads(self) -> tuple[object, object]:
-        opening = self.input[0].digest
-        return (self.agent, opening), opening
 
     @guarded
     def _write_reply(self, reply: Reply) -> None:
@@ -219,19 +217,19 @@ class ModelCall(_Call):
         if reply.output_tokens is not None:
             attributes["gen_ai.usage.output_tokens"] = reply.output_tokens
         if reply.tool_calls:
-            memory.requests += [(request, self.agent) for request in reply.tool_calls]
-            del memory.requests[:-_REMEMBERED]
+            memory.add_requests([(request, self.agent) for request in reply.tool_calls])
+            if self.tracer and not self.data.parent_id:
+                self.tracer.sequels.note_requests(self, {request.id for request in reply.tool_calls})
         if not (self.records and self.tracer):
             return
         output = [{**message("assistant", reply.text, reply.tool_calls), "finish_reason": reason}]
         attributes[_OUTPUT] = masked_json(output, to_json(output), self.tracer.masker)
-        memory.last_said = reply.text
+        self.note_said(reply.text)
+        if reply.native:
+            self._write_typed(reply.native, None)
         # Only a call that has ended can be a base: one still open is lost if the process is killed.
         if self.input:
-            if len(memory.inputs) > _REMEMBERED:
-                memory.inputs.clear()
-            for key in self._threads():
-                memory.inputs[key] = self.data.span_id, self.input
+            memory.add_input(self.agent, self.data.span_id, self.input)
 
 
 class ToolCall(_Call):
@@ -276,13 +274,11 @@ class ToolCall(_Call):
         if not self.tracer:
             return
         copy = plain(parsed(arguments))
-        for entry in list(self.memory.requests):
-            request, asker = entry
-            if request.name == self.name and (
-                request.id == call_id if call_id else parsed(request.arguments) == copy
-            ):
-                call_id, self.agent = request.id, agent or asker or self.agent
-                self.memory.requests[:] = [other for other in self.memory.requests if other is not entry]
+        for source in [self] if self.data.parent_id else self.tracer.sequels.askers(call_id):
+            if taken := source.memory.take_request(self.name, call_id, copy):
+                call_id, self.agent = taken[0].id, agent or taken[1] or self.agent
+                if source is not self:
+                    self._continue(source)
                 break
         if call_id:
             self.attributes["gen_ai.tool.call.id"] = call_id

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, overload
 
 from failtrace.core.attributes import ANSWER, OUTPUT_TYPE
 from failtrace.instrumentation import tracer as tracing
-from failtrace.instrumentation.calls import Recorded, ToolCall, Turn, Workflow
+from failtrace.instrumentation.calls import ImpliedRun, Recorded, ToolCall, Turn
 from failtrace.instrumentation.guard import guarded
 from failtrace.instrumentation.patching import Function
 from failtrace.instrumentation.replacement import in_place_of, spoken
@@ -105,12 +105,13 @@ class _AgentUse(_Use):
         else:
             given = arguments() or None
             task = next(iter(given.values())) if given and len(given) == 1 else given
-            self.span = _RootTurn(name, parent=Workflow(name, task))
+            self.span = _RootTurn(name, parent=ImpliedRun(name, task))
 
     def finish(self, result: Any) -> Any:
         if (text := self.span.revised(spoken(result))) is not None:
             result = in_place_of(result, text)
-        self.span.memory.last_returned = result
+        if self.span.parent:
+            self.span.parent.last_returned = result
         self._write(spoken(result))
         return result
 

@@ -20,6 +20,7 @@ def traced_environment(env: Mapping[str, str], endpoint: str, plan: Path | None 
     # This collector is known to be there, so a slow answer is worth waiting for.
     traced.setdefault("FAILTRACE_FLUSH_SECONDS", "30")
     traced.pop(PLAN_VARIABLE, None)
+    traced.pop("FAILTRACE_PARENT_TRACED", None)  # See bootstrap/sitecustomize.py.
     if plan is not None:
         traced[PLAN_VARIABLE] = str(Path(plan).resolve())
         if traced.get("FAILTRACE_CONTENT") != "full":

@@ -35,6 +35,14 @@ class Reply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     model: str | None = None
+    native: dict[str, Any] | None = None
+    """What else the framework's own reply holds. A replay hands it back, unless it changes the reply."""
+
+    @property
+    def tokens(self) -> tuple[int, int, int]:
+        """Input, output and both."""
+        given, made = self.input_tokens or 0, self.output_tokens or 0
+        return given, made, given + made
 
 
 class Encoded(NamedTuple):
@@ -103,6 +111,11 @@ def encode(item: Message, masker: Masker) -> Encoded:
     if masked is not unmasked or '"id":' in unmasked:
         key = digest(to_json(without_ids(item)))
     return Encoded(masked, masked_digest, key)
+
+
+def answered_call(item: Encoded) -> str | None:
+    """The id of the tool call whose result this message is."""
+    return parsed(item.json)["parts"][0]["id"] if item.json.startswith('{"role":"tool"') else None
 
 
 def without_ids(item: Message) -> Message:

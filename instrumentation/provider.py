@@ -13,12 +13,13 @@ from opentelemetry import trace
 
 from failtrace.core.attributes import SCOPE
 from failtrace.core.masking import Masker
-from failtrace.core.span import Attributes, Event, Link, Origin, Span
-from failtrace.instrumentation.content import plain
+from failtrace.core.span import STATUS_ERROR, Attributes, Event, Link, Origin, Span
+from failtrace.instrumentation.content import plain, plain_text
 from failtrace.instrumentation.export.exporter import Exporter
 from failtrace.instrumentation.guard import guarded
 from failtrace.instrumentation.patching import Function, Patches
 
+_SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
 _ADAPTED_SCOPES = ("autogen", "ag2")
 """Frameworks whose native spans would only repeat ours, so we do not wake them."""
 
@@ -71,6 +72,40 @@ class Bridge:
             self._resource(getattr(provider, "resource", None)), SCOPE, self.origin.scope_version
         )
 
+    def start_mirror(self, data: Span, above: trace.Span) -> trace.Span | None:
+        """The twin of one of our spans in the program's provider, whose ids ours then takes."""
+        if self.tracer is None:
+            return None
+        around, kind = trace.set_span_in_context(above), trace.SpanKind(data.kind - 1)
+        name = plain_text(data.name)
+        mirror = self.tracer.start_span(name, around, kind, data.attributes, start_time=data.start_ns)
+        if mirror is above or not mirror.get_span_context().is_valid:
+            return None
+        data.trace_id, data.span_id = hex_ids(mirror.get_span_context())
+        return mirror
+
+    @guarded
+    def end_mirror(self, mirror: Any, data: Span) -> None:
+        if not mirror.is_recording():
+            return
+        # What the program added through `get_current_span()` belongs in our copy too.
+        added = self._cleaned(getattr(mirror, "attributes", None))
+        events = self._events_of(mirror) if hasattr(mirror, "events") else ()
+        mirror.set_attributes(
+            {
+                key: plain_text(value) if type(value) is str else value
+                for key, value in data.attributes.items()
+            }
+        )
+        for link in data.links:
+            mirror.add_link(span_context(link))
+        for event in data.events:
+            mirror.add_event(event.name, event.attributes, event.time_ns)
+        if data.status == STATUS_ERROR:
+            mirror.set_status(trace.StatusCode.ERROR, data.status_message)
+        data.attributes, data.events = added | data.attributes, events + data.events
+        mirror.end(data.end_ns)
+
     def on_start(self, span: object, parent_context: object = None) -> None:
         self._exporter.start()
 
@@ -92,14 +127,14 @@ class Bridge:
                 name=self._masker.text(span.name),
                 start_ns=span.start_time,
                 end_ns=span.end_time,
-                attributes=self.cleaned(span.attributes),
+                attributes=self._cleaned(span.attributes),
                 origin=self._origin_of(span.resource, scope),
                 kind=span.kind.value + 1,
                 status=span.status.status_code.value,
                 status_message=self._masker.text(span.status.description or ""),
-                events=self.events_of(span),
+                events=self._events_of(span),
                 links=tuple(
-                    Link(*hex_ids(link.context), self.cleaned(link.attributes)) for link in span.links
+                    Link(*hex_ids(link.context), self._cleaned(link.attributes)) for link in span.links
                 ),
                 dropped_attributes=span.dropped_attributes,
                 dropped_events=span.dropped_events,
@@ -114,12 +149,12 @@ class Bridge:
     def shutdown(self) -> None:
         self._exporter.flush()
 
-    def events_of(self, span: Any) -> tuple[Event, ...]:
+    def _events_of(self, span: Any) -> tuple[Event, ...]:
         return tuple(
-            Event(event.name, event.timestamp, self.cleaned(event.attributes)) for event in span.events
+            Event(event.name, event.timestamp, self._cleaned(event.attributes)) for event in span.events
         )
 
-    def cleaned(self, attributes: Any) -> Attributes:
+    def _cleaned(self, attributes: Any) -> Attributes:
         return {key: self._masker.value(plain(value)) for key, value in (attributes or {}).items()}
 
     def _set_provider(self, original: Function, *args: Any, **kwargs: Any) -> None:
@@ -160,6 +195,10 @@ class Bridge:
         if str(theirs.get("service.name")).startswith("unknown_service"):
             del theirs["service.name"]
         return self.origin.resource | theirs
+
+
+def span_context(ids: Span | Link) -> trace.SpanContext:
+    return trace.SpanContext(int(ids.trace_id, 16), int(ids.span_id, 16), False, _SAMPLED)
 
 
 def hex_ids(context: trace.SpanContext) -> tuple[str, str]:

@@ -2,10 +2,20 @@
 
 import copy
 import json
+from dataclasses import dataclass
 from typing import Any
 
 from failtrace.instrumentation.content import fields_of, parsed
 from failtrace.instrumentation.guard import guarded
+
+
+@dataclass
+class Spoken:
+    """A tool's result that says `text` and does more, such as a hand-off. A change keeps the rest."""
+
+    text: str
+    value: Any
+    is_changed: bool = False
 
 
 def spoken(value: Any) -> Any:
@@ -17,6 +27,8 @@ def in_place_of(original: Any, text: str) -> Any:
     """A user's text as a value of the type that the program expects there."""
     if isinstance(original, str):
         return text
+    if isinstance(original, Spoken):
+        return Spoken(text, original.value, is_changed=True)
     if _content(original):
         changed = copy.deepcopy(original)
         holder = _message(changed)
@@ -30,7 +42,7 @@ def in_place_of(original: Any, text: str) -> Any:
     if isinstance(value, dict) and (fields := fields_of(original)) is not None:
         changed = copy.copy(original)
         for name in value.keys() & fields.keys():
-            object.__setattr__(changed, name, _shaped_like(fields[name], value[name]))
+            object.__setattr__(changed, name, shaped_like(fields[name], value[name]))
         return changed
     if isinstance(value, list) and type(original) in (tuple, set, frozenset):
         return type(original)(value)
@@ -51,5 +63,5 @@ def _message(value: Any) -> Any:
     return value.choices[0].message if type(value).__name__ == "ChatCompletion" and value.choices else value
 
 
-def _shaped_like(original: Any, value: Any) -> Any:
+def shaped_like(original: Any, value: Any) -> Any:
     return value if isinstance(value, str) else in_place_of(original, json.dumps(value))

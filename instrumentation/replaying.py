@@ -1,14 +1,13 @@
 """Carries out a replay plan inside the program. `failtrace.core.replay` states the rules."""
 
+import logging
 import os
-import re
 import threading
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import NoReturn, Self
 
 from failtrace.core.attributes import INPUT_HASH
-from failtrace.core.masking import PLACEHOLDER
 from failtrace.core.replay import (
     PLAN_VARIABLE,
     STOPPED_EXIT_CODE,
@@ -20,16 +19,15 @@ from failtrace.core.replay import (
     RecordedCall,
     Result,
 )
+from failtrace.instrumentation import recorded
 from failtrace.instrumentation.calls import ModelCall, Recorded, ToolCall, Turn
 from failtrace.instrumentation.content import parsed
+from failtrace.instrumentation.enclosed import copy_enclosed
 from failtrace.instrumentation.matching import Recording, describe, stable_text
-from failtrace.instrumentation.messages import Reply, ToolRequest
-from failtrace.instrumentation.replacement import in_place_of
+from failtrace.instrumentation.messages import Reply
 from failtrace.instrumentation.spans import OpenSpan, ReplayStopped
 from failtrace.instrumentation.typed import Unrecorded, rebuild_error, unpack
 
-_WRITTEN_CALL = re.compile(r"\s*([\w.-]+)\((.*)\)\s*", re.DOTALL)
-_OMITTED = re.compile(r"\[omitted: [^\]]*\]")
 _GRACE_SECONDS = 10.0
 
 
@@ -43,6 +41,7 @@ class Session:
         self._recording = Recording(self.plan.calls)
         self._turn_outputs: list[str] = []
         self._live_model_calls = 0
+        self._changed_trace = ""
         self._lock = threading.RLock()
         self.watchdog: threading.Timer | None = None
 
@@ -67,32 +66,34 @@ class Session:
                 self._count(live=True)
                 return None
             self._count(live=False)
-            if call is self._chosen:
-                return self._changed_reply(_reply(call))
-            self._check_usable(call)
-            return _reply(call)
+            if call is not self._chosen or self._change.action is Action.KEEP:
+                self._check_usable(call)
+                return recorded.reply_of(call)
+            if (reply := recorded.changed_reply(call, self._change)) is None:
+                self.stop(f"the chosen reply has no tool call number {self._change.position + 1}")
+            return reply
 
     def answer_tool(self, span: ToolCall) -> Recorded | None:
         made = _made_tool(span)
         with self._lock:
             call = self._match(span, made)
-            chosen = call is not None and call is self._chosen
+            chosen = call is not None and call is self._chosen and self._change.action is not Action.KEEP
             if call and chosen and self._change.action is not Action.LIVE:
                 if self._change.part is Part.TOOL_RESULT or self._change.action is Action.DROP:
-                    self._count(live=False)
-                    return Recorded(self._changed_result(call))
+                    self._skip(call, span)
+                    return Recorded(recorded.changed_result(call, self._change))
                 made, call = self._redirect(span), None
             encloses = call is not None and self._chosen is not None and call.span_id in self._chosen.inside
             if (call is None or chosen or encloses) and self.plan.runs_live(span.name):
                 self._count(live=True)
                 return None
             call = call or self._stand_in(made)
-            self._count(live=False)
+            self._skip(call, span)
             try:
                 if call.ended_by == "pause" and call.typed:
                     return Recorded(unpack(parsed(call.typed))[0], paused=True)
                 self._check_usable(call)
-                return Recorded(_result(call), failed=call.error_type is not None)
+                return Recorded(recorded.result_of(call), failed=call.error_type is not None)
             except Unrecorded as error:
                 self.stop(f"{describe(call)} returned a {error}, which a trace cannot hold")
 
@@ -101,7 +102,9 @@ class Session:
         with self._lock:
             same = [call for call in self._recording.matches(_made_tool(span), False) if call.error_type]
             if same and same[0] is self._chosen and not self.result.changed:
-                return False
+                if self._change.action is not Action.KEEP:
+                    return False
+                self._reach_change(span)
             if same:
                 self._recording.used.add(same[0].span_id)
                 self._count(live=False)
@@ -118,14 +121,16 @@ class Session:
             self.saw(turn)
             if not (self.may_revise(turn) and self._is_chosen_turn(turn, stable_text(output))):
                 return None
-            self.result.changed = True
+            self._reach_change(turn)
             self._save()
-            return None if self._change.action is Action.LIVE else self._new_text()
+            keeps = self._change.action in (Action.LIVE, Action.KEEP)
+            return None if keeps else recorded.new_text(self._change)
 
     def stop(self, reason: str) -> NoReturn:
         if self.result.stopped is None:
             self.result.stopped = reason
             self._save()
+            logging.disable()  # Frameworks log the exit with a long traceback, as if it were a crash.
             # A framework may swallow even an exit, and then wait for ever for the reply.
             self.watchdog = threading.Timer(_GRACE_SECONDS, lambda: os._exit(STOPPED_EXIT_CODE))
             self.watchdog.daemon = True
@@ -137,18 +142,27 @@ class Session:
         self.saw(span)
         if self.result.stopped:
             self.stop(self.result.stopped)
-        changed = self._chosen if self.result.changed else None
         for call in self._recording.matches(made, loosely=True):
-            if call.span_id not in self._recording.used and (
-                changed is None or call.start_ns < changed.end_ns
-            ):
+            if call.span_id not in self._recording.used and self._is_untouched(call, span):
                 self._recording.used.add(call.span_id)
-                self.result.changed |= call is self._chosen
+                if call is self._chosen:
+                    self._reach_change(span)
                 return call
-        if changed is None:
+        if not self.result.changed:
             difference = self._recording.difference(made)
             self.stop(f"the program has drifted from the recording at {describe(made)}: {difference}")
         return None
+
+    def _is_untouched(self, call: RecordedCall, span: OpenSpan) -> bool:
+        """Whether the change cannot have had an effect on this call."""
+        if not (self._chosen and self.result.changed):
+            return True
+        if call.other_run:
+            return span.data.trace_id != self._changed_trace
+        return call.start_ns < self._chosen.end_ns
+
+    def _reach_change(self, span: OpenSpan) -> None:
+        self.result.changed, self._changed_trace = True, span.data.trace_id
 
     def _stand_in(self, made: RecordedCall) -> RecordedCall:
         """For a tool that may not run after the change: any recorded call with the same input."""
@@ -159,7 +173,7 @@ class Session:
         return matches[0]
 
     def _redirect(self, span: ToolCall) -> RecordedCall:
-        name, arguments = _read_call(self._change.text, span.name)
+        name, arguments = recorded.read_call(self._change.text, span.name)
         if name != span.name or not isinstance(arguments, dict) or not span.redirectable:
             self.stop(
                 f"the program's own code calls {span.name} here, so only its named arguments can change"
@@ -170,6 +184,8 @@ class Session:
     def _is_chosen_turn(self, turn: Turn, output: str) -> bool:
         """By its output, since parallel turns end in any order; by its place if that output is new."""
         turns = [call for call in self.plan.calls if call.kind is CallKind.TURN and call.name == turn.agent]
+        running = set(self._chosen.inside if self._chosen else ())  # Turns in other tools do not come.
+        turns = [call for call in turns if running.issuperset(call.inside)]
         spoken = sorted((call for call in turns if call.output is not None), key=lambda call: call.end_ns)
         if self._chosen not in spoken:
             return False
@@ -179,40 +195,23 @@ class Session:
             return self._turn_outputs.count(output) == outputs[: place + 1].count(output)
         return output not in outputs and len(self._turn_outputs) == place + 1
 
-    def _changed_reply(self, reply: Reply) -> Reply:
-        change, requests = self._change, list(reply.tool_calls)
-        if change.part is Part.TEXT:
-            return Reply(self._new_text(), requests)
-        if not 0 <= change.position < len(requests):
-            self.stop(f"the chosen reply has no tool call number {change.position + 1}")
-        old = requests.pop(change.position)
-        name, arguments = _read_call(change.text, old.name)
-        if change.action is Action.DROP:
-            return Reply(reply.text, requests)
-        if not isinstance(arguments, dict):
-            return Reply(change.text, requests)  # What if it had answered, and not called the tool?
-        requests.insert(change.position, ToolRequest(old.id, name, arguments))
-        return Reply(reply.text, requests)
-
-    def _changed_result(self, call: RecordedCall) -> Any:
-        try:
-            return in_place_of(_result(call), self._new_text())
-        except Unrecorded:
-            return parsed(self._new_text())
-
-    def _new_text(self) -> str:
-        return "" if self._change.action is Action.DROP else self._change.text
-
     def _check_usable(self, call: RecordedCall) -> None:
         if call.output is None and call.error_type:
             raise rebuild_error(call.error_type, call.error, parsed(call.typed))
         if call.output is None:
             self.stop(f"{describe(call)} never ended in the recording")
-        for pattern, what in ((PLACEHOLDER, "a masked value"), (_OMITTED, "a placeholder")):
-            if found := pattern.search(call.typed or call.output):
-                self.stop(
-                    f"the recorded output of {describe(call)} holds {what}, {found[0]}, so it cannot be used"
-                )
+        if lost := recorded.lost_from(call):
+            self.stop(f"the recorded output of {describe(call)} holds {lost}, so it cannot be used")
+
+    def _skip(self, call: RecordedCall, span: ToolCall) -> None:
+        for copy in copy_enclosed(call, span):
+            self.result.replayed_calls += INPUT_HASH in copy.attributes
+            if span.tracer:
+                copy.origin = span.tracer.bridge.origin
+                span.tracer.exporter.add(copy)
+        # Or a later call with the same input would be taken for one of these.
+        self._recording.used.update(each.span_id for each in self.plan.calls if call.span_id in each.inside)
+        self._count(live=False)
 
     def _count(self, live: bool) -> None:
         self.result.live_calls += live
@@ -220,7 +219,7 @@ class Session:
         self._save()
 
     def _save(self) -> None:
-        due = (call for call in self._recording.calls if not call.inside and not call.ended_by)
+        due = (call for call in self._recording.calls if not (call.inside or call.ended_by or call.other_run))
         missed = next((call for call in due if call.span_id not in self._recording.used), None)
         if self._chosen:
             missed = missed if missed and missed.start_ns < self._chosen.start_ns else self._chosen
@@ -234,23 +233,3 @@ def _made(span: OpenSpan, kind: CallKind, name: str, texts: tuple[str, ...]) -> 
 
 def _made_tool(span: ToolCall) -> RecordedCall:
     return _made(span, CallKind.TOOL, span.name, (span.attributes.get("gen_ai.tool.call.arguments", ""),))
-
-
-def _reply(call: RecordedCall) -> Reply:
-    item = parsed(call.output) or {"parts": []}
-    text = "".join(part["content"] for part in item["parts"] if part["type"] == "text")
-    calls = [part for part in item["parts"] if part["type"] == "tool_call"]
-    requests = [ToolRequest(part["id"], part["name"], part["arguments"]) for part in calls]
-    return Reply(text, requests, item.get("finish_reason"))
-
-
-def _result(call: RecordedCall) -> Any:
-    if call.output is not None and call.typed:
-        return unpack(parsed(call.typed))
-    return call.output if call.output_type == "text" else parsed(call.output)
-
-
-def _read_call(text: str, tool: str) -> tuple[str, Any]:
-    if written := _WRITTEN_CALL.fullmatch(text):
-        return written[1], parsed(written[2].strip() or "{}")
-    return tool, parsed(text)

@@ -10,23 +10,21 @@ import time
 import traceback
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, Self
 
 from opentelemetry import context, trace
 
 from failtrace.core.attributes import ENDED_BY, PLUMBING
-from failtrace.core.span import STATUS_ERROR, Attributes, Event, Origin, Span
+from failtrace.core.span import STATUS_ERROR, Attributes, Event, Link, Origin, Span
 from failtrace.instrumentation import tracer as tracing
 from failtrace.instrumentation.content import as_text, plain_text
 from failtrace.instrumentation.guard import guarded
-from failtrace.instrumentation.messages import Encoded, ToolRequest
-from failtrace.instrumentation.provider import hex_ids
+from failtrace.instrumentation.memory import RunMemory
+from failtrace.instrumentation.provider import hex_ids, span_context
 
 INTERNAL, CLIENT = 1, 3
 _NO_ORIGIN = Origin()
-_SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
 _TRACEBACK_FRAMES = 12
 
 _active: ContextVar["OpenSpan | None"] = ContextVar("failtrace_span", default=None)
@@ -39,26 +37,16 @@ class ReplayStopped(SystemExit):
     """Ends a replay that cannot go on. As an exit, it passes the program's `except Exception` and retries."""
 
 
-@dataclass(slots=True)
-class RunMemory:
-    """What the spans of one trace share. It goes when they do."""
-
-    inputs: dict[object, tuple[str, list[Encoded]]] = field(default_factory=dict)
-    """Earlier inputs that the compact form can build on, each with its span id."""
-    requests: list[tuple[ToolRequest, str | None]] = field(default_factory=list)
-    """Tool calls that a model asked for and that have not run yet, each with its agent."""
-    cache: dict[Any, Any] = field(default_factory=dict)
-    """For adapters."""
-    last_said: str | None = None
-    last_returned: object = None
-    """By an agent function; a graph node that only passes it on has nothing to add."""
-
-
 class OpenSpan:
     """Starts when it is made. With tracing off it records nothing, and no method raises.
 
     `with span:` makes it active, and ends it on the way out, as failed if an exception passes.
     """
+
+    last_said: str | None = None
+    """By anyone within this span."""
+    last_returned: object = None
+    """By an agent function within it. A graph node that only passes that on has nothing to add."""
 
     def __init__(
         self,
@@ -109,6 +97,15 @@ class OpenSpan:
             span = span.parent
         return span is other
 
+    def note_said(self, text: str | None) -> None:
+        span: OpenSpan | None = self
+        while span:
+            span.last_said, span = text, span.parent
+
+    def exchange(self) -> tuple[str, str] | None:
+        """What the span was asked and what it answered, if it may join another trace by them."""
+        return None
+
     def mark_plumbing(self) -> None:
         self.attributes[PLUMBING] = True
 
@@ -151,8 +148,10 @@ class OpenSpan:
                 self.attributes["gen_ai.agent.name"] = self.agent
             self.data.end_ns = self.data.end_ns or time.time_ns()
             self.data.origin = self.tracer.bridge.origin
+            if not self.data.parent_id:
+                self._link_to_earlier(self.tracer)
             if self._mirror is not None:
-                self._end_mirror(self.tracer)
+                self.tracer.bridge.end_mirror(self._mirror, self.data)
             self.tracer.exporter.add(self.data)
 
     def discard(self) -> None:
@@ -164,8 +163,7 @@ class OpenSpan:
     def handle(self) -> trace.Span:
         """What OpenTelemetry's API sees as the current span."""
         if self._handle is None:
-            ids = trace.SpanContext(int(self.data.trace_id, 16), int(self.data.span_id, 16), False, _SAMPLED)
-            self._handle = trace.NonRecordingSpan(ids)
+            self._handle = trace.NonRecordingSpan(span_context(self.data))
         return self._handle
 
     def __enter__(self) -> Self:
@@ -194,6 +192,19 @@ class OpenSpan:
         return next(filter(None, (recognise(error) for recognise in control_flow)), None)
 
     @guarded
+    def _link_to_earlier(self, tracer: tracing.Tracer) -> None:
+        if exchange := self.exchange():
+            tracer.sequels.relay(self.data, *exchange)
+
+    def _continue(self, earlier: "OpenSpan") -> None:
+        """Move a new outermost span into an earlier one's run."""
+        self.memory.requests = earlier.memory.requests
+        if self._mirror is None:
+            self.data.trace_id, self.memory = earlier.data.trace_id, earlier.memory
+        else:  # The program's provider has given it a trace already.
+            self.data.links = (Link(earlier.data.trace_id, earlier.data.span_id),)
+
+    @guarded
     def _join_program(self, tracer: tracing.Tracer, explicit: bool) -> None:
         """Hang under the program's own span if that is nearer than ours, and mirror into its provider."""
         above = self.parent.handle() if self.parent else trace.INVALID_SPAN
@@ -204,35 +215,8 @@ class OpenSpan:
             stale = ours is not None and theirs is ours._handle
             if ids.is_valid and not stale and (self.parent is None or trace_id == self.data.trace_id):
                 above, self.data.trace_id, self.data.parent_id = theirs, trace_id, span_id
-        if tracer.bridge.tracer:
-            mirror = tracer.bridge.tracer.start_span(
-                plain_text(self.data.name),
-                trace.set_span_in_context(above),
-                trace.SpanKind(self.data.kind - 1),
-                self.attributes,
-                start_time=self.data.start_ns,
-            )
-            if mirror.get_span_context().is_valid and mirror is not above:
-                self._mirror = self._handle = mirror
-                self.data.trace_id, self.data.span_id = hex_ids(mirror.get_span_context())
-
-    @guarded
-    def _end_mirror(self, tracer: tracing.Tracer) -> None:
-        mirror, data = self._mirror, self.data
-        if not mirror.is_recording():
-            return
-        # What the program added through `get_current_span()` belongs in our copy too.
-        added = tracer.bridge.cleaned(getattr(mirror, "attributes", None))
-        events = tracer.bridge.events_of(mirror) if hasattr(mirror, "events") else ()
-        mirror.set_attributes(
-            {key: plain_text(v) if type(v) is str else v for key, v in self.attributes.items()}
-        )
-        for event in data.events:
-            mirror.add_event(event.name, event.attributes, event.time_ns)
-        if data.status == STATUS_ERROR:
-            mirror.set_status(trace.StatusCode.ERROR, data.status_message)
-        data.attributes, data.events = added | self.attributes, events + data.events
-        mirror.end(data.end_ns)
+        if mirror := tracer.bridge.start_mirror(self.data, above):
+            self._mirror = self._handle = mirror
 
 
 class Transparent(OpenSpan):

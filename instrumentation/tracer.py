@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from failtrace.core.attributes import CONTENT_MODE, REPLAY_OF, SCOPE
+from failtrace.core.attributes import CONTENT_MODE, PROCESS, REPLAY_OF, SCOPE
 from failtrace.core.errors import BadInput
 from failtrace.core.masking import Masker
 from failtrace.core.span import Attributes, Origin
@@ -16,6 +16,7 @@ from failtrace.instrumentation.export.transport import key_values, transport_fro
 from failtrace.instrumentation.guard import warn_once
 from failtrace.instrumentation.patching import Patches
 from failtrace.instrumentation.provider import Bridge
+from failtrace.instrumentation.sequels import Sequels
 
 if TYPE_CHECKING:
     from failtrace.instrumentation.replaying import Session
@@ -41,6 +42,7 @@ class Tracer:
         self.exporter = Exporter(transport_from(env, endpoint), _flush_seconds(env))
         self.bridge = Bridge(Origin(self._resource(env), SCOPE, SPAN_FORMAT), self.exporter, self.masker)
         self.patches = Patches()
+        self.sequels = Sequels()
         self.open: dict[str, OpenSpan] = {}
         self.signalled = False
 
@@ -60,7 +62,7 @@ class Tracer:
         resource = {"service.name": _program_name(), **key_values(env.get("OTEL_RESOURCE_ATTRIBUTES", ""))}
         if name := env.get("OTEL_SERVICE_NAME"):
             resource["service.name"] = name
-        resource[CONTENT_MODE] = self.content
+        resource |= {CONTENT_MODE: self.content, PROCESS: os.urandom(8).hex()}
         if self.replay:
             resource[REPLAY_OF] = self.replay.plan.trace_id
         return resource

@@ -19,6 +19,7 @@ from ag2.events import (
     ToolResult,
     ToolResultEvent,
     ToolResultsEvent,
+    Usage,
 )
 from ag2.middleware import BaseMiddleware
 from ag2.tools import executor
@@ -117,7 +118,10 @@ class _Recorder(BaseMiddleware):
             ToolCallEvent(id=call.id or "", name=call.name, arguments=call.arguments_text)
             for call in reply.tool_calls
         ]
-        return ModelResponse(said, tool_calls=ToolCallsEvent(calls), finish_reason=reply.finish_reason)
+        usage = Usage(*reply.tokens)
+        return ModelResponse(
+            said, tool_calls=ToolCallsEvent(calls), usage=usage, finish_reason=reply.finish_reason
+        )
 
 
 @guarded
@@ -134,7 +138,7 @@ def _record(call: ToolCall, outcome: Any) -> None:
     else:
         settle(call, _Parts([_value(part) for part in parts], final), _text(parts))
         if final:
-            call.memory.last_said = _text(parts)  # The agent's reply will only repeat it.
+            call.note_said(_text(parts))  # The agent's reply will only repeat it.
 
 
 def _to_event(request: Any, outcome: Any) -> ToolResultEvent:

@@ -7,6 +7,8 @@ import importlib
 import os
 import sys
 
+_TRACED = "FAILTRACE_PARENT_TRACED"
+
 
 def _run_the_hidden_sitecustomize() -> None:
     """The one that Python would have run without us."""
@@ -27,7 +29,10 @@ def _instrument() -> None:
         from failtrace.instrumentation.api import instrument
 
         instrument()
+        os.environ[_TRACED] = "1"
     except Exception as error:
+        if os.environ.get(_TRACED):
+            return  # The traced program started this process, perhaps as a tool, and may read its output.
         problem = f"{type(error).__name__}: {error}"
         if isinstance(error, ImportError):
             problem += "; install failtrace-otel in that environment"

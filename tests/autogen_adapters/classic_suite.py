@@ -31,7 +31,7 @@ from tests.support.autogen_runs import (
     unit_price,
     untraced,
 )
-from tests.support.model_server import Call, Raw, in_order
+from tests.support.model_server import Call, ModelServer, Raw, in_order
 
 
 def model(**settings):
@@ -119,7 +119,11 @@ def test_tracing_changes_neither_requests_nor_results_and_can_be_undone():
 
 
 def test_a_lone_reply_is_a_run_even_of_an_agent_made_before_tracing():
-    accountant = speaker("accountant", ACCOUNTANT, {"base_url": None})
+    with ModelServer(shop_model()) as server:
+        accountant = speaker("accountant", ACCOUNTANT, {"base_url": server.url})
+        run = traced(
+            lambda: accountant.generate_reply([{"role": "user", "content": "150 USD each"}]), None
+        ).run
     assert (run.task, run.agents, run.answer) == ("150 USD each", ("accountant",), "The total is 600 USD.")
 
 

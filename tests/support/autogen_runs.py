@@ -28,7 +28,11 @@ QUOTE = [
 ]
 """What follows the task when a buyer and an accountant use `shop_model("desk")`."""
 
-_PARTS = {StepKind.TOOL_CALL: Part.TOOL_CALL, StepKind.TOOL_RESULT: Part.TOOL_RESULT}
+_PARTS = {
+    StepKind.HANDOFF: Part.TOOL_CALL,
+    StepKind.TOOL_CALL: Part.TOOL_CALL,
+    StepKind.TOOL_RESULT: Part.TOOL_RESULT,
+}
 _lookups = []
 
 
@@ -93,7 +97,10 @@ class Execution:
         change = None
         if step is not None:
             chosen = self.run.step(step)
-            change = Change(chosen.span_id, _PARTS.get(chosen.kind, Part.TEXT), Action.REPLACE, text)
+            part = _PARTS.get(chosen.kind, Part.TEXT)
+            calls = [s for s in self.run.steps if s.span_id == chosen.span_id and _PARTS.get(s.kind) is part]
+            position = calls.index(chosen) if part is Part.TOOL_CALL else 0
+            change = Change(chosen.span_id, part, Action.REPLACE, text, position)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "plan")
             Plan(self.run.trace_id, recording(self.batch), change, live_tools).write(path)

@@ -1,6 +1,7 @@
 """An OTLP/HTTP receiver that keeps what it gets, and ways to trace a test or a program into it."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -99,6 +100,7 @@ def tracing(env=None, status=lambda body: 200, **options):
         finally:
             if (replay := tracer.active and tracer.active.replay) and replay.watchdog:
                 replay.watchdog.cancel()
+                logging.disable(logging.NOTSET)
             failtrace.uninstrument()
     if faults:
         raise faults[0]

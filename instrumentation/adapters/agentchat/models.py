@@ -111,6 +111,6 @@ def _to_result(reply: Reply) -> CreateResult:
         finish_reason=reason,
         content=calls or reply.text,
         thought=(reply.text or None) if calls else None,
-        usage=RequestUsage(0, 0),
+        usage=RequestUsage(*reply.tokens[:2]),
         cached=True,
     )

@@ -53,7 +53,10 @@ async def run_tool(original: Function, tool: Any, *args: Any, **kwargs: Any) -> 
             raise
     # A custom agent runs the tool itself.
     with ToolCall(tool.name, first_argument(args, kwargs, "args"), call_id=kwargs.get("call_id")) as call:
+        call.redirectable = bool(args)
         recorded = call.recorded()
+        if call.new_arguments is not None:
+            args = ({**args[0], **call.new_arguments}, *args[1:])
         result = recorded.value if recorded else await original(tool, *args, **kwargs)
         call.finish(result)
         return result
@@ -66,5 +69,5 @@ async def execute_code(original: Function, agent: Any, code_blocks: Any, *args: 
         else:
             result = await original(agent, code_blocks, *args, **kwargs)
         settle(call, code_outcome(result.exit_code, result.output))
-        call.memory.last_said = result.output  # The agent's message will only repeat it.
+        call.note_said(result.output)  # The agent's message will only repeat it.
         return result

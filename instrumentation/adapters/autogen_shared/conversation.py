@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from failtrace.instrumentation.calls import Turn, Workflow
+from failtrace.instrumentation.calls import ImpliedRun, Turn
 from failtrace.instrumentation.spans import OpenSpan, current
 
 STOP_WORD = "TERMINATE"
 
 
-class Conversation(Workflow):
+class Conversation(ImpliedRun):
     """A team's or a lone agent's work. Only the outermost gives the run its task, answer and ending."""
 
     def __init__(

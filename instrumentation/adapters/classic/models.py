@@ -1,6 +1,7 @@
 """Calls through `OpenAIWrapper`, which fronts every provider."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from autogen.events.client_events import StreamEvent
@@ -8,6 +9,7 @@ from autogen.io import IOStream
 from autogen.oai.oai_models import ChatCompletion
 
 from failtrace.instrumentation.adapters.classic.chats import selecting
+from failtrace.instrumentation.adapters.openai.completions import write_reply
 from failtrace.instrumentation.calls import ModelCall, inside_model_call
 from failtrace.instrumentation.guard import guarded
 from failtrace.instrumentation.messages import Message, Reply, from_openai, openai_tool_calls, text_of
@@ -67,17 +69,5 @@ def _to_reply(wrapper: Any, response: Any) -> Reply:
 
 
 def _to_completion(reply: Reply, model: str | None) -> Any:
-    calls = [
-        {
-            "id": call.id or "",
-            "type": "function",
-            "function": {"name": call.name, "arguments": call.arguments_text},
-        }
-        for call in reply.tool_calls
-    ]
-    text = (reply.text or None) if calls else reply.text
-    message = {"role": "assistant", "content": text, "tool_calls": calls or None}
-    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
-    return ChatCompletion(
-        id="replayed", object="chat.completion", created=0, model=model or "", choices=[choice]
-    )
+    # Other providers have finish reasons that this class refuses.
+    return ChatCompletion(**write_reply(replace(reply, finish_reason=None), {"model": model or ""}))

@@ -16,6 +16,7 @@ from failtrace.instrumentation.adapters.autogen_shared.results import (
 from failtrace.instrumentation.calls import ToolCall, handoff
 from failtrace.instrumentation.guard import guarded
 from failtrace.instrumentation.patching import Function, Patches
+from failtrace.instrumentation.replacement import Spoken
 from failtrace.instrumentation.spans import current
 
 _Executed = tuple[bool, dict[str, Any]]
@@ -48,14 +49,18 @@ def _replayed(call: ToolCall) -> _Executed | None:
         return None
     failed = isinstance(recorded.value, Failure)
     content = recorded.value.text if failed else recorded.value
+    if isinstance(content, Spoken):
+        content = content.value.model_copy(update={"message": content.text})
     return not failed, {"name": call.name, "role": "function", "content": content}
 
 
 @guarded
 def _record(call: ToolCall, executed: _Executed) -> None:
     succeeded, content = executed[0], executed[1]["content"]
-    if succeeded:
-        settle(call, content, content.message if type(content).__name__ == "ReplyResult" else None)
+    if type(content).__name__ == "ReplyResult":
+        settle(call, Spoken(content.message, content), content.message)
+    elif succeeded:
+        settle(call, content)
     else:
         settle(call, Failure(result_text(content)))
 

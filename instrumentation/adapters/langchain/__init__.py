@@ -1,17 +1,25 @@
 """LangChain and LangGraph. A callback handler records; a few wrappers do what callbacks cannot."""
 
 import sys
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Generator, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import config as runnable_config
+from langchain_core.tools import BaseTool
 from langchain_core.tracers import context as tracer_context
 
 from failtrace.instrumentation.adapters.langchain import replay
-from failtrace.instrumentation.adapters.langchain.handler import Handler, ModelStream, graph_control_flow
+from failtrace.instrumentation.adapters.langchain.commands import state_in
+from failtrace.instrumentation.adapters.langchain.handler import (
+    Handler,
+    ModelStream,
+    graph_control_flow,
+    tool_state,
+)
 from failtrace.instrumentation.calls import ModelCall, replaying, stop_replay
 from failtrace.instrumentation.patching import Function, Patches
 from failtrace.instrumentation.spans import Transparent, control_flow, current
@@ -47,6 +55,8 @@ def install(patches: Patches) -> None:
     wrap(runnable_config, "_set_config_context", _enter_context)
     wrap(BaseChatModel, "_generate_with_cache", _generate)
     wrap(BaseChatModel, "_agenerate_with_cache", _generate_async)
+    patches.wrap(BaseTool, "run", _run_tool)
+    patches.wrap(BaseTool, "arun", _run_tool_async)
     wrap(BaseChatModel, "stream", _stream)
     wrap(BaseChatModel, "astream", _stream_async)
     wrap(BaseChatModel, "_iter_v2_events", _events)
@@ -68,6 +78,26 @@ def _leave_loop(handler: Handler, original: Function, loop: Any, *args: Any) -> 
     if getattr(loop, "status", None) in ("interrupt_before", "interrupt_after"):
         handler.note_pause(getattr(loop, "manager", None))
     return original(loop, *args)
+
+
+def _run_tool(original: Function, tool: Any, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    with _given(tool_input):
+        return original(tool, tool_input, *args, **kwargs)
+
+
+async def _run_tool_async(original: Function, tool: Any, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+    with _given(tool_input):
+        return await original(tool, tool_input, *args, **kwargs)
+
+
+@contextmanager
+def _given(tool_input: Any) -> Iterator[None]:
+    before = tool_state.get()
+    tool_state.set(state_in(tool_input))
+    try:
+        yield
+    finally:
+        tool_state.set(before)  # A token would raise if the coroutine is collected in another context.
 
 
 def _generate(handler: Handler, original: Function, model: Any, *args: Any, **kwargs: Any) -> Any:

@@ -1,5 +1,6 @@
 """Turns LangChain's callbacks into spans. Parents come from run ids, so parallel runs never mix."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -9,7 +10,8 @@ from langchain_core.messages import ToolMessage
 
 from failtrace.core.attributes import PLUMBING
 from failtrace.instrumentation.adapters.langchain import state, translate
-from failtrace.instrumentation.calls import ModelCall, ToolCall, Turn, Workflow, handoff, stop_replay
+from failtrace.instrumentation.adapters.langchain.commands import State
+from failtrace.instrumentation.calls import ImpliedRun, ModelCall, ToolCall, Turn, handoff, stop_replay
 from failtrace.instrumentation.guard import guarded
 from failtrace.instrumentation.messages import message
 from failtrace.instrumentation.spans import OpenSpan, Transparent, current, innermost
@@ -19,13 +21,17 @@ _AGENT_PARTS = frozenset(
     {"agent", "model", "tools", "pre_model_hook", "post_model_hook", "generate_structured_response"}
 )
 """Nodes of the prebuilt agents. They are parts of one agent, and so are its middleware's nodes."""
-_MIDDLEWARE_HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
+_DEFAULT_PREFIXES, _DEFAULT_SUFFIXES = ("Runnable", _UNNAMED_GRAPH, "<"), ("Chain", "Executor")
+"""Of the names that LangChain gives to a chain with a model in it when the program gives none."""
 _CONTROL_FLOW = {
     "GraphRecursionError": "limit",
     "ParentCommand": "handoff",
     "GraphInterrupt": "pause",
     "GraphBubbleUp": "pause",
 }
+
+tool_state: ContextVar[State | None] = ContextVar("failtrace_tool_state", default=None)
+"""The state that the starting tool is given, which LangChain keeps from callbacks."""
 
 
 def graph_control_flow(error: BaseException) -> str | None:
@@ -48,9 +54,13 @@ class Run:
     owns_span: bool = False
     before: state.Before | None = None
     """Of a node."""
+    state: State | None = None
+    """That a tool was given."""
     named_chain: str | None = None
     """The nearest chain that the program has named, which stands in where there is no agent."""
     paused: bool = False
+    namespace: str | None = None
+    """LangGraph's name for the execution of a node, which all runs within that node share."""
 
 
 class Handler(BaseCallbackHandler):
@@ -94,18 +104,23 @@ class Handler(BaseCallbackHandler):
         *,
         run_id: UUID,
         parent_run_id: UUID | None = None,
-        tags: list[str] | None = None,
         metadata: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        name, above, metadata = str(kwargs.get("name") or "chain"), self.run_of(parent_run_id), metadata or {}
+        name, above, metadata = (
+            str(kwargs.get("name") or "Runnable"),
+            self.run_of(parent_run_id),
+            metadata or {},
+        )
+        namespace = metadata.get("langgraph_checkpoint_ns")
         if above is None:
             run = self._start_outermost(name, run_id.int, inputs, metadata)
-        elif name == metadata.get("langgraph_node") and _is_node(name, tags):
-            run = Run(_node_turn(name, above), above.top, name, True, state.Before.of(inputs))
+        elif name == metadata.get("langgraph_node") != "__start__" and namespace != above.namespace:
+            run = Run(_node_turn(name, above), above.top, name, True, state.Before.of(inputs, name))
         else:
             run = Run(_nearest(above), above.top, name, named_chain=above.named_chain)
-        if run.named_chain is None and name[0].islower():
+        run.namespace = namespace
+        if not (name.startswith(_DEFAULT_PREFIXES) or name.endswith(_DEFAULT_SUFFIXES)):
             run.named_chain = name
         self.runs[run_id.int] = run
 
@@ -119,7 +134,7 @@ class Handler(BaseCallbackHandler):
                 _finish_node(run, outputs, None)
             elif run.paused:
                 run.span.end("pause")
-            elif isinstance(run.span, Workflow) and run.span.has_children:
+            elif isinstance(run.span, ImpliedRun) and run.span.has_children:
                 run.span.finish(state.answer_of(outputs, run.span))
             else:
                 run.span.discard()  # A prompt template or a parser on its own is no run.
@@ -174,7 +189,7 @@ class Handler(BaseCallbackHandler):
     @guarded
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if (run := self.runs.pop(run_id.int, None)) and isinstance(run.span, ToolCall):
-            result, shown = guarded(translate.tool_output)(output) or (None, None)
+            result, shown = guarded(translate.tool_output)(output, run.state or {}) or (None, None)
             if isinstance(output, ToolMessage) and output.status == "error":
                 run.span.set_error(shown or "", "ToolException")
             run.span.finish(result, shown=shown)
@@ -213,7 +228,7 @@ class Handler(BaseCallbackHandler):
         conversation = None if thread is None else str(thread)
         resumes = conversation is not None and (inputs is None or translate.is_command(inputs))
         task = guarded(state.task_of)(inputs)
-        return Run(Workflow(name, task, conversation=conversation, resumes=resumes), run_id, name, True)
+        return Run(ImpliedRun(name, task, conversation=conversation, resumes=resumes), run_id, name, True)
 
     def _start_model(self, history: Any, run_id: UUID, details: dict[str, Any]) -> ModelCall:
         above, metadata = self.run_of(details.get("parent_run_id")), details.get("metadata") or {}
@@ -237,7 +252,9 @@ class Handler(BaseCallbackHandler):
         call_id = details.get("tool_call_id")
         call = ToolCall(name, arguments, call_id=call_id, parent=None if parent is current() else parent)
         call.memory.cache["caller"] = call.agent  # A shared tool node hands off in this agent's name.
-        self.runs[run_id.int] = Run(call, above.top if above else run_id.int, owns_span=True)
+        self.runs[run_id.int] = Run(
+            call, above.top if above else run_id.int, owns_span=True, state=tool_state.get()
+        )
 
     def _abandon_runs_under(self, top: int) -> None:
         """LangChain does not end every run that is cancelled."""
@@ -256,12 +273,8 @@ def _nearest(above: Run | None) -> OpenSpan | None:
     return above.span
 
 
-def _is_node(name: str, tags: list[str] | None) -> bool:
-    return name != "__start__" and any(tag.startswith("graph:step:") for tag in tags or ())
-
-
 def _node_turn(node: str, graph: Run) -> Turn:
-    is_hook = node.endswith(_MIDDLEWARE_HOOKS)
+    is_hook = node.endswith(state.MIDDLEWARE_HOOKS)
     if node not in _AGENT_PARTS and not is_hook:
         return Turn(node, parent=graph.span)
     owner = graph.name if graph.name != _UNNAMED_GRAPH else graph.span and graph.span.agent
@@ -278,12 +291,15 @@ def _finish_node(run: Run, result: Any, ended_by: str | None) -> None:
     assert run.before is not None
     if turn.has_children and turn.agent == run.name and state.only_tool_results(result):
         turn.mark_plumbing()
-    output = state.as_output(state.news(result, run.before, turn)) if turn.records else None
-    state.remember(result, turn)
-    turn.say(output)
+    if turn.records and not (
+        ended_by and state.only_tool_results(result)
+    ):  # What goes to the parent graph shows in the tool's result.
+        news = state.news(result, run.before, turn)
+        state.remember(result, run.before, turn)
+        turn.say(state.as_output(news))
     for command in filter(translate.is_command, result if type(result) is list else [result]):
         for target in command.goto if isinstance(command.goto, list | tuple) else [command.goto]:
             name = str(getattr(target, "node", target))
-            if name != "__end__" and name not in _AGENT_PARTS and not name.endswith(_MIDDLEWARE_HOOKS):
+            if name != "__end__" and name not in _AGENT_PARTS and not name.endswith(state.MIDDLEWARE_HOOKS):
                 handoff(name, turn.memory.cache.get("caller") if PLUMBING in turn.attributes else None, turn)
     turn.end(ended_by)

@@ -12,20 +12,21 @@ import uuid
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
+from langchain_core.documents import Document
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessageChunk, BaseMessage, message_chunk_to_message
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import BaseTool, ToolException
 
-from failtrace.instrumentation.adapters.langchain import state
-from failtrace.instrumentation.adapters.langchain.handler import Handler
-from failtrace.instrumentation.adapters.langchain.translate import is_command, to_message
+from failtrace.instrumentation.adapters.langchain import commands, state
+from failtrace.instrumentation.adapters.langchain.handler import Handler, Run
+from failtrace.instrumentation.adapters.langchain.translate import is_command
 from failtrace.instrumentation.calls import ModelCall, Recorded, ToolCall, Turn, stop_replay
-from failtrace.instrumentation.content import parsed
+from failtrace.instrumentation.content import fields_of, parsed
 from failtrace.instrumentation.messages import Reply
 from failtrace.instrumentation.patching import Function, Patches
-from failtrace.instrumentation.replacement import in_place_of
+from failtrace.instrumentation.replacement import Spoken, in_place_of, shaped_like
 from failtrace.instrumentation.spans import current
 
 
@@ -95,14 +96,20 @@ def _chunk(reply: Reply, request: dict[str, Any]) -> ChatGenerationChunk:
     ]
     # ChatOpenAI hands structured output to its parser in this field.
     structured = parsed(reply.text) if "response_format" in request else None
-    chunk = AIMessageChunk(
-        content=reply.text,
-        tool_call_chunks=calls,
-        additional_kwargs={"parsed": structured} if isinstance(structured, dict) else {},
-        response_metadata={"finish_reason": reply.finish_reason or ("tool_calls" if calls else "stop")},
-        chunk_position="last",
+    fields: dict[str, Any] = {
+        "content": reply.text,
+        "additional_kwargs": {},
+        "response_metadata": {"finish_reason": reply.finish_reason or ("tool_calls" if calls else "stop")},
+        **(reply.native or {}),
+    }
+    if isinstance(structured, dict):
+        fields["additional_kwargs"]["parsed"] = structured
+    if reply.input_tokens is not None:
+        counts = zip(("input_tokens", "output_tokens", "total_tokens"), reply.tokens, strict=True)
+        fields["usage_metadata"] = dict(counts)
+    return ChatGenerationChunk(
+        message=AIMessageChunk(**fields, tool_call_chunks=calls, chunk_position="last")
     )
-    return ChatGenerationChunk(message=chunk)
 
 
 def _use_tool(handler: Handler, inner: str, original: Function, tool: Any, *args: Any, **kwargs: Any) -> Any:
@@ -131,6 +138,7 @@ def _use_tool(handler: Handler, inner: str, original: Function, tool: Any, *args
             and run.span.tracer.replay.pass_over(run.span)
         ):
             raise rejected[0]
+        run.span.redirectable = True
         answer = run.span.recorded()
         if answer is None and rejected:
             raise rejected[0]
@@ -139,13 +147,25 @@ def _use_tool(handler: Handler, inner: str, original: Function, tool: Any, *args
             raise ToolException(answer.value)
         if answer and answer.paused:
             return Recorded(sys.modules["langgraph.types"].interrupt(answer.value))
-        return answer and Recorded(_as_returned(answer.value, tool, handler, run.span))
+        return answer and Recorded(_as_returned(answer.value, tool, run))
+
+    def run_live(given: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        run = handler.run_of(run_id)
+        if run and run.owns_span and isinstance(run.span, ToolCall) and (new := run.span.new_arguments):
+            if given:  # One text: a retriever's query, or the input of a simple tool.
+                given = tuple(new.values())
+            else:
+                checked = tool._to_args_and_kwargs(
+                    named | new, run.span.attributes.get("gen_ai.tool.call.id")
+                )
+                given, named = checked[0], named | checked[1]
+        return real(*given, **named)
 
     def run(*given: Any, **named: Any) -> Any:
-        return answer.value if (answer := recorded()) else real(*given, **named)
+        return answer.value if (answer := recorded()) else run_live(given, named)
 
     async def run_async(*given: Any, **named: Any) -> Any:
-        return answer.value if (answer := recorded()) else await real(*given, **named)
+        return answer.value if (answer := recorded()) else await run_live(given, named)
 
     # LangChain reads the method's signature to decide what to pass.
     is_async = inner.startswith("_a")
@@ -155,25 +175,15 @@ def _use_tool(handler: Handler, inner: str, original: Function, tool: Any, *args
     return original(stand_in, *args, **kwargs)
 
 
-def _as_returned(value: Any, tool: Any, handler: Handler, call: ToolCall) -> Any:
-    if getattr(tool, "response_format", None) == "content_and_artifact" and not isinstance(value, tuple):
+def _as_returned(value: Any, tool: Any, run: Run) -> Any:
+    if isinstance(value, Spoken) and run.span:
+        return commands.attached(value, run.state or {}, run.span.attributes.get("gen_ai.tool.call.id"))
+    if isinstance(tool, BaseRetriever):  # A change gives texts.
+        found = value if isinstance(value, list) else [value]
+        return [item if isinstance(item, Document) else Document(str(item)) for item in found]
+    if tool.response_format == "content_and_artifact" and not isinstance(value, tuple):
         return value, None
-    if is_command(value) and isinstance(value.update, dict) and type(value.update.get("messages")) is list:
-        # A hand-off passes the chat on. Its messages have new ids in this run, and the old would be doubled.
-        for run in list(handler.runs.values()):
-            if run.before and run.span and call.is_within(run.span):
-                _adopt_ids(value.update["messages"], run.before.values.get("messages") or [])
     return value
-
-
-def _adopt_ids(recorded: list[Any], present: list[Any]) -> None:
-    for old, new in zip(recorded, present, strict=False):
-        if (
-            isinstance(old, BaseMessage)
-            and isinstance(new, BaseMessage)
-            and to_message(old) == to_message(new)
-        ):
-            old.id = new.id
 
 
 def invoke_node(
@@ -199,8 +209,19 @@ def _revised(handler: Handler, config: Any, result: Any) -> Any:
     text = run.span.revised(state.as_output(news))
     if text is None:
         return result
+    if state.RESULT in news:
+        return in_place_of(result, text)
     update = _changed_update(dict(state.updates_in(result) or {}), news, text, run.before)
-    return dataclasses.replace(result, update=update) if is_command(result) else update
+    if is_command(result):
+        return dataclasses.replace(result, update=update)
+    if state.is_chat("", result):
+        return update.get("messages")
+    if fields_of(result) is None:
+        return update
+    changed = copy.copy(result)
+    for name, value in update.items():
+        object.__setattr__(changed, name, value)
+    return changed if text else update
 
 
 def _changed_update(update: dict[str, Any], news: dict[str, Any], text: str, before: state.Before) -> Any:
@@ -218,6 +239,8 @@ def _changed_update(update: dict[str, Any], news: dict[str, Any], text: str, bef
             value = _with_last_text(old, value)
         elif type(old) is list and type(news.get(key)) is list and news[key] is not old:
             value = old[: before.lengths[key]] + (value if type(value) is list else [value])
+        elif isinstance(given, dict):
+            value = shaped_like(old, value)
         update[key] = value
     return update
 

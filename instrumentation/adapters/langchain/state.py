@@ -6,12 +6,17 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage, ToolMessage
 
 from failtrace.instrumentation.adapters.langchain.translate import is_command, said
-from failtrace.instrumentation.content import fields_of
+from failtrace.instrumentation.content import fields_of, parsed, plain
 from failtrace.instrumentation.spans import OpenSpan
 
 _ANSWER_KEYS = ("structured_response", "final_answer", "answer", "output")
 _SCALARS = (str, int, float, bool, type(None))
 _ABSENT = object()
+MIDDLEWARE_HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
+_BOOKKEEPING = frozenset({"structured_response", "remaining_steps", "is_last_step", "jump_to"})
+"""Keys that the prebuilt agents write for themselves."""
+RESULT = ""
+"""The key under which the plain result of a `@task` stands among a node's news."""
 
 
 class Before(NamedTuple):
@@ -19,11 +24,14 @@ class Before(NamedTuple):
 
     values: dict[str, Any]
     lengths: dict[str, int]
+    is_hook: bool
+    """A middleware's node keeps counters and flags, which nobody says."""
 
     @classmethod
-    def of(cls, state: Any) -> "Before":
+    def of(cls, state: Any, node: str) -> "Before":
         values = dict(state) if isinstance(state, dict) else _fields(state) or {}
-        return cls(values, {key: len(value) for key, value in values.items() if type(value) is list})
+        lengths = {key: len(value) for key, value in values.items() if type(value) is list}
+        return cls(values, lengths, node.endswith(MIDDLEWARE_HOOKS))
 
 
 def task_of(state: Any) -> Any:
@@ -32,7 +40,8 @@ def task_of(state: Any) -> Any:
     values = _fields(state)
     if values is None:
         return said(_last(state)) if is_chat("", state) else state
-    given = {key: value for key, value in values.items() if not _is_blank(value)}
+    named = getattr(state, "model_fields_set", values)
+    given = {key: value for key, value in values.items() if key in named and not _is_blank(value)}
     return _single(
         {key: said(_last(value)) if is_chat(key, value) else value for key, value in given.items()}
     )
@@ -68,14 +77,17 @@ def updates_in(result: Any) -> dict[str, Any] | None:
 
 def news(result: Any, before: Before, turn: OpenSpan) -> dict[str, Any]:
     """What a node's update adds to the state, and to what the spans inside the turn already show."""
-    if turn.has_children and result is turn.memory.last_returned:
+    if turn.has_children and result is turn.last_returned:
         return {}
-    update = updates_in(result) or {}
+    update = updates_in(result)
+    if update is None:
+        update = {} if result is None or is_command(result) else {RESULT: result}
     whole_state = len(update) > 1 and update.keys() >= before.values.keys()
     inner = turn.memory.cache.get("written", {}) if turn.has_children else {}
-    last_said = turn.memory.last_said if turn.has_children else _ABSENT
     found = {}
     for key, value in update.items():
+        if (key in _BOOKKEEPING and turn.has_children) or (before.is_hook and key != "messages"):
+            continue
         old = before.values.get(key, _ABSENT)
         if value is old and whole_state and isinstance(value, _SCALARS):
             continue
@@ -89,21 +101,31 @@ def news(result: Any, before: Before, turn: OpenSpan) -> dict[str, Any]:
                 continue
         elif (writer := inner.get(key)) and writer[0] is value and writer[1].is_within(turn):
             continue
-        if not (type(value) is str and value == last_said):
+        if not _restates(value, turn.last_said):
             found[key] = value
     return found
 
 
 def as_output(found: dict[str, Any]) -> Any:
     """A node that only adds a message has said that message."""
-    return found["messages"] if found.keys() == {"messages"} else found or None
+    return _single(found) if list(found) in (["messages"], [RESULT]) else found or None
 
 
-def remember(result: Any, turn: OpenSpan) -> None:
-    if update := updates_in(result):
-        cache = turn.memory.cache
+def remember(result: Any, before: Before, turn: OpenSpan) -> None:
+    """Note who wrote what, and the last update that did more than pass values on."""
+    if not (update := updates_in(result)) or before.is_hook:
+        return
+    cache = turn.memory.cache
+    written = cache.setdefault("written", {})
+    if len(update) > 1 and update.keys() >= before.values.keys():
+        # The whole state comes back from a subgraph, whose own last update then stands.
+        if not any(writer.is_within(turn) for _, writer in list(written.values())):
+            changed = {key: update[key] for key in update if update[key] is not before.values.get(key)}
+            cache["last update"] = changed or update
+    else:
         cache["last update"] = update
-        cache.setdefault("written", {}).update({key: (value, turn) for key, value in update.items()})
+    for key, value in update.items():
+        written[key] = value, turn
 
 
 def only_tool_results(result: Any) -> bool:
@@ -120,6 +142,17 @@ def _chat_text(value: Any, after_calls: bool) -> str:
     if after_calls:
         return "" if isinstance(_last(value), ToolMessage) else said(_last(value))
     return "\n".join(filter(None, map(said, value if type(value) is list else [value])))
+
+
+def _restates(value: Any, text: str | None) -> bool:
+    """Whether a value is only this text: as it is, trimmed or parsed, or as the one item of a list."""
+    if text is None:
+        return False
+    if type(value) is str:
+        return value == text or value == text.strip()
+    if type(value) is list and len(value) == 1 and _restates(value[0], text):
+        return True
+    return not isinstance(read := parsed(text), str) and plain(value) == read
 
 
 def _continues(new: list[Any], old: Any, count: int) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
 
+from failtrace.instrumentation.adapters.langchain.commands import State, detached
 from failtrace.instrumentation.messages import (
     Encoded,
     Message,
@@ -19,6 +20,7 @@ from failtrace.instrumentation.spans import OpenSpan
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "HumanMessageChunk": "user"}
 _CACHED_MESSAGES = 4_096
+_DERIVED = ("parsed", "tool_calls")
 
 
 def input_messages(history: Iterable[BaseMessage], parent: OpenSpan | None) -> Iterator[Message | Encoded]:
@@ -66,6 +68,7 @@ def to_reply(result: Any) -> Reply | None:
         usage.get("input_tokens"),
         usage.get("output_tokens"),
         details.get("model_name"),
+        _native(fields),
     )
 
 
@@ -74,14 +77,17 @@ def is_command(value: object) -> bool:
     return type(value).__name__ == "Command" and type(value).__module__.startswith("langgraph.")
 
 
-def tool_output(output: Any) -> tuple[Any, Any]:
+def tool_output(output: Any, state: State) -> tuple[Any, Any]:
     """What a tool returned, and what the model is shown of it."""
     if isinstance(output, ToolMessage):
         shown = text_of(output.content)
         return (output.content if output.artifact is None else (output.content, output.artifact)), shown
     if is_command(output):
         history = output.update.get("messages") if isinstance(output.update, Mapping) else None
-        return output, said(history[-1]) if isinstance(history, list) and history else output.update or ""
+        last = history[-1] if isinstance(history, list) and history else None
+        passed_on = state.get("messages") or []
+        shown = "" if last is None or last in passed_on[-2:] else said(last)
+        return detached(output, state, shown), (output.update if last is None else shown) or ""
     return output, None
 
 
@@ -92,6 +98,18 @@ def said(item: Any) -> str:
     if isinstance(item, Mapping) and "content" in item:
         return text_of(item["content"])
     return text_of(item[1] if isinstance(item, tuple) and len(item) == 2 else item)
+
+
+def _native(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of an AIMessage that its text and tool calls do not give back."""
+    extras = fields["additional_kwargs"]
+    native = {
+        "content": None if isinstance(fields["content"], str) else fields["content"],
+        "name": fields["name"],
+        "response_metadata": fields["response_metadata"],
+        "additional_kwargs": {key: extras[key] for key in extras if extras[key] and key not in _DERIVED},
+    }
+    return {name: value for name, value in native.items() if value}
 
 
 def _requests(fields: Mapping[str, Any]) -> list[ToolRequest]:

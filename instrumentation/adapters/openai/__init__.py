@@ -184,7 +184,7 @@ def _start(client: Any, options: Any) -> _Request | None:
 def _recorded(call: _Request) -> Reply | None:
     reply = call.recorded()
     if reply is None and call.body.get("previous_response_id") == responses.REPLAYED_ID:
-        stop_replay("a live call continues a replayed one by previous_response_id, which no server knows")
+        stop_replay("a live call continues a changed one by previous_response_id, which no server knows")
     return reply
 
 

@@ -1,4 +1,4 @@
-"""The wire format of chat completions. Of several choices, only the first is read."""
+"""The wire format of chat completions. Of several choices, only the first is a step."""
 
 import json
 from collections.abc import Iterator
@@ -36,6 +36,8 @@ def read_reply(documents: list[Document]) -> Reply | None:
             for position, piece in enumerate(part.get("tool_calls") or ()):
                 _add_piece(calls, piece.get("index", position), piece)
     reply.text, reply.tool_calls = "".join(texts), openai_tool_calls({"tool_calls": calls.values()})
+    if len(documents) == 1 and _holds_more(choices := documents[0].get("choices") or []):
+        reply.native = {"choices": choices}
     return reply if texts else None
 
 
@@ -44,7 +46,7 @@ def write_reply(reply: Reply, body: Document) -> Document:
     if reply.tool_calls:
         item["tool_calls"] = [
             {
-                "id": call.id,
+                "id": call.id or "",
                 "type": "function",
                 "function": {"name": call.name, "arguments": call.arguments_text},
             }
@@ -57,7 +59,8 @@ def write_reply(reply: Reply, body: Document) -> Document:
         "created": 0,
         "model": body.get("model"),
         "choices": [{"index": 0, "message": item, "finish_reason": reason}],
-        "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+        "usage": dict(zip(("prompt_tokens", "completion_tokens", "total_tokens"), reply.tokens, strict=True)),
+        **(reply.native or {}),
     }
 
 
@@ -73,6 +76,15 @@ def write_events(reply: Reply, body: Document) -> Iterator[str]:
     if (body.get("stream_options") or {}).get("include_usage"):
         chunks.append({**head, "choices": [], "usage": whole["usage"]})
     yield from (f"data: {data}\n\n" for data in [*map(json.dumps, chunks), "[DONE]"])
+
+
+def _holds_more(choices: list[Document]) -> bool:
+    """Than one text with its tool calls: other choices, probabilities, a refusal, a vendor's fields."""
+    if not all("message" in choice for choice in choices):
+        return False
+    fields = {name for choice in choices for name, value in choice["message"].items() if value}
+    has_probabilities = any(choice.get("logprobs") for choice in choices)
+    return len(choices) > 1 or has_probabilities or not fields <= {"role", "content", "tool_calls"}
 
 
 def _add_piece(calls: dict[int, Document], index: int, piece: Document) -> None:

@@ -51,7 +51,8 @@ def write_reply(reply: Reply, body: Document) -> Document:
         "model": body.get("model"),
         "status": "completed",
         "output": [{**item, "status": "completed"} for item in output],
-        "usage": {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0},
+        "usage": dict(zip(("input_tokens", "output_tokens", "total_tokens"), reply.tokens, strict=True)),
+        **(reply.native or {}),
     }
 
 
@@ -64,13 +65,15 @@ def write_events(reply: Reply, body: Document) -> Iterator[str]:
 def _events(whole: Document) -> Iterator[tuple[str, Document]]:
     yield "created", {"response": {**whole, "status": "in_progress", "output": []}}
     for index, item in enumerate(whole["output"]):
-        at = {"output_index": index, "item_id": item.get("id") or item["call_id"]}
-        if item["type"] == "message":
+        at = {"output_index": index, "item_id": item.get("id") or item.get("call_id")}
+        if item["type"] == "message" and [part["type"] for part in item["content"]] == ["output_text"]:
             part, at = item["content"][0], {**at, "content_index": 0, "logprobs": []}
             yield "output_item.added", {**at, "item": {**item, "content": []}}
             yield "content_part.added", {**at, "part": {**part, "text": ""}}
             yield "output_text.delta", {**at, "delta": part["text"]}
             yield "output_text.done", {**at, "text": part["text"]}
+        elif item["type"] != "function_call":
+            yield "output_item.added", {**at, "item": item}
         else:
             yield "output_item.added", {**at, "item": {**item, "arguments": ""}}
             yield "function_call_arguments.delta", {**at, "delta": item["arguments"]}
@@ -84,9 +87,12 @@ def _whole_reply(whole: Document) -> Reply:
     text = "".join(text_of(item.get("content")) for item in output if item.get("type") == "message")
     calls = [_request(item) for item in output if item.get("type") == "function_call"]
     reason = "length" if whole.get("status") == "incomplete" else "tool_calls" if calls else "stop"
-    return Reply(
-        text, calls, reason, usage.get("input_tokens"), usage.get("output_tokens"), whole.get("model")
-    )
+    # With its real id, a live call can continue a replayed one, for as long as the server keeps it.
+    native = {"id": whole.get("id")}
+    if any(item.get("type") not in ("message", "function_call") for item in output):
+        native["output"] = output
+    tokens = usage.get("input_tokens"), usage.get("output_tokens")
+    return Reply(text, calls, reason, *tokens, whole.get("model"), native)
 
 
 def _request(item: Document) -> ToolRequest:

@@ -32,11 +32,12 @@ PLUMBING = "failtrace.plumbing"
 INPUT_HASH = "failtrace.input.hash"
 """Of the call's input before masking; replay matches calls by it."""
 
-# On an `execute_tool` span, and on a `chat` span that failed.
+# On an `execute_tool` span; the second on a `chat` span too.
 OUTPUT_TYPE = "failtrace.output.type"
 """How to read `gen_ai.tool.call.result`: `text`, `json`, or `stream` (a JSON list of what was yielded)."""
 OUTPUT_TYPED = "failtrace.output.typed"
-"""The result, or an exception's arguments, as JSON that keeps the Python types which plain JSON loses."""
+"""As JSON that keeps Python types: a tool's result, an exception's arguments, or the fields of a
+model's reply that the conventions have no place for."""
 
 # On a `handoff` span, whose `gen_ai.agent.name` is the agent that hands off.
 HANDOFF_OPERATION = "handoff"

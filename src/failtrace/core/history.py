@@ -68,6 +68,12 @@ def whole_inputs(spans: Iterable[Span]) -> dict[str, Input]:
     return inputs
 
 
+def base_of(span: Span) -> str | None:
+    """The id of the span on whose input this one's compact form builds."""
+    form = _parsed(span.attributes.get(INPUT))
+    return form["base"] if _is_compact_form(form) else None
+
+
 def _extend(base: Input, form: dict[str, Any], digests: dict[int, bytes]) -> Input:
     messages = base.messages[: form["keep"]] + form["messages"]
     for message in messages:

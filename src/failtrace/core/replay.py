@@ -17,7 +17,7 @@ How the program's calls are answered:
 - After the changed step, model calls are live, except those of parallel branches that had begun before
   that step ended. Tools in `live_tools` run; any other must match a recorded call, or the replay stops.
 - Agent functions and graph nodes always run: they are the program. Only their output can be changed.
-- A tool that is answered from the recording does not run, so calls inside it do not happen either.
+- A tool that is answered from the recording does not run; the spans inside it are copied into the replay.
   To change a step inside a tool, that tool must be in `live_tools`.
 
 A stopped program exits with `STOPPED_EXIT_CODE`. A program that makes several runs needs the spans
@@ -26,14 +26,15 @@ of all of them in `recording`, or it stops at the first call of another run.
 
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from collections import defaultdict
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Self
 
 from failtrace.core import attributes as names
 from failtrace.core.errors import BadInput
-from failtrace.core.history import to_json, whole_inputs
+from failtrace.core.history import WHOLE_INPUT, Input, base_of, to_json, whole_inputs
 from failtrace.core.span import STATUS_ERROR, Batch, Span
 
 PLAN_VARIABLE = "FAILTRACE_REPLAY_PLAN"
@@ -100,6 +101,10 @@ class RecordedCall:
     ended_by: str | None = None
     inside: tuple[str, ...] = ()
     """Span ids of the tool calls within which this call was made."""
+    enclosed: str = "[]"
+    """Of a tool call: the spans within it, as JSON."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
     other_run: bool = False
     """It belongs to another run of the same process. It need not come. After the change it still answers
     a call of any trace but the changed step's."""
@@ -124,6 +129,8 @@ class Plan:
             raise BadInput(
                 "this step is no model call, tool call or agent's output, so replay cannot change it"
             )
+        if part is Part.TOOL_RESULT and call.kind is CallKind.MODEL:
+            raise BadInput("this tool was not traced, so replay cannot change it; add @failtrace.tool to it")
         if part not in _PARTS[call.kind]:
             raise BadInput(f"span {call.span_id} has no {part.replace('_', ' ')} to change")
         for outer in self.calls:
@@ -202,6 +209,7 @@ _PARTS = {
     CallKind.TOOL: (Part.TOOL_CALL, Part.TOOL_RESULT),
     CallKind.TURN: (Part.TEXT,),
 }
+_COPIED_FIELDS = ("span_id", "parent_id", "name", "kind", "start_ns", "end_ns", "status", "status_message")
 
 
 def recording(batch: Batch) -> tuple[RecordedCall, ...]:
@@ -219,12 +227,32 @@ def recording(batch: Batch) -> tuple[RecordedCall, ...]:
     by_id = {span.span_id: span for span in batch.spans}
     inputs = whole_inputs(spans)
     texts: dict[int, str] = {}
+    around = {span.span_id: _tools_around(span, by_id) for span in ours}
+    enclosed: dict[str, list[Span]] = defaultdict(list)
+    for span_id, tools in around.items():
+        for tool in tools:
+            enclosed[tool].append(by_id[span_id])
     calls = []
     for span in sorted({span.span_id: span for span in spans}.values(), key=lambda span: span.start_ns):
         messages = inputs[span.span_id].messages if span.span_id in inputs else []
         texts.update({id(item): to_json(item) for item in messages if id(item) not in texts})
-        calls.append(_call(span, tuple(texts[id(item)] for item in messages), _tools_around(span, by_id)))
+        call = _call(span, tuple(texts[id(item)] for item in messages), around[span.span_id])
+        calls.append(replace(call, enclosed=_as_json(enclosed[span.span_id], inputs)))
     return tuple(calls)
+
+
+def _as_json(spans: list[Span], inputs: dict[str, Input]) -> str:
+    """Complete in themselves, and without tokens, of which a replay spends none."""
+    ids, documents = {span.span_id for span in spans}, []
+    for span in spans:
+        attributes = {key: value for key, value in span.attributes.items() if ".usage." not in key}
+        if names.INPUT in attributes and base_of(span) not in ids:
+            del attributes[names.INPUT]
+            attributes[WHOLE_INPUT] = to_json(inputs[span.span_id].messages)
+        events = [event.attributes for event in span.events if event.name == "exception"]
+        document = {name: getattr(span, name) for name in _COPIED_FIELDS}
+        documents.append(document | {"attributes": attributes, "events": events})
+    return json.dumps(documents, default=str)
 
 
 def _call(span: Span, messages: tuple[str, ...], inside: tuple[str, ...]) -> RecordedCall:
@@ -255,6 +283,8 @@ def _call(span: Span, messages: tuple[str, ...], inside: tuple[str, ...]) -> Rec
         error=span.status_message,
         ended_by=attributes.get(names.ENDED_BY),
         inside=inside,
+        input_tokens=attributes.get("gen_ai.usage.input_tokens"),
+        output_tokens=attributes.get("gen_ai.usage.output_tokens"),
     )
 
 
