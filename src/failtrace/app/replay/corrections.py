@@ -1,0 +1,85 @@
+"""What a suspect step might have said instead."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import combinations, islice
+
+from failtrace.app.replay.formulas import formulas, one_step
+from failtrace.app.replay.reading import Sight, is_authored, numbers_in, substituted, values
+from failtrace.attributor.evidence.values import Kind, Value, written
+from failtrace.core.run import StepKind
+from failtrace.core.tool_calls import read_arguments, write_call
+
+_GUESSES = 5
+
+
+class Source(StrEnum):
+    JUDGE = "judge"
+    EVIDENCE = "evidence"
+    PASSING_RUN = "passing run"
+    LATER_STEP = "later step"
+    """A later step's correction worked, and that step had its wrong value from this one."""
+    FRESH_SAMPLE = "fresh sample"
+    INPUT = "input"
+    """A guess among the values that the step was shown."""
+
+
+@dataclass(frozen=True)
+class Correction:
+    source: Source
+    text: str | None = None
+    """The step's whole content. None asks the model again."""
+
+
+def guesses(sight: Sight, expected: str | None) -> list[str]:
+    if not is_authored(sight.step):
+        return []
+    texts = (text for text in _guesses(sight, expected or "") if text != sight.step.content)
+    return list(islice(dict.fromkeys(texts), _GUESSES))
+
+
+def _guesses(sight: Sight, expected: str) -> Iterator[str]:
+    step, content = sight.step, sight.step.content
+    held, unsourced = values(content), sight.unsourced()
+    if step.kind is StepKind.MESSAGE and not held and sight.ancestors and values(sight.ancestors[0].content):
+        yield sight.ancestors[0].content  # It passed on nothing of what it was told.
+    new = [value for value in held if value.kind is Kind.NUMBER and value.key not in sight.keys]
+    for wanted in numbers_in(expected)[:2]:
+        if wanted in sight.keys or formulas(wanted, sight.numbers):
+            yield from (substituted(content, [(value.text, written(wanted))]) for value in new[-1:])
+    for value in unsourced[:2]:
+        for other in [*_alternatives(sight, value)[:2], *_near_misses(sight, value)[:2]]:
+            yield substituted(content, [(value.text, other)])
+    if step.tool and (arguments := read_arguments(content)):
+        for one, other in combinations(list(arguments)[:5], 2):
+            if type(arguments[one]) is type(arguments[other]):
+                yield write_call(step.tool, arguments | {one: arguments[other], other: arguments[one]})
+    elif len(pair := [value.text for value in held if value.kind is Kind.NUMBER]) == 2:
+        yield substituted(content, [(pair[0], pair[1]), (pair[1], pair[0])])
+    choices = [(value, _alternatives(sight, value)) for value in held[:6]]
+    for rank in range(3):
+        for value, others in choices:
+            yield from (substituted(content, [(value.text, other)]) for other in others[rank : rank + 1])
+
+
+def _alternatives(sight: Sight, value: Value) -> list[str]:
+    """Values of its kind that the step was shown and did not use: first in its unit, then the latest."""
+    used = {held.key for held in values(sight.step.content)}
+    shown = [other for text in sight.texts[:8] for other in values(text)]
+    unit = value.unit or next((other.unit for other in shown if other.key == value.key), None)
+    alike = [other for other in shown if other.kind is value.kind and other.key not in used]
+    alike.sort(key=lambda other: unit is not None and other.unit != unit)
+    return list(dict.fromkeys(other.text for other in alike))
+
+
+def _near_misses(sight: Sight, value: Value) -> list[str]:
+    """The sums that a slip in arithmetic may have been meant for."""
+    if value.kind is not Kind.NUMBER:
+        return []
+    operands = list(dict.fromkeys(sight.numbers))[:4]
+    results = {round(result, 2) for result, _ in one_step(operands) if result == round(result, 2)}
+    near = sorted(results, key=lambda result: (abs(result - value.number), result))
+    return [
+        written(result, value.text) for result in near if abs(result - value.number) <= abs(value.number) / 2
+    ]

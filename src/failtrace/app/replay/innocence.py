@@ -1,0 +1,149 @@
+"""Why a correction that flips the outcome may still prove nothing against its step.
+
+Any step on the way from a fault to the answer can be rewritten so that the run succeeds. The step is at
+fault only if it could have said the right thing: the right value was before it, and the wrong one was
+not handed to it.
+"""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+from failtrace.app.replay.analogy import Analogy
+from failtrace.app.replay.corrections import Source
+from failtrace.app.replay.formulas import formulas
+from failtrace.app.replay.original import Original, place_of, places
+from failtrace.app.replay.reading import READ_LIMIT, Sight, is_authored, numbers_in, substituted, values
+from failtrace.attributor.evidence import Analysis, analyse
+from failtrace.attributor.evidence.values import Key, keys_in, written
+from failtrace.attributor.evidence.wording import STOP_WORDS
+from failtrace.core.run import Run, Step
+
+_STRONG = 0.5
+_STEPS_LOOKED_BACK = 40
+
+
+@dataclass(frozen=True)
+class Objection:
+    reason: str
+    origin: Step | None = None
+    """The earlier step to try instead."""
+    correction: str | None = None
+    """The same correction, carried back to that step."""
+
+
+class Innocence:
+    def __init__(self, original: Original, analysis: Analysis, analogy: Analogy) -> None:
+        self._original, self._analysis, self._analogy = original, analysis, analogy
+        self._sights: dict[int, Sight] = {}
+
+    def sight(self, step: Step) -> Sight:
+        if step.index not in self._sights:
+            self._sights[step.index] = Sight(self._original, step)
+        return self._sights[step.index]
+
+    def objection(self, step: Step, text: str, source: Source, refuted: Collection[int]) -> Objection | None:
+        """`refuted` are the steps whose own correction is known to change nothing."""
+        if text.strip() == step.content.strip():
+            return Objection("the step said the same again")
+        sight = self.sight(step)
+        earlier = [
+            other
+            for other in sight.ancestors[:_STEPS_LOOKED_BACK]
+            if is_authored(other) and other.index not in refuted
+        ][::-1]
+        for wrong, right in self._exchanged(sight, text):
+            if origin := next((other for other in earlier if self._brought_in(other, wrong, right)), None):
+                reason = f"it only builds on {_shown(wrong)} from step {origin.index}"
+                return Objection(reason, origin, _carried(origin.content, wrong, right, text))
+        # A passing run's tool result and a model's own new reply are real, wherever their values come from.
+        is_real = source is Source.FRESH_SAMPLE or (source is Source.PASSING_RUN and not is_authored(step))
+        new = [value for value in values(text) if value.key not in keys_in(step.content)]
+        unknowable = [] if is_real else [value for value in new if not sight.accounts_for(value.key, text)]
+        invented = [value for value in sight.unsourced() if value.key not in keys_in(text)]
+        if unknowable and not self._may_bring_news(
+            sight, bool(invented), {value.key for value in unknowable}
+        ):
+            return Objection(f"the correction supplies {unknowable[0].text}, which the step could not know")
+        is_own_fault = is_authored(step) and invented and not unknowable
+        if not is_own_fault and (doubted := next(filter(self.is_doubtful, earlier), None)):
+            return Objection(f"its input, step {doubted.index}, is itself in doubt", doubted)
+        return None
+
+    def is_doubtful(self, step: Step) -> bool:
+        expectation = self._analogy.expectation(step)
+        if expectation.agrees or expectation.departs:
+            return expectation.departs
+        return not step.content.strip() or _weight(self._analysis, step) >= _STRONG
+
+    def cancels_out(self, step: Step, healed: Run) -> Objection | None:
+        """Two wrongs can make a right: values swapped on purpose, before a step that swaps them."""
+        corrected = places(healed).get(place_of(self._original.run, step))
+        if corrected and _weight(analyse(healed), corrected) >= max(
+            _STRONG, _weight(self._analysis, step) + 0.2
+        ):
+            return Objection("the correction is itself a mistake, which cancels out a later one")
+        return None
+
+    def _may_bring_news(self, sight: Sight, invented: bool, supplied: set[Key]) -> bool:
+        """Whether the step's wrong value came from outside the run, as the right one then may."""
+        if not is_authored(sight.step):
+            arguments = numbers_in(*(call.content for call in sight.ancestors[:1]))
+            computed = any(formulas(number, arguments) for number in numbers_in(sight.step.content))
+            return not computed and not self._analogy.expectation(sight.step).agrees
+        is_first = not any(map(is_authored, sight.ancestors))
+        if supplied & keys_in(self._original.run.expected or "") and not is_first:
+            return False
+        return invented or (is_first and not values(sight.step.content))
+
+    def _exchanged(self, sight: Sight, text: str) -> Iterator[tuple[Key, Key]]:
+        """Each wrong value with its right one; and, where one sum gives both, the operand that differs."""
+        for wrong, right in _replacements(sight.step.content, text):
+            yield wrong, right
+            if isinstance(wrong, float) and isinstance(right, float) and right not in sight.keys:
+                operands = [number for number in dict.fromkeys(sight.numbers) if number != wrong][:12]
+                for formula in formulas(wrong, operands):
+                    for used in formula.operands:
+                        for other in operands:
+                            instead = [other if operand == used else operand for operand in formula.operands]
+                            if other not in formula.operands and formula.gives(right, instead):
+                                yield used, other
+
+    def _brought_in(self, step: Step, wrong: Key, right: Key) -> bool:
+        """Whether this step chose the wrong value, or made it up, rather than reported it."""
+        held = keys_in(step.content)
+        if wrong not in held or right in held or self._analogy.expectation(step).agrees:
+            return False
+        sight = self.sight(step)
+        if wrong not in sight.keys:
+            return True
+        nearest = keys_in(sight.texts[0])
+        return right in sight.keys and (right in nearest or wrong not in nearest)
+
+
+def _weight(analysis: Analysis, step: Step) -> float:
+    return max((finding.weight for finding in analysis.findings_at(step.index)), default=0.0)
+
+
+def _replacements(old: str, new: str) -> Iterator[tuple[Key, Key]]:
+    before, after = keys_in(old), keys_in(new)
+    wrong = [value for value in values(old) if value.key not in after][:4]
+    right = [value for value in values(new) if value.key not in before][:4]
+    yield from ((one.key, other.key) for one in wrong for other in right if one.kind is other.kind)
+    old_words, new_words = old[:READ_LIMIT].split(), new[:READ_LIMIT].split()
+    for tag, start, end, first, last in SequenceMatcher(None, old_words, new_words).get_opcodes():
+        if tag == "replace" and end - start == last - first == 1:
+            gone, come = keys_in(old_words[start]) - after - STOP_WORDS, keys_in(new_words[first]) - before
+            if len(gone) == len(come) == 1:
+                yield gone.pop(), come.pop()
+
+
+def _carried(content: str, wrong: Key, right: Key, correction: str) -> str:
+    def spelling(key: Key, text: str) -> str:
+        return next((value.text for value in values(text) if value.key == key), _shown(key))
+
+    return substituted(content, [(spelling(wrong, content), spelling(right, correction))])
+
+
+def _shown(key: Key) -> str:
+    return written(key) if isinstance(key, float) else key

@@ -1,0 +1,253 @@
+"""Finds the earliest step whose correction turns the failure into a success."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from failtrace.app.replay.analogy import Analogy
+from failtrace.app.replay.corrections import Correction, Source, guesses
+from failtrace.app.replay.innocence import Innocence, Objection
+from failtrace.app.replay.original import place_of, places
+from failtrace.app.replay.replayer import Replay, Replayer
+from failtrace.attributor.evidence import analyse
+from failtrace.core.errors import BadInput
+from failtrace.core.replay import Action, CallKind, Change
+from failtrace.core.run import Outcome, Run, Step, StepKind
+from failtrace.core.verdict import Trial, Verdict
+
+MOST_SUSPECTS = 6
+_FOLLOW_UPS = 3
+"""Further steps that may be tried, to see whether the fault began before one that flipped."""
+_MOST_TRIALS = 12
+_CHANCE = 0.01
+_STEPS_COMPARED = 300
+
+
+@dataclass
+class Series:
+    """Replays with one and the same change."""
+
+    change: Change
+    trials: int = 0
+    flipped: int = 0
+    example: Replay | None = None
+    """One that flipped, if any did."""
+    problem: str | None = None
+
+    @property
+    def is_mixed(self) -> bool:
+        return 0 < self.flipped < self.trials
+
+
+@dataclass
+class Attempt:
+    step: Step
+    correction: Correction
+    corrected: Series
+    control: Series
+    flips: bool = False
+    """More often than the control does, and not by chance."""
+    objection: Objection | None = None
+
+    @property
+    def is_reasoned(self) -> bool:
+        """A guess that fails, or a model that repeats itself, says nothing for the step."""
+        return self.correction.source not in (Source.FRESH_SAMPLE, Source.INPUT)
+
+    @property
+    def text(self) -> str | None:
+        return self.correction.text
+
+    def trial(self) -> Trial:
+        corrected, control, example = self.corrected, self.control, self.corrected.example
+        note = self.objection.reason if self.objection else corrected.problem
+        if corrected.flipped and not self.flips:
+            note = control.problem or "the run also succeeds with no change, so this may be chance"
+        return Trial(
+            self.step.index,
+            self.text,
+            self.correction.source.value,
+            corrected.trials,
+            corrected.flipped,
+            control.trials,
+            control.flipped,
+            example.run.trace_id if example and example.run else None,
+            note,
+        )
+
+
+@dataclass
+class Verifier:
+    replayer: Replayer
+    verdict: Verdict
+    similar: Sequence[Run]
+    trials: int
+    report: Callable[[Trial], None] = lambda _: None
+    attempts: list[Attempt] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._original, self._run = self.replayer.original, self.replayer.original.run
+        self.analysis = analyse(self._run, self.similar)
+        self._analogy = Analogy(self._run, self.similar)
+        self._innocence = Innocence(self._original, self.analysis, self._analogy)
+        self._controls: dict[int, Series] = {}
+        self._opened: set[int] = set()
+
+    def verify(self) -> Attempt | None:
+        """The proof, if there is one. `attempts` holds all that was tried."""
+        while step := self._next_suspect():
+            self._opened.add(step.index)
+            self._try(step)
+            self._object()
+        proofs = (attempt for attempt in self.attempts if attempt.flips and not attempt.objection)
+        return min(proofs, key=lambda attempt: attempt.step.index, default=None)
+
+    @property
+    def refuted(self) -> set[int]:
+        """Steps with a reasoned correction that was replayed, and with none that helped."""
+        failed = {one.step.index for one in self.attempts if one.is_reasoned and one.corrected.trials}
+        return failed - {one.step.index for one in self.attempts if one.flips or not one.corrected.trials}
+
+    @cached_property
+    def _ranked(self) -> list[Step]:
+        """The verdict's suspect, what departs from the passing runs, the other suspects, and all the rest."""
+        run, expect = self._run, self._analogy.expectation
+        named = [suspect.when for suspect in (*self.verdict.suspects, *self.analysis.suspects)]
+        suspects = [run.step(when) for when in named if when in run.positions]
+        departing = [step for step in run.steps[:_STEPS_COMPARED] if expect(step).departs]
+        others = {step.index: step for step in (*suspects, *run.steps)}
+        rest = sorted(list(others.values())[:_STEPS_COMPARED], key=lambda step: expect(step).agrees)
+        first = suspects[:1] if self.verdict.when is not None else []
+        ordered = {step.index: step for step in (*first, *departing, *rest)}
+        return [step for step in ordered.values() if self._original.can_change(step)]
+
+    def _next_suspect(self) -> Step | None:
+        flips = sorted((one for one in self.attempts if one.flips), key=lambda one: one.step.index)
+        if len(self._controls) >= MOST_SUSPECTS + _FOLLOW_UPS * bool(flips):
+            return None
+        waiting = [step for step in self._ranked if step.index not in self._opened]
+        if not flips:
+            return next(iter(waiting), None)
+        for attempt in flips:
+            origin = attempt.objection and attempt.objection.origin
+            if origin and (origin in waiting or self._corrections(origin, reasoned=True)):
+                return origin
+        proof = next((attempt for attempt in flips if not attempt.objection), None)
+        if proof is None:
+            return min(waiting, key=lambda step: step.index > flips[0].step.index, default=None)
+        causes = {suspect.when for suspect in self.verdict.suspects if suspect.cause or suspect.score >= 0.2}
+        earlier = (step for step in waiting if step.index < proof.step.index)
+        return next(
+            (step for step in earlier if step.index in causes or self._innocence.is_doubtful(step)), None
+        )
+
+    def _corrections(self, step: Step, *, reasoned: bool = False) -> list[Correction]:
+        """Those that have not been tried, best first."""
+        if not self._original.can_change(step):
+            return []
+        expectation, verdict = self._analogy.expectation(step), self.verdict
+        examples = [Correction(Source.PASSING_RUN, text) for text in expectation.texts]
+        carried = (one.objection for one in self.attempts if one.objection and one.objection.origin is step)
+        found = [Correction(Source.LATER_STEP, each.correction) for each in carried if each.correction]
+        if verdict.fix and verdict.when == step.index:
+            found.append(Correction(Source.JUDGE if verdict.model else Source.EVIDENCE, verdict.fix))
+        found += examples[: expectation.departs]
+        found += [Correction(Source.EVIDENCE, text) for text in self.analysis.corrections(step.index)[:2]]
+        found += examples
+        if not reasoned and self._can_sample(step):
+            found.append(Correction(Source.FRESH_SAMPLE))
+        if not (reasoned or expectation.agrees):
+            texts = guesses(self._innocence.sight(step), self._run.expected)
+            sound = (text for text in texts if not self._objection_to(step, text, Source.INPUT))
+            found += [Correction(Source.INPUT, text) for text in sound]
+        done = {step.content, *(attempt.text for attempt in self.attempts if attempt.step is step)}
+        distinct: dict[str | None, Correction] = {}
+        for correction in found:
+            distinct.setdefault(correction.text, correction)
+        return [correction for text, correction in distinct.items() if text not in done]
+
+    def _can_sample(self, step: Step) -> bool:
+        call, live = self._original.calls[step.span_id or ""], self.replayer.program
+        return call.kind is CallKind.MODEL or (step.kind is StepKind.TOOL_RESULT and live.may_run(call.name))
+
+    def _try(self, step: Step) -> None:
+        for correction in self._corrections(step):
+            change = self._original.change
+            control = self._controls.setdefault(step.index, Series(change(step, Action.KEEP)))
+            action = Action.LIVE if correction.text is None else Action.REPLACE
+            attempt = Attempt(step, correction, Series(change(step, action, correction.text or "")), control)
+            self.attempts.append(attempt)
+            self._measure(attempt)
+            self._object()
+            self.report(attempt.trial())
+            if attempt.flips and (not attempt.objection or attempt.objection.origin):
+                return
+            if control.trials and control.flipped == control.trials:
+                return  # No correction can do better than that.
+
+    def _measure(self, attempt: Attempt) -> None:
+        corrected, control = attempt.corrected, attempt.control
+        self._extend(corrected, 1)
+        if not corrected.trials or (attempt.correction.source is Source.INPUT and not corrected.flipped):
+            return
+        trials = self.trials
+        while True:
+            self._extend(corrected, trials)
+            self._extend(control, trials)
+            if not control.trials or corrected.flipped * control.trials <= control.flipped * corrected.trials:
+                return
+            noisy = any(one.corrected.is_mixed or one.control.is_mixed for one in self.attempts)
+            attempt.flips = not noisy or _chance(corrected, control) <= _CHANCE
+            if attempt.flips or trials >= _MOST_TRIALS or corrected.problem or control.problem:
+                return
+            trials = min(2 * trials, _MOST_TRIALS)
+
+    def _extend(self, series: Series, trials: int) -> None:
+        while series.trials < trials and not series.problem:
+            replay = self.replayer.experiment(series.change)
+            if not replay.counts:
+                series.problem = replay.problem
+                return
+            healed = replay.run is not None and self._original.is_healed(replay.run)
+            if replay.run and not series.flipped:
+                series.example = replay
+            series.trials += 1
+            series.flipped += healed
+
+    def _object(self) -> None:
+        """An objection falls once the earlier step that it points to is refuted, so all are made anew."""
+        for attempt in self.attempts:
+            example, step = attempt.corrected.example, attempt.step
+            if not (attempt.flips and example and example.run):
+                continue
+            said = places(example.run).get(place_of(self._run, step))
+            text = attempt.text if attempt.text is not None else said.content if said else ""
+            attempt.objection = self._objection_to(step, text, attempt.correction.source)
+            if attempt.text is not None:
+                attempt.objection = attempt.objection or self._innocence.cancels_out(step, example.run)
+
+    def _objection_to(self, step: Step, text: str, source: Source) -> Objection | None:
+        return self._innocence.objection(step, text, source, self.refuted)
+
+
+def check_verifiable(replayer: Replayer) -> None:
+    run = replayer.original.run
+    short_id = run.trace_id[:12]
+    if run.outcome is Outcome.PASSED:
+        raise BadInput(f"run {short_id} passed, so there is no blame to verify")
+    if replayer.original.by_rules.outcome is not Outcome.FAILED and not run.expected:
+        raise BadInput(
+            f"nothing in run {short_id} would tell a successful replay from a failed one; give the right"
+            f" answer: failtrace mark {short_id} --failed --expected TEXT"
+        )
+
+
+def _chance(corrected: Series, control: Series) -> float:
+    """Fisher's exact test: how often a change with no effect would get so many of the successes."""
+    flips, trials = corrected.flipped + control.flipped, corrected.trials + control.trials
+    as_good = sum(
+        math.comb(corrected.trials, won) * math.comb(control.trials, flips - won)
+        for won in range(corrected.flipped, flips + 1)
+    )
+    return as_good / math.comb(trials, flips)
