@@ -1,7 +1,7 @@
 """What a method is: a function from a run and a context to a verdict."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from failtrace.core.run import Run
@@ -22,6 +22,8 @@ class Context:
     model: "TrainedModel | None" = None
     voters: Sequence[str] = ()
     """The methods that `ensemble` asks; by default, all that the context allows."""
+    votes: Mapping[str, Verdict] = field(default_factory=dict)
+    """Verdicts that voters have already given on this run."""
 
 
 Method = Callable[[Run, Context], Verdict]
