@@ -12,40 +12,55 @@ from failtrace.core.blame import VERDICT_SPAN
 from failtrace.core.run import Mark, Run
 from failtrace.core.span import Batch, LogRecord, Span
 
-__all__ = ["Joins", "assemble", "is_complete", "joins"]
+__all__ = ["Joins", "assemble", "assemble_with_joins", "is_complete", "joins"]
+
+_VERDICT_SPAN = "failtrace.verdict"
+_NO_JOINS = Joins(frozenset(), frozenset())
 
 
 def assemble(batch: Batch, mark: Mark | None = None) -> list[Run]:
     """Every run in the batch, oldest first. The order of spans and repeats of them make no difference."""
-    spans: dict[str, list[Span]] = defaultdict(list)
-    for span in _received(batch.spans):
-        spans[span.trace_id].append(span)
-    logs: dict[str, list[LogRecord]] = defaultdict(list)
-    for record in batch.logs:
-        logs[record.trace_id].append(record)
+    return _runs(*_read(batch), {}, mark)
 
-    runs, traces = [], []
-    for trace_id, members in spans.items():
-        if logged.is_logged(members):
-            runs.append(logged.read(members))
-        else:
-            traces.append(Trace(members, logs.get(trace_id, ())))
-    runs += filter(None, map(build_run, group(traces)))
-    runs.sort(key=lambda run: (run.start_ns or 0, run.trace_id))
-    return [decide(run, mark) for run in runs]
+
+def assemble_with_joins(batch: Batch) -> tuple[list[Run], dict[str, Joins]]:
+    """Also what ties each trace to others. Traces that this brings together may still be several runs."""
+    logs, traces = _read(batch)
+    found = {trace.id: joins_of(trace) for trace in traces}
+    return _runs(logs, traces, found, None), defaultdict(lambda: _NO_JOINS, found)
 
 
 def joins(spans: Sequence[Span]) -> Joins:
-    """What ties one trace to others. Traces that it brings together may still prove to be several runs."""
-    received = _received(spans)
-    if not received or logged.is_logged(received):
-        return Joins(frozenset(), frozenset())
-    return joins_of(Trace(received))
+    _, traces = _read(Batch(list(spans)))
+    return joins_of(traces[0]) if traces else _NO_JOINS
 
 
 def is_complete(spans: Sequence[Span]) -> bool:
     """Whether the top span of one trace has arrived. It ends last, so little can follow it."""
     return has_top(_received(spans))
+
+
+def _read(batch: Batch) -> tuple[list[Run], list[Trace]]:
+    """The runs that were imported from plain logs, and every other trace."""
+    spans: dict[str, list[Span]] = defaultdict(list)
+    for span in _received(batch.spans):
+        spans[span.trace_id].append(span)
+    records: dict[str, list[LogRecord]] = defaultdict(list)
+    for record in batch.logs:
+        records[record.trace_id].append(record)
+    logs, traces = [], []
+    for trace_id, members in spans.items():
+        if logged.is_logged(members):
+            logs.append(logged.read(members))
+        else:
+            traces.append(Trace(members, records.get(trace_id, ())))
+    return logs, traces
+
+
+def _runs(logs: list[Run], traces: list[Trace], known: dict[str, Joins], mark: Mark | None) -> list[Run]:
+    runs = [*logs, *filter(None, map(build_run, group(traces, known)))]
+    runs.sort(key=lambda run: (run.start_ns or 0, run.trace_id))
+    return [decide(run, mark) for run in runs]
 
 
 def _received(spans: Sequence[Span]) -> list[Span]:

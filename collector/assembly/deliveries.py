@@ -50,6 +50,11 @@ def place_deliveries(nodes: Sequence[Reading]) -> None:
         owner.children = sorted([*spoken_there, *owner.children], key=lambda node: node.span.start_ns)
 
 
+def _has_reply(node: Reading) -> bool:
+    copies = (node, node.twin) if node.twin else (node,)
+    return any(message.text or message.calls for copy in copies for message in copy.outputs())
+
+
 class _Turns:
     def __init__(self, nodes: Sequence[Reading]) -> None:
         self._by_agent: dict[str | None, list[Reading]] = defaultdict(list)
@@ -61,8 +66,8 @@ class _Turns:
             if node.role is Role.TURN and (turn is None or turn.agent != node.agent):
                 turn = node
                 self._by_agent[node.agent].append(node)
-            elif node.role is Role.MODEL and turn is not None:
-                if node.own or any(message.text or message.calls for message in node.outputs()):
+            elif node.role is Role.MODEL and turn is not None and not node.is_double:
+                if node.own or _has_reply(node):
                     self.with_model_calls.add(turn)
                 elif not node.fault:
                     node.is_double = True

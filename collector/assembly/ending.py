@@ -58,6 +58,9 @@ def breakdown(traces: Sequence[Trace], nodes: Sequence[Reading], steps: Sequence
     failing = next((step for step in reversed(steps) if step.error), last)
     if fatal is not None:
         kind = SymptomKind.LIMIT if fatal.is_limit else SymptomKind.ERROR
+        # A team wraps its member's error in another, with the whole traceback.
+        if failing.error and failing.error in fatal.message:
+            return Symptom(kind, failing.error, failing.index)
         shown = failing.error is not None and (fatal.message in failing.error or failing is last)
         return Symptom(kind, clean(str(fatal)), failing.index if shown else last.index)
     for node in nodes:

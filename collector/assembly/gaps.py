@@ -6,6 +6,7 @@ from failtrace.collector.assembly.trace import Trace
 from failtrace.collector.assembly.transcript import Transcript
 from failtrace.collector.dialects import autogen
 from failtrace.collector.dialects.reading import Reading, Role
+from failtrace.collector.dialects.values import is_withheld
 from failtrace.core.run import Gap, GapKind, StepKind
 from failtrace.core.text import one_line
 
@@ -39,9 +40,11 @@ def find_gaps(traces: Sequence[Trace], nodes: Sequence[Reading], told: Transcrip
 def _content(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:
     spoken = [step for step in told.steps if step.kind is not StepKind.TASK and not step.error]
     silent = [node for node in told.silent_calls if not node.span.dropped_attributes and not node.damaged]
-    is_mute = bool(spoken) and all(step.content in ("", f"{step.tool}()") for step in spoken)
-    # A model may really reply with nothing, so one silent call among others that spoke is no gap.
-    if is_mute or any(not any(message.text for message in node.inputs()) for node in silent):
+    is_blank = bool(spoken) and all(step.content in ("", f"{step.tool}()") for step in spoken)
+    # Beside a task that can be read, calls with no arguments and one empty reply may be real.
+    has_task = told.steps[0].kind is StepKind.TASK
+    is_mute = is_blank and (not has_task or sum(not step.content for step in spoken) > 1)
+    if is_mute or any(map(_is_hidden, silent)):
         lacking = silent or [node for node in nodes if node.role in (Role.TURN, Role.TOOL)]
         scope = lacking[0].span.origin.scope if lacking else ""
         default = f"switch on content capture in the instrumentor, usually with {_CAPTURE}=true"
@@ -49,6 +52,10 @@ def _content(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:
             "the trace holds no message content" if is_mute else f"{len(silent)} model calls have no content"
         )
         yield Gap(GapKind.NO_CONTENT, text, _fix(_CONTENT_FIXES, scope) or default)
+
+
+def _is_hidden(call: Reading) -> bool:
+    return any(map(is_withheld, call.attributes.values())) or not any(said.text for said in call.inputs())
 
 
 def _cuts(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:

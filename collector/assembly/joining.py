@@ -8,7 +8,7 @@ import hashlib
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from failtrace.collector.assembly.trace import Trace, request_in
@@ -16,10 +16,12 @@ from failtrace.collector.dialects import autogen
 from failtrace.collector.dialects.reading import PAUSE, Role
 from failtrace.core.attributes import REPLAY_OF
 
-_THREAD, _TEAM, _RELAY = "thread:", "team:", "relay:"
+_THREAD, _TEAM, _RELAY, _CALL = "thread:", "team:", "relay:", "call:"
 _RELAY_WITHIN_NS = 30 * 10**9
-_SHORTEST_RELAY = 12
-_LABEL = re.compile(r"[^:\n]{1,80}:\s+")
+_RELAYS_TRIED = 32
+_ENDING_LENGTHS = (8, 48)
+_CLOSING = ".!?\"')]}` \t\r\n"
+_STOP = re.compile(rf"[{re.escape(_CLOSING)}]{{2,}}|\n|[{re.escape(_CLOSING)}]?\Z")
 
 
 class Joins(NamedTuple):
@@ -32,18 +34,19 @@ def joins_of(trace: Trace) -> Joins:
     offers: set[str] = set()
     seeks = {link.trace_id for node in trace.nodes for link in node.span.links} - {trace.id}
     _by_team(trace, offers, seeks)
-    if trace.opening and trace.opening[0].role is not Role.MODEL:
-        _by_thread(trace, offers, seeks)
+    if trace.opening:
+        if trace.opening[0].role is not Role.MODEL:
+            _by_thread(trace, offers, seeks)
         _by_relay(trace, offers, seeks)
     return Joins(frozenset(offers), frozenset(seeks))
 
 
-def group(traces: Sequence[Trace]) -> list[list[Trace]]:
+def group(traces: Sequence[Trace], known: Mapping[str, Joins]) -> list[list[Trace]]:
     """The traces of each run, oldest first."""
     traces = sorted(traces, key=lambda trace: (trace.start_ns, trace.id))
     if len(traces) == 1:
         return [traces]
-    keys = [joins_of(trace) for trace in traces]
+    keys = [known.get(trace.id) or joins_of(trace) for trace in traces]
     offered: dict[str, list[int]] = defaultdict(list)
     for position, found in enumerate(keys):
         for key in found.offers:
@@ -57,12 +60,19 @@ def group(traces: Sequence[Trace]) -> list[list[Trace]]:
             position = leaders[position]
         return position
 
-    for position, found in enumerate(keys):
-        for key in found.seeks:
-            other = positions.get(key)
-            if other is None and (before := bisect_left(offered.get(key, ()), position)):
-                other = offered[key][before - 1]
-            if other is not None and _may_join(key, traces[other], traces[position]):
+    taken: set[tuple[int, str]] = set()
+    for position, (trace, found) in enumerate(zip(traces, keys, strict=True)):
+        name = trace.tops[0].span.name
+        for key in sorted(found.seeks):
+            if key in positions:
+                leaders[leader(position)] = leader(positions[key])
+                continue
+            before = bisect_left(offered[key], position)
+            tried = offered[key][max(0, before - (_RELAYS_TRIED if key.startswith(_RELAY) else 1)) : before]
+            if fitting := [other for other in reversed(tried) if _may_join(key, traces[other], trace)]:
+                # Runs side by side may give the same answer. Each is continued once.
+                other = next((other for other in fitting if (other, name) not in taken), fitting[0])
+                taken.add((other, name))
                 leaders[leader(position)] = leader(other)
     groups: dict[int, list[Trace]] = defaultdict(list)
     for position, trace in enumerate(traces):
@@ -72,7 +82,10 @@ def group(traces: Sequence[Trace]) -> list[list[Trace]]:
 
 def _may_join(key: str, earlier: Trace, later: Trace) -> bool:
     if key.startswith(_RELAY):
-        return 0 <= later.start_ns - earlier.end_ns <= _RELAY_WITHIN_NS
+        is_soon = 0 <= later.start_ns - earlier.end_ns <= _RELAY_WITHIN_NS
+        answer = earlier.exchange[1].rstrip(_CLOSING)
+        # An answer that repeats its own request ties nothing to it: the next run may be asked the same.
+        return is_soon and answer in later.exchange[0] and earlier.exchange[0] != later.exchange[0]
     if key.startswith(_THREAD) and later.resumption is None:
         return is_paused(earlier)
     return True
@@ -112,26 +125,25 @@ def _by_relay(trace: Trace, offers: set[str], seeks: set[str]) -> None:
     """
     top, resource = trace.tops[0], trace.origin.resource
     process = resource.get("service.instance.id") or resource.get("process.pid")
-    if top.own or top.span.parent_id or top is not trace.opening[0] or process is None:
+    if process is None or top.own or top.span.parent_id or top is not trace.opening[0]:
         return
-    models = [node for node in trace.nodes if node.role is Role.MODEL]
-    if not models:
-        return
-    said = top.outputs() or models[-1].outputs()
-    if said and len(answer := said[-1].text.strip()) >= _SHORTEST_RELAY:
-        offers.add(_key(_RELAY, process, answer))
-    request = request_in(top.inputs()) or top.task() or request_in(models[0].inputs())
-    seeks.update(_key(_RELAY, process, text) for text in _quotable(request or ""))
+    request, answer = trace.exchange
+    offers.update(_key(_RELAY, process, ending) for ending in _endings(answer.rstrip(_CLOSING))[-1:])
+    stops = [match.start() for match in _STOP.finditer(request)]
+    for stop in {*stops[:4], *stops[-8:]}:
+        before = request[max(0, stop - _ENDING_LENGTHS[-1]) : stop]
+        seeks.update(_key(_RELAY, process, ending) for ending in _endings(before))
+    if top.role is Role.MODEL:
+        # So is each model call of a hand-written tool loop.
+        made = [call.id for said in top.outputs() for call in said.calls]
+        answered = [result.call_id for said in top.inputs()[-1:] for result in said.results]
+        for keys, call_ids in ((offers, made), (seeks, answered)):
+            keys.update(_key(_CALL, process, request, call_id) for call_id in call_ids if call_id)
 
 
-def _quotable(request: str) -> Iterator[str]:
-    """The parts of a prompt that may be another agent's answer: all, a line, or what follows a label."""
-    lines = request.strip().split("\n")
-    for text in {request, *lines[:4], *lines[-4:], request.partition("\n")[2]}:
-        label = _LABEL.match(text)
-        for part in (text, text[label.end() :]) if label else (text,):
-            if len(part := part.strip()) >= _SHORTEST_RELAY:
-                yield part
+def _endings(text: str) -> list[str]:
+    """An answer is found by how it ends, since a prompt that quotes it has a stop or a new line there."""
+    return [text[-length:] for length in _ENDING_LENGTHS if len(text) >= length]
 
 
 def _key(kind: str, *parts: object) -> str:

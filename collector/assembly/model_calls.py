@@ -1,6 +1,7 @@
 """The steps that a model call makes, and what its input tells about steps that have no span."""
 
 from failtrace.collector.assembly.lineage import Sources
+from failtrace.collector.assembly.naming import ANONYMOUS
 from failtrace.collector.assembly.timeline import Frame
 from failtrace.collector.assembly.trace import request_in
 from failtrace.collector.assembly.transcript import Transcript, clean
@@ -39,7 +40,10 @@ def tell_model_call(told: Transcript, node: Reading, frame: Frame) -> None:
 def _sources(told: Transcript, node: Reading, frame: Frame, given: list[Message]) -> Sources:
     """A request, a delegation or a hand-off sets work going even if its words are not passed on."""
     read = told.lineage.of_input(node.span.span_id, node.base, given, frame.before)
-    prompts = [i for i in frame.before if i not in read and told.steps[i].kind in _PROMPT_KINDS]
+    is_partial = node.damaged or node.span.dropped_attributes
+    prompts = [
+        i for i in frame.before if i not in read and (is_partial or told.steps[i].kind in _PROMPT_KINDS)
+    ]
     return told.lineage.nearest((*read, *prompts)) if prompts else read
 
 
@@ -53,7 +57,7 @@ def _reply(node: Reading) -> list[Message]:
     parent = node.parent
     if parent is None or node.own or node.fault or node.is_echo:
         return said
-    if parent.role is Role.TURN or node.span.dropped_attributes or node.damaged:
+    if parent.role is Role.TURN or parent.wave is not None or node.span.dropped_attributes or node.damaged:
         calls = (child for child in reversed(parent.children) if child.role in (Role.MODEL, Role.TOOL))
         if next(calls, None) is node:
             return [message for message in parent.outputs() if message.role == ASSISTANT][-1:]
@@ -63,10 +67,9 @@ def _reply(node: Reading) -> list[Message]:
 def _listen(told: Transcript, node: Reading, frame: Frame, given: list[Message]) -> None:
     """An input may hold what no span does: the instructions, a tool's result, the user's next turn."""
     agent = frame.agent or ""
-    if agent not in told.instructions:
-        prompts = dict.fromkeys(message.text for message in given if message.role == SYSTEM and message.text)
-        if prompts:
-            told.instructions[clean(agent)] = clean("\n".join(prompts))
+    _note_instructions(told, node, agent, given)
+    if node.misses_turns and told.steps:
+        _add_untraced(told, node, frame, given)
 
     # Where ids repeat, the last result is the one that belongs to the last call.
     results = {result.call_id: result for message in given for result in message.results}
@@ -80,5 +83,42 @@ def _listen(told: Transcript, node: Reading, frame: Frame, given: list[Message])
     if len(given) > 1 and is_first_of_turn and told.steps and not frame.in_tool:
         answered, asked = given[-2:]
         follows_reply = answered.role == ASSISTANT and answered.text.strip() == told.steps[-1].content
-        if follows_reply and asked.role == USER and asked.text and told.lineage.is_new(asked.text):
+        is_person = asked.role == USER and asked.name not in told.agents
+        if follows_reply and is_person and asked.text and told.lineage.is_new(asked.text):
             told.add_request(asked.text, node.span, frame)
+
+
+def _note_instructions(told: Transcript, node: Reading, agent: str, given: list[Message]) -> None:
+    if agent in told.instructions and not node.own:
+        return
+    prompt = "\n".join(
+        dict.fromkeys(message.text for message in given if message.role == SYSTEM and message.text)
+    )
+    if not prompt and node.base:
+        prompt = told.prompts.get(node.base.span_id, "")
+    if prompt:
+        told.prompts[node.span.span_id] = prompt
+        if agent not in told.instructions:
+            told.instructions[clean(agent)] = clean(prompt)
+
+
+def _add_untraced(told: Transcript, node: Reading, frame: Frame, given: list[Message]) -> None:
+    """What a node with no span said shows only in the next input, after the last thing that we know."""
+    unseen = []
+    for message in reversed(given):
+        if message.calls or message.results or told.lineage.is_known(message.text):
+            break
+        if message.text and (message.name or message.role == ASSISTANT) and message.role != SYSTEM:
+            unseen.append(message)
+    else:
+        return
+    graph = node
+    while graph.parent is not None and graph.role is not Role.WORKFLOW:
+        graph = graph.parent
+    for message in reversed(unseen):
+        if graph.role is Role.WORKFLOW and message.text.strip() not in told.steps[-1].content:
+            step = told.add(
+                message.name or ANONYMOUS, StepKind.MESSAGE, message.text, graph.span, frame.before
+            )
+            step.time_ns = step.end_ns = node.span.start_ns
+            frame.before = (step.index,)

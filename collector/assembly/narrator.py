@@ -12,6 +12,9 @@ from failtrace.collector.assembly.transcript import Transcript, clean
 from failtrace.collector.dialects.reading import Fault, Reading, Role
 from failtrace.core.run import StepKind
 
+_INTERNAL = 1
+"""The span kind of what is neither a request nor its handling."""
+
 
 def narrate(tops: Sequence[Reading]) -> Transcript:
     return _Narrator(tops).told
@@ -57,6 +60,9 @@ class _Narrator:
             else:
                 self._observed(node, frame)
             frame.has_work |= role is Role.TURN
+        elif role is Role.OTHER and node.fault and self._stands_for_agent(node, frame):
+            frame.agent = frame.agent or (frame.last.agent if frame.last else span_name(node))
+            self._error(node, frame, node.fault)
         if frame.call is not None:
             close_tool(self.told, node, frame, frame.call)
 
@@ -110,7 +116,8 @@ class _Narrator:
     def _observed(self, node: Reading, frame: Frame) -> None:
         """Code that a model wrote was run, with no span of its own."""
         if frame.last is not None and (result := node.result()):
-            step = self.told.add(frame.last.agent, StepKind.TOOL_RESULT, result.text, node.span, frame.before)
+            agent = frame.agent or frame.last.agent
+            step = self.told.add(agent, StepKind.TOOL_RESULT, result.text, node.span, frame.before)
             step.tool = node.tool
             frame.ended_with([step])
 
@@ -118,7 +125,8 @@ class _Narrator:
         """An error that no call inside has shown. After a reply, the reply is what could not be used."""
         last, error = frame.last, clean(str(fault))
         # A limit says nothing about the step at which it happened to strike.
-        if frame.in_call or frame.showed_error or (fault.is_limit and last is not None):
+        is_run_limit = fault.is_limit and (last is not None or fault.type != "TimeoutError")
+        if frame.in_call or frame.showed_error or (is_run_limit and self.told.steps):
             return
         if last is not None and last.kind is not StepKind.TOOL_RESULT and frame.agent in (None, last.agent):
             last.error, frame.showed_error = error, True
@@ -126,6 +134,23 @@ class _Narrator:
             step = self.told.add(frame.agent, StepKind.MESSAGE, error, node.span, frame.before)
             step.error = error
             frame.ended_with([step])
+
+    def _stands_for_agent(self, node: Reading, frame: Frame) -> bool:
+        """The program's own span: it names an agent, or lies beside those that agents go by."""
+        if node.agent:
+            return node.agent != frame.parent.agent
+        return node.span.kind == _INTERNAL and (node.parent, node.span.origin.scope) in self._stages
+
+    @cached_property
+    def _stages(self) -> set[tuple[Reading | None, str]]:
+        labels = {
+            frame.label: frame.agent for _, _, _, frame in self._timeline if frame.node.role is Role.MODEL
+        }
+        return {
+            (label.parent, label.span.origin.scope)
+            for label, agent in labels.items()
+            if label is not None and label.parent is not None and agent == span_name(label)
+        }
 
     @cached_property
     def _holds_content(self) -> bool:

@@ -66,17 +66,19 @@ def _last_words(trace: Trace, steps: Sequence[Step], breakdown: Symptom | None) 
     """A run that crashed, died or waits at a pause has given no answer."""
     top = trace.tops[-1]
     crashed = breakdown is not None and (breakdown.kind is not SymptomKind.LIMIT or top.fault is not None)
-    if crashed or steps[-1].error or (is_paused(trace) and steps[-1].kind is not StepKind.MESSAGE):
+    if crashed or steps[-1].error or steps[-1].kind is StepKind.HANDOFF:
+        return None
+    if steps[-1].kind is not StepKind.MESSAGE and is_paused(trace):
         return None
     if returned := _returned(top):
-        return clean(returned)
+        return None if breakdown and breakdown.text == returned else clean(returned)
     last = next((step for step in reversed(steps[-3:]) if step.content != "TERMINATE"), steps[-1])
-    is_final_result = last.kind is StepKind.TOOL_RESULT and (not breakdown or last.tool == "final_answer")
+    is_final_result = last.kind is StepKind.TOOL_RESULT and not breakdown
     return last.content or None if last.kind is StepKind.MESSAGE or is_final_result else None
 
 
 def _returned(top: Reading) -> str | None:
-    if top.role is Role.WORKFLOW and len(top.children) == 1 and top.children[0].role is Role.WORKFLOW:
+    if top.role is Role.WORKFLOW and len(top.children) == 1 and not top.outputs():
         top = top.children[0]
     said = top.outputs() if top.role in (Role.WORKFLOW, Role.TURN) else []
     text = said[-1].text.strip() if said else ""

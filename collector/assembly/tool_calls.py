@@ -28,7 +28,7 @@ def open_tool(told: Transcript, node: Reading, frame: Frame) -> None:
 def close_tool(told: Transcript, node: Reading, frame: Frame, call: Step) -> None:
     if node.ended_by == PAUSE:
         told.release(call)
-    if node.ended_by or (call.kind is StepKind.HANDOFF and not node.fault):
+    if node.ended_by or (call.kind is not StepKind.TOOL_CALL and not node.fault):
         return
     twin = node.twin
     if node.role is Role.TOOL:

@@ -73,6 +73,16 @@ class Trace:
         return None
 
     @cached_property
+    def exchange(self) -> tuple[str, str]:
+        """What the top span was asked and what it answered, or else its first and last model call."""
+        top, models = self.tops[0], [node for node in self.nodes if node.role is Role.MODEL]
+        if not models:
+            return "", ""
+        request = request_in(top.inputs()) or top.task() or request_in(models[0].inputs())
+        said = top.outputs() or models[-1].outputs()
+        return request or "", said[-1].text.strip() if said else ""
+
+    @cached_property
     def orphans(self) -> list[Reading]:
         """Spans whose parent should be here and is not."""
         tops = [top for top in self.tops if top.span.parent_id and not _has_remote_parent(top.span)]

@@ -10,7 +10,8 @@ from failtrace.collector.assembly.lineage import Lineage, Sources
 from failtrace.collector.assembly.timeline import Frame
 from failtrace.collector.dialects.messages import Call, Message, Result
 from failtrace.collector.dialects.reading import Reading
-from failtrace.collector.dialects.values import is_withheld, mapping, name_of, without_media
+from failtrace.collector.dialects.values import is_withheld, mapping, name_of, parsed, text_of, without_media
+from failtrace.core.attributes import SCOPE
 from failtrace.core.run import Step, StepKind
 from failtrace.core.span import Span
 from failtrace.core.text import well_formed
@@ -21,6 +22,12 @@ _THE_USER = "user"
 _PEOPLE = frozenset({_THE_USER, "_User"})
 _NOT_A_WORD = re.compile(r"[\W_]+")
 _OPEN_CALLS_SEARCHED = 64
+_ANSWER_TOOLS = ("final_answer", "final_result")
+"""Smolagents and pydantic-ai have a model give its answer as the arguments of these."""
+_REFUSAL = re.compile(
+    r"Error\b|Unknown tool|Traceback \(|[\w.]{1,80}(?:Error|Exception): |\d+ validation error"
+)
+"""How frameworks tell a model that its call could not be made."""
 
 
 def clean(text: str) -> str:
@@ -29,8 +36,11 @@ def clean(text: str) -> str:
 
 class Transcript:
     def __init__(self, agents: Collection[str], unnamed: list[str]) -> None:
+        self.agents = agents
         self.steps: list[Step] = []
         self.instructions: dict[str, str] = {}
+        self.prompts: dict[str, str] = {}
+        """The instructions in each compact input, by span id, since a later input may build on it."""
         self.tokens = 0
         self.unnamed = unnamed
         """The names that were made up for agents which the trace does not name."""
@@ -39,7 +49,6 @@ class Transcript:
         self.latest: dict[str, Step] = {}
         """Each agent's last reply or call."""
         self.lineage = Lineage()
-        self._agents = agents
         self._calls: dict[str, Step] = {}
         self._unclaimed: dict[str, dict[int, Step]] = defaultdict(dict)
         """By tool: the calls that no span has carried out yet."""
@@ -68,7 +77,9 @@ class Transcript:
                 steps.append(self.add(speaker, kind, text, span, sources))
                 sources = (steps[-1].index,)
             for call in message.calls:
-                steps.append(self._as_call(self.add(agent, StepKind.TOOL_CALL, "", span, sources), call))
+                steps.append(
+                    self._as_call(self.add(agent, StepKind.TOOL_CALL, "", span, sources), call, span)
+                )
         return steps
 
     def add_unasked_call(self, agent: str, call: Call, span: Span, frame: Frame) -> Step:
@@ -81,13 +92,19 @@ class Transcript:
             or step.index not in frame.before
         ):
             step = self.add(agent, StepKind.TOOL_CALL, "", span, frame.before)
-        self._as_call(step, call)
+        self._as_call(step, call, span)
         del self._unclaimed[step.tool or ""][step.index]
         return step
 
-    def _as_call(self, step: Step, call: Call) -> Step:
-        step.kind, step.tool = StepKind.TOOL_CALL, well_formed(call.tool)
-        step.content = clean(write_call(step.tool, None if is_withheld(call.arguments) else call.arguments))
+    def _as_call(self, step: Step, call: Call, span: Span) -> Step:
+        arguments = None if is_withheld(call.arguments) else call.arguments
+        step.tool = well_formed(call.tool)
+        # On our own spans it stays a call, because replay changes it as one.
+        if call.tool in _ANSWER_TOOLS and span.origin.scope != SCOPE:
+            step.kind, step.content = StepKind.MESSAGE, clean(_answer_in(arguments))
+            self.lineage.note_text(step)
+        else:
+            step.kind, step.content = StepKind.TOOL_CALL, clean(write_call(step.tool, arguments))
         if call.id:
             step.call_id, self._calls[call.id] = well_formed(call.id), step
             self.lineage.note_call(call.id, step)
@@ -134,13 +151,16 @@ class Transcript:
         if call is None or call.kind is StepKind.HANDOFF:
             return None
         known = self._results.get(call.index)
+        failed = result.failed or (known is None and not call.error and bool(_REFUSAL.match(result.text)))
+        if call.kind is StepKind.MESSAGE and not failed:
+            return None
         step = known or self.add_result(call, result.text, span, (call.index,))
         if known is None:
             step.span_id, step.time_ns, step.end_ns = call.span_id, call.end_ns, span.start_ns
         elif result.text and step.content in ("", step.error):
             step.content = clean(result.text)
             self.lineage.note_text(step)
-        if result.failed and not step.error:
+        if failed and not step.error:
             step.error = step.content or "error"
         return None if known else step
 
@@ -152,7 +172,16 @@ class Transcript:
         named = name_of(mapping(call.arguments).get("agent_name"))
         # Classic AutoGen numbers its transfer tools.
         slugs = {_slug(named or match[1]), _slug(match[1].rstrip("0123456789"))}
-        return max((agent for agent in self._agents if _slug(agent) in slugs), default=None)
+        return max((agent for agent in self.agents if _slug(agent) in slugs), default=None)
+
+
+def _answer_in(arguments: Any) -> str:
+    answer = parsed(arguments)
+    if isinstance(answer, list) and len(answer) == 1:
+        answer = answer[0]
+    elif isinstance(answer, dict) and answer.keys() <= {"answer", "response"} and len(answer) == 1:
+        (answer,) = answer.values()
+    return text_of(answer).strip()
 
 
 def _best_match(waiting: dict[int, Step], arguments: Any) -> Step:

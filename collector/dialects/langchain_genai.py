@@ -12,6 +12,8 @@ SCOPE_ENDING = "genai.langchain"
 
 
 class LangChainGenAI(GenAI):
+    misses_turns = True
+
     def classify(self) -> None:
         super().classify()
         if self.role is Role.TOOL:
@@ -36,6 +38,9 @@ class LangChainGenAI(GenAI):
         return (
             langgraph.tool_result(parsed(self.attributes.get("gen_ai.tool.call.result"))) or super().result()
         )
+
+    def limit_reached(self) -> str | None:
+        return langgraph.limit_reached(self, self.attributes.get(OUTPUT_MESSAGES))
 
     def _state_in(self, messages: list[Message]) -> dict[str, Any] | None:
         """A graph's state that is no list of messages is written as one message of JSON."""

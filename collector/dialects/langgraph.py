@@ -27,7 +27,16 @@ _INNER_NODES = frozenset(
 )
 _MIDDLEWARE = (".before_model", ".after_model", ".before_agent", ".after_agent")
 _TASK_KEYS = ("task", "question", "query", "input", "prompt", "request", "user_prompt")
-_ANSWER_KEYS = ("final_answer", "answer", "final_output", "output", "result", "response")
+_LIMIT_REPLIES = ("Sorry, need more steps", "Model call limits exceeded", "Tool call limit reached")
+_ANSWER_KEYS = (
+    "structured_response",
+    "final_answer",
+    "answer",
+    "final_output",
+    "output",
+    "result",
+    "response",
+)
 UNNAMED_GRAPH = "LangGraph"
 
 
@@ -86,6 +95,15 @@ def state_outputs(state: Any, *, whole: bool) -> list[Message]:
         return [read_message(state, ASSISTANT)]
     text = None if whole else _as_text({key: value for key, value in state.items() if key != "messages"})
     return [Message(ASSISTANT, text)] if text else []
+
+
+def limit_reached(reading: Reading, output: Any) -> str | None:
+    """A prebuilt agent at its limit raises nothing, and returns a stock reply. `output` is not yet parsed."""
+    if reading.role is Role.PART or not isinstance(output, str):
+        return None
+    if not any(reply in output for reply in _LIMIT_REPLIES):
+        return None
+    return next((said.text for said in reading.outputs()[-1:] if said.text.startswith(_LIMIT_REPLIES)), None)
 
 
 def resumption(state: Any) -> str | None:

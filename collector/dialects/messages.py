@@ -40,6 +40,8 @@ class Message:
     text: str = ""
     calls: tuple[Call, ...] = ()
     results: tuple[Result, ...] = ()
+    name: str | None = None
+    """Who said it, where a history of several agents tells."""
 
 
 def role_of(value: Any, default: str) -> str:
@@ -67,7 +69,8 @@ def read_message(value: Any, role: str) -> Message:
         return with_content(role, [value])
     role = role_of(value.get("role") or value.get("type"), role)
     message = with_content(role, value["parts"] if "parts" in value else value.get("content"))
-    if not message.calls and (calls := value.get("tool_calls")):
+    message.name = name_of(value.get("name"))
+    if not message.calls and (calls := value.get("tool_calls") or value.get("invalid_tool_calls")):
         message.calls = tuple(read_call(call) for call in sequence(calls) if isinstance(call, dict))
     if role == TOOL and not message.results:
         call_id = name_of(value.get("tool_call_id") or value.get("call_id") or value.get("id"))

@@ -120,6 +120,8 @@ class OpenInference(GenAI):
     def limit_reached(self) -> str | None:
         if "team_id" in self.attributes:
             return autogen.limit_reached(mapping(self._value("output.value")))
+        if "metadata" in self.attributes:
+            return langgraph.limit_reached(self, self.attributes.get("output.value"))
         allowed = count_of(self.attributes.get("smolagents.max_steps"))
         steps = [child for child in self.children if child.span.name.startswith("Step ")]
         # Out of steps, the agent asks its model for an answer outside any step.
@@ -141,9 +143,10 @@ class OpenInference(GenAI):
         if value is raw and isinstance(raw, str):
             if raw == "null" or is_withheld(raw):
                 return None
-            if raw.startswith(('{"', '[{"')) and "json" in text_of(
-                self.attributes.get(key[:-5] + "mime_type")
-            ):
+            is_json = "json" in text_of(self.attributes.get(key.replace(".value", ".mime_type")))
+            # A model may really write arguments that break off.
+            is_arguments = self.role is Role.TOOL and key == "input.value"
+            if is_json and raw.startswith(('{"', '[{"')) and not is_arguments:
                 self.damaged = True
                 return raw if self.role is Role.TOOL else None
         return value
@@ -192,6 +195,7 @@ def _unflatten(fields: dict[str, Any], role: str) -> list[Message]:
     ]
     message = {
         "role": fields.get("message.role"),
+        "name": fields.get("message.name"),
         "content": content,
         "tool_calls": calls,
         "tool_call_id": fields.get("message.tool_call_id"),

@@ -73,6 +73,9 @@ class OpenLLMetry(GenAI):
             return super().result()
         return langgraph.tool_result(output) or Result(None, text_of(output))
 
+    def limit_reached(self) -> str | None:
+        return langgraph.limit_reached(self, self.attributes.get("traceloop.entity.output"))
+
     def _input(self) -> Any:
         given = self._entity("traceloop.entity.input")
         if not isinstance(given, dict):

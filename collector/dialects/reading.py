@@ -87,6 +87,8 @@ class Reading:
     own = False
     base: Base | None = None
     """Known once `inputs` has been read."""
+    misses_turns = False
+    """Its instrumentor writes no span for a node that is a plain function."""
     is_echo = False
     """It only reports what tools returned."""
 

@@ -19,52 +19,13 @@ _NUMBER = re.compile(
 _SPACED_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}(?: \d{3}){1,9}(?!\d)")
 _SCALE = re.compile(r"(k)\b| ?(thousand|million|billion|bn)\b", re.IGNORECASE)
 _SCALES = {"k": 3, "thousand": 3, "million": 6, "billion": 9, "bn": 9}
-_SPELLED = {
-    word: value
-    for value, word in enumerate(
-        [
-            "zero",
-            "one",
-            "two",
-            "three",
-            "four",
-            "five",
-            "six",
-            "seven",
-            "eight",
-            "nine",
-            "ten",
-            "eleven",
-            "twelve",
-        ]
-    )
-}
+_NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
+_SPELLED = {word: value for value, word in enumerate(_NUMBER_WORDS.split())}
 _WORD = re.compile(r"[^\W\d_]+(?:'t)?|[%$€£¥]")
 _SYNONYMS = {"%": "percent", "$": "usd", "dollar": "usd", "€": "eur", "euro": "eur", "£": "gbp", "¥": "jpy"}
 _SYNONYMS |= {"kilogram": "kg", "kilometre": "km", "kilometer": "km", "lbs": "lb"}
-_FILLERS = frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "about",
-        "around",
-        "approximately",
-        "roughly",
-        "exactly",
-        "is",
-        "are",
-        "was",
-        "of",
-        "in",
-        "at",
-        "on",
-        "to",
-        "for",
-        "and",
-        "it",
-    ]
-) | frozenset(_SCALES)
+_FILLER_WORDS = "a an the about around approximately roughly exactly is are was of in at on to for and it"
+_FILLERS = frozenset({*_FILLER_WORDS.split(), *_SCALES})
 _UNITS = (
     frozenset({"usd", "eur", "gbp", "jpy", "chf", "cad", "aud"}),
     frozenset({"kg", "lb", "g", "oz"}),
@@ -79,6 +40,7 @@ _ALTERNATIVES = (
 )
 _NEGATIONS = frozenset({"not", "never", "no", "cannot", "without"})
 _SHORT_ANSWER_WORDS = 3
+_SENTENCE_WORDS = 12
 
 
 class Number(NamedTuple):
@@ -129,10 +91,9 @@ def compare(answer: str, expected: str) -> Outcome:
     lacking = set(wanted).difference(said)
     if not lacking:
         return Outcome.PASSED if (needed or wanted) and not _is_negated(said, wanted) else Outcome.UNKNOWN
-    if any(
-        group & lacking and group.intersection(said).difference(wanted)
-        for group in _ALTERNATIVES[: 4 if len(said) > 12 else None]
-    ):
+    # In a long answer, a "no" or a weekday may be about something else.
+    groups = _UNITS if len(said) > _SENTENCE_WORDS else _ALTERNATIVES
+    if any(group & lacking and group.intersection(said).difference(wanted) for group in groups):
         return Outcome.FAILED
     is_bare = len(said) <= _SHORT_ANSWER_WORDS >= len(wanted) and not needed and lacking == set(wanted)
     return Outcome.FAILED if is_bare else Outcome.UNKNOWN

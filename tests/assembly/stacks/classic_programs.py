@@ -69,7 +69,9 @@ def managed(*members, **options):
 
 @scenario
 def selected():
-    managed(agent("writer"), agent("finder"), agent("checker"), max_round=6)
+    finder = agent("finder")
+    finder.register_for_execution()(price)
+    managed(agent("writer", []), finder, agent("checker", []), max_round=5)
 
 
 @scenario
@@ -89,6 +91,18 @@ def endless_review():
 @scenario
 def invented_tool():
     chat(agent("inventor"))
+
+
+@scenario
+def nested():
+    customer, buying = (ConversableAgent(name, human_input_mode="NEVER") for name in ("customer", "buying"))
+    members = [agent("planner", []), agent("writer", [])]
+    for member in (customer, buying, *members):
+        instrument_agent(member, tracer_provider=provider)
+    buying.register_nested_chats(
+        [{"recipient": member, "message": TASK, "max_turns": 1} for member in members], trigger=customer
+    )
+    customer.initiate_chat(buying, message=TASK, max_turns=1)
 
 
 @scenario

@@ -4,20 +4,22 @@ from typing import Annotated, TypedDict
 
 import harness
 import langchain.agents
-from harness import INSTRUMENTOR, MODEL, TASK, Total, price, prompt, provider, scenario
+from harness import INSTRUMENTOR, MODEL, TASK, Total, app_span, price, prompt, provider, scenario
 from langchain.agents.middleware import ModelCallLimitMiddleware
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import HumanMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command, RetryPolicy, interrupt
+from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
+from langgraph.types import Command, RetryPolicy, Send, interrupt
+from openinference.instrumentation.openai import OpenAIInstrumentor
 
-if "openinference" in INSTRUMENTOR:
+if INSTRUMENTOR == "openinference":
     from openinference.instrumentation.langchain import LangChainInstrumentor
 elif INSTRUMENTOR == "openllmetry":
     from opentelemetry.instrumentation.langchain import LangchainInstrumentor as LangChainInstrumentor
@@ -294,6 +296,52 @@ def limit():
         name="finder",
         middleware=[ModelCallLimitMiddleware(run_limit=1)],
     ).invoke(ASKED)
+
+
+@scenario
+def doubled():
+    second = OpenAIInstrumentor()
+    second.instrument(tracer_provider=provider)
+    with app_span("quote"):
+        chain(agent("finder"), agent("writer")).invoke(ASKED)
+    second.uninstrument()
+
+
+@scenario
+def prebuilt_limit():
+    create_react_agent(ChatOpenAI(model=MODEL), [price], prompt=prompt("finder"), name="finder").invoke(
+        ASKED, {"recursion_limit": 2}
+    )
+
+
+@scenario
+def fanned_out():
+    def pricer(state):
+        return {"notes": [tool(price).invoke({"item": state["question"]})]}
+
+    def writer(state):
+        reply = ChatOpenAI(model=MODEL).invoke(
+            [("system", prompt("writer")), ("user", " ".join(state["notes"]))]
+        )
+        return {"notes": [reply.content]}
+
+    graph = StateGraph(Quote).add_sequence([pricer, writer])
+    graph.add_conditional_edges(
+        START, lambda state: [Send("pricer", {"question": item}) for item in ("lamp", "desk")]
+    )
+    graph.compile().invoke({"question": TASK})
+
+
+@scenario
+def no_graph():
+    def link(name):
+        ask = ChatPromptTemplate([("system", prompt(name)), ("user", "{question}")])
+        return (ask | ChatOpenAI(model=MODEL) | StrOutputParser()).with_config(run_name=name)
+
+    def pipeline(text):
+        return link("writer").invoke({"question": link("checker").invoke({"question": text})})
+
+    RunnableLambda(pipeline).invoke(TASK)
 
 
 @scenario
