@@ -26,9 +26,12 @@ _Sample = tuple[Sequence[str], float]
 def add_metrics_route(router: Router, database: Database, destinations: list[str]) -> None:
     def metrics(_: Request) -> Response:
         stats = database.stats()
-        lines = database.engine.snapshot(
-            lambda session: [*_runs(session), *_work(session, stats), *_forwarding(session, destinations)]
-        )
+
+        def gather(session: Session) -> list[str]:
+            forwarding = gauges.forwarding(session, destinations) if destinations else []
+            return [*_runs(session), *_work(session, stats, forwarding), *_forwarding(forwarding)]
+
+        lines = database.engine.snapshot(gather)
         return Response("".join(f"{line}\n" for line in lines).encode(), _CONTENT_TYPE)
 
     router.add("GET", "/metrics", metrics)
@@ -59,13 +62,16 @@ def _runs(session: Session) -> Iterator[str]:
         yield from _family(f"recent_{name}", f"{what} that began within the last hour.", labels, recent)
 
 
-def _work(session: Session, stats: Stats) -> Iterator[str]:
-    depths = [(["settling"], stats.pending_traces), (["attribution"], stats.queued_jobs)]
-    yield from _family(
-        "queue_depth", "Traces that wait to settle, and runs for a verdict.", ["queue"], depths
-    )
-    lags = [(["settling"], gauges.quiet_seconds(session)), (["attribution"], stats.oldest_job_seconds)]
-    yield from _family("queue_lag_seconds", "The longest wait in that queue.", ["queue"], lags)
+def _work(session: Session, stats: Stats, forwarding: list[gauges.Forwarding]) -> Iterator[str]:
+    queues = (["settling"], ["attribution"], ["forwarding"])
+    depths = (stats.pending_traces, stats.queued_jobs, max((row.waiting for row in forwarding), default=0))
+    slowest = max((row.lag_seconds for row in forwarding), default=0)
+    lags = (gauges.quiet_seconds(session), stats.oldest_job_seconds, slowest)
+    for name, text, values in (
+        ("queue_depth", "Traces or runs that wait in that queue.", depths),
+        ("queue_lag_seconds", "The longest wait in that queue.", lags),
+    ):
+        yield from _family(name, text, ["queue"], zip(queues, values, strict=True))
     tokens, today = gauges.judge_tokens(session, datetime.now(UTC).date().isoformat())
     for name, text, value in (
         ("judge_tokens", "Tokens that judges have used.", tokens),
@@ -77,14 +83,13 @@ def _work(session: Session, stats: Stats) -> Iterator[str]:
         yield from _family(name, text, (), [((), value)])
 
 
-def _forwarding(session: Session, destinations: list[str]) -> Iterator[str]:
-    rows = gauges.forwarding(session, destinations) if destinations else []
+def _forwarding(rows: list[gauges.Forwarding]) -> Iterator[str]:
     for name, text, field in (
         ("queue_depth", "Traces that are held or wait their turn.", "waiting"),
         ("lag_seconds", "How long the oldest trace has waited since its hold ended.", "lag_seconds"),
         ("failing", "1 if the last attempt failed.", "failing"),
-        ("sent_total", "Spans and log records that the destination took.", "sent"),
-        ("rejected_total", "Spans and log records that it refused for good.", "rejected"),
+        ("sent_total", "Spans that the destination took.", "sent"),
+        ("rejected_total", "Spans that it refused for good.", "rejected"),
         ("retries_total", "Attempts that failed and were repeated.", "retries"),
     ):
         samples = (([row.destination], getattr(row, field)) for row in rows)

@@ -13,7 +13,7 @@ from failtrace.core.text import one_line
 _SCHEMES = ("http", "https", "grpc", "grpcs", "zipkin+http", "zipkin+https")
 _TRACES, _ZIPKIN_SPANS = "/v1/traces", "/api/v2/spans"
 _HEADER = re.compile(r"(?:(?P<host>[^/=\s]+)/)?(?P<name>[\w.-]+)(?:=|: )(?P<value>[ -~]+)", re.ASCII)
-_OURS = ("content-length", "content-type", "content-encoding", "transfer-encoding")
+_RESERVED = re.compile("content-(length|type|encoding)|transfer-encoding|.*-bin", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +95,7 @@ def parse_destinations(urls: Sequence[str], headers: Sequence[str]) -> list[Dest
             raise BadInput(f"{destination.name} is named twice, with different credentials")
     for header in headers if chosen else ():
         match = _HEADER.fullmatch(unquote(header).strip())
-        if not match or match["name"].lower() in _OURS:
+        if not match or _RESERVED.fullmatch(match["name"]):
             raise BadInput("expected a header like NAME=VALUE or HOST/NAME=VALUE, in printable ASCII")
         host, addition = (match["host"] or "").lower(), {match["name"].lower(): match["value"].strip()}
         meant = [one for one in chosen.values() if host in ("", one.host, one.address)]

@@ -130,7 +130,8 @@ class Sender:
                 kind = "log records" if request[0].is_log else "spans"
                 self._complain(kind, f"{rejected} {kind} were refused: {rejection.reason}")
             records, shipment = records[len(request) :], shipment.after(request)
-            self._advance(shipment if records else None, len(request) - rejected, rejected)
+            counts = (0, 0) if request[0].is_log else (len(request) - rejected, rejected)
+            self._advance(shipment if records else None, *counts)
 
     def _send(self, records: list[Record]) -> Rejection:
         """Try until the destination has answered for these records."""

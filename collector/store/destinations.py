@@ -77,7 +77,7 @@ def begin(session: Session, lease: Lease, document: bytes | None) -> None:
 
 
 def advance(session: Session, lease: Lease, rest: bytes | None, sent: int, rejected: int) -> None:
-    """The destination has answered for so many records, and `rest` is what remains of the shipment."""
+    """The destination has answered for so many spans, and `rest` is what remains of the shipment."""
     changes = "shipment = ?, failing = FALSE, sent = sent + ?, rejected = rejected + ?,"
     _update(session, lease, changes, rest, sent, rejected)
 
