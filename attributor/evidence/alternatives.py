@@ -24,9 +24,9 @@ STATES = _choices("""
     eligible | ineligible
     safe | unsafe dangerous
     positive | negative
-    increased rose rising grew | decreased fell falling dropped
+    increased rose rising grew improved | decreased fell falling dropped shrank worsened
     profit gain surplus | loss deficit
-    delivered | pending transit
+    delivered complete finished | pending transit running queued
     confirmed scheduled | cancelled canceled
     dry sunny clear | rain rainy storm snow
     punctual schedule | delayed late
@@ -58,6 +58,7 @@ OPTIONS = _choices("""
     public | private
     viewer readonly | editor | admin administrator
     checking | savings
+    buy | sell
     credit | debit
     small | medium | large
     adult | child children

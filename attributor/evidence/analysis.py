@@ -10,12 +10,14 @@ from failtrace.attributor.evidence.finding import Finding
 from failtrace.attributor.evidence.ranking import STRONG, Standing, rank, weigh
 from failtrace.attributor.evidence.rules import findings_in
 from failtrace.attributor.evidence.spectrum import contrasted
+from failtrace.attributor.evidence.traits import CONTRAST_RULES
 from failtrace.core.run import Outcome, Run
 from failtrace.core.verdict import Suspect, Verdict
 
 _ENOUGH_IF_FAILED = 0.15
 _ENOUGH_OTHERWISE = 0.45
 """Where nothing says that the run failed, a hint is no ground for blame."""
+_TELLING = 0.3
 _SUSPECTS_SHOWN = 10
 _FINDINGS_SHOWN = 3
 
@@ -100,7 +102,10 @@ class Analysis:
             if self.findings:
                 why = "The evidence against each step is too weak to blame it."
             return Verdict.inconclusive(self.run, suspects, method=method, why=why, warnings=tuple(warnings))
-        finding = self._ranked[0].findings[0]
+        # "Wrote 240 where the tool has 420" says more than "departs from the passing runs".
+        findings = self._ranked[0].findings
+        plain = (found for found in findings if found.weight >= _TELLING and found.rule not in CONTRAST_RULES)
+        finding = next(plain, findings[0])
         return Verdict.blaming(
             self.run,
             suspects,

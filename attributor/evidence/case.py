@@ -1,5 +1,6 @@
 """All that a rule may ask about a run."""
 
+import re
 from functools import cached_property
 
 from failtrace.attributor.evidence.derivation import Derivation, Numbers
@@ -12,6 +13,7 @@ from failtrace.attributor.evidence.wording import STOP_WORDS, vocabulary
 from failtrace.core.run import Outcome, Run, SymptomKind
 
 _DENIALS = vocabulary("no not none yes true false")
+_RAISED = re.compile(r"(?!Assertion)[\w.]{1,80}(?:Error|Exception)\b")
 _SMALL_RUN = 40
 
 
@@ -33,7 +35,13 @@ class Case(Graph):
     @property
     def broke_off(self) -> bool:
         """Whether the run ended without an answer that could be right or wrong."""
-        return self.shows(SymptomKind.ERROR, SymptomKind.LOOP, SymptomKind.LIMIT, SymptomKind.DIED)
+        return self.crashed or self.shows(SymptomKind.LOOP, SymptomKind.LIMIT, SymptomKind.DIED)
+
+    @property
+    def crashed(self) -> bool:
+        """A test reports an exception in the same way as a failed assertion."""
+        told = self.run.symptom.text if self.run.symptom and self.shows(SymptomKind.REPORTED) else ""
+        return self.shows(SymptomKind.ERROR) or bool(_RAISED.match(told))
 
     def shows(self, *kinds: SymptomKind) -> bool:
         return self.run.symptom is not None and self.run.symptom.kind in kinds

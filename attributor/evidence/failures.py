@@ -39,7 +39,9 @@ _NOTHING = re.compile(
 _OUTAGE = re.compile(
     r"time[d ]{0,2}out|connection|unavailable|unreachable|rate.?limit|too many requests|overloaded|quota"
     r"|internal (?:server )?error|server.?error|bad gateway|\b(?:50[0234]|429)\b(?![.,]\d)|out of memory"
-    r"|disk full|no space|is down|offline|maintenance|deadlock|is locked|try again later|outage",
+    r"|disk full|no space|is down|offline|maintenance|deadlock|is locked|try again later|outage"
+    r"|permission ?(?:denied|error)|unauthori[sz]ed|authentication"
+    r"|(?:key|token|certificate) (?:has )?expired",
     re.I,
 )
 _BAD_STATUS = frozenset({"failed", "failure", "declined", "rejected", "denied", "timeout"})

@@ -9,7 +9,7 @@ from typing import Any
 from failtrace.attributor.evidence.conclusion import conclusions
 from failtrace.attributor.evidence.fields import Field, fields_in, parse
 from failtrace.attributor.evidence.values import Key, Value, keys_in, scan, values_in
-from failtrace.attributor.evidence.wording import stem, stems, words
+from failtrace.attributor.evidence.wording import stem, stems, vocabulary, words
 from failtrace.core.run import Run, Step, StepKind
 from failtrace.core.tool_calls import read_arguments
 
@@ -25,7 +25,7 @@ TERSE = 500
 """Up to this length a step is about one thing, so two values of a kind in two such steps can be compared."""
 
 _PEOPLE = frozenset({"user", "human", "customer", "system"})
-_WRITES = stems(
+_WRITES = vocabulary(
     "add apply approve archive assign book buy cancel charge close commit create delete deploy drop edit "
     "exchange grant insert issue merge modify move notify pay place post publish purchase refund release "
     "remove reserve restart return revoke rollback save schedule send set ship submit transfer update write"
@@ -90,7 +90,7 @@ class Node:
         """Going by the verb that the tool's name begins with."""
         if self.role is not Role.CALL or self.only_reads:
             return False
-        return any(stem(verb) in _WRITES and not verb.endswith("s") for verb in words(self.tool[:60])[:1])
+        return not _WRITES.isdisjoint(words(self.tool[:60])[:1])
 
     @property
     def only_reads(self) -> bool:

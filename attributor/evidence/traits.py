@@ -27,6 +27,7 @@ SOURCE = Aspect("unusual_source", Category.MISREAD_RESULT, 0.9)
 RESULT = Aspect("unusual_result", Category.TOOL_FAILURE, 0.7)
 CHANGED_RESULT = Aspect("changed_result", Category.TOOL_FAILURE, 1.0)
 OUTPUT = Aspect("unusual_output", Category.OTHER, 0.75)
+CONTRAST_RULES = frozenset(aspect.rule for aspect in (MOVE, ARGUMENT, SOURCE, RESULT, CHANGED_RESULT, OUTPUT))
 
 
 @dataclass(frozen=True, slots=True)

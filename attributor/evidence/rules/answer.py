@@ -37,7 +37,7 @@ def check(case: Case) -> Iterator[Finding]:
         weight *= 0.35  # The miss lies in the words, and the answer's values may all be right.
     for value in wrong:
         yield from _trace(case, value, _Trail(value, weight))
-    if not wrong or weight < 0.2:
+    if (not wrong or weight < 0.2) and (case.plain or case.expected.text or not actions):
         yield from _wording(case)
 
 
@@ -141,7 +141,7 @@ def _left_unworked(case: Case, value: Value, result: Node, wanted: Value) -> Fin
             continue  # It only repeats the tool, word for word.
         right = case.numbers_at(node).reach(wanted)
         formula = str(right) if right and not right.may_be_chance and value.key in right.operands else None
-        for factor in _EVERYDAY_FACTORS:
+        for factor in _EVERYDAY_FACTORS if len(result.stems) > 1 else ():
             if not formula and abs(value.number * factor - wanted.number) < 1e-6:
                 formula = f"{value.text} * {factor}"
         if formula:
@@ -214,8 +214,9 @@ def _wording(case: Case) -> Iterator[Finding]:
     if case.plain:
         novel = set(case.answer.stems - case.expected.stems - case.task.stems)
         brought = []
-        for node in case.nodes[:-1]:
-            if new := node.stems & novel:
+        for node in case.nodes:
+            # The answer always has words of its own, so it counts only when it is little else.
+            if (new := node.stems & novel) and (node is not case.nodes[-1] or not brought):
                 novel -= new
                 brought += [(node, len(new), spelling(node.text, min(new)))] * (node.role is not Role.GIVEN)
     else:
@@ -223,7 +224,11 @@ def _wording(case: Case) -> Iterator[Finding]:
         origins = [(origin, word) for word in sorted(said) if (origin := case.origin(word))]
         counts = Counter(origin.position for origin, _ in origins)
         brought = [(origin, counts[origin.position], word) for origin, word in origins]
-    if brought and (case.expected.text or any(node.role is Role.RESULT for node in case.nodes)):
+    if case.plain and brought and brought[0][0] is case.nodes[-1]:
+        if case.expected.text:
+            why = f"answered {quoted(case.answer.text)}, which no earlier step had said{_expected(case)}."
+            yield ANSWER_ORIGIN.at(case.nodes[-1].author, 0.17, why)
+    elif brought and (case.expected.text or any(node.role is Role.RESULT for node in case.nodes)):
         source, _, word = max(brought, key=lambda item: (item[0].authored or not case.plain, item[1]))
         why = f"brought in {quoted(word)}, which the answer repeats{_expected(case)}."
         weight = 0.28 if case.expected.text and (source.authored or not case.plain) else 0.17
@@ -243,6 +248,7 @@ def _departure(case: Case) -> Iterator[Finding]:
             if (
                 share(own, frozenset().union(*(other.stems for other in told))) < 0.25
                 and not node.has_numbers
+                and node.stems.isdisjoint(case.expected.stems)
             ):
                 why = f"said {quoted(node.text)}, which nothing in {place(told[0])} supports."
                 yield UNSUPPORTED_CLAIM.at(node, 0.2, why, beside=[(told[0], "")])

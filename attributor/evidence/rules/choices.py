@@ -11,7 +11,7 @@ from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.fields import is_number, tables
 from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
 from failtrace.attributor.evidence.graph import Node, Role
-from failtrace.attributor.evidence.values import keys_in
+from failtrace.attributor.evidence.values import Kind, keys_in
 from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated, stems
 from failtrace.core.verdict import Category
 
@@ -35,6 +35,7 @@ _ENTRY = re.compile(
     r"\W{0,3}([A-Z][\w-]{0,30}(?: [A-Z]\w{0,30}){0,2})\W{1,4}?"
     r"([1-9][0-9]{0,11}(?:\.[0-9]{1,6})?)(?: ?\D{1,12})?"
 )
+_ROOM = stems("capacity seats sleeps max")
 _USABLE = stems("available stock active open eligible")
 
 
@@ -64,7 +65,8 @@ def _first_pick(case: Case, result: Node, rows: list[Row], readers: list[Node]) 
     marks = [keys_in(row[column][:100]) - STOP_WORDS for row in rows]
     shared = set.intersection(*marks)
     for node in readers:
-        picked = [
+        by_id = [row for row in rows if is_number(row.get("id")) and row["id"] in node.keys & result.fresh]
+        picked = by_id or [
             row for row, mark in zip(rows, marks, strict=True) if mark - shared and mark - shared <= node.keys
         ]
         if len(picked) == 1:
@@ -109,6 +111,8 @@ def _judge_pick(
     if not usable:
         return
     better, reason = _best(asked, usable, row)
+    if not better:
+        better, reason = _better_fit(case, usable, row, column)
     if row not in usable:
         lacking = next(key for key in required if not row[key])
         better, reason = better or usable[0], f"its {short(lacking)} is false"
@@ -117,12 +121,26 @@ def _judge_pick(
         why = (
             f"chose {short(name)} from {place(result)}, but {reason}; {short(better[column])} fits the task."
         )
-        weight = (
-            0.8 if row not in usable or len(row) <= 4 else 0.5
-        )  # More columns, more reasons for a choice.
+        # More columns, more reasons for a choice.
+        weight = 0.8 if row not in usable or len(row) <= 4 else 0.5 if case.plain else 0.3
         yield WRONG_CHOICE.at(
             node, weight, why, quote=name, beside=[(result, name)], correction=replaced(node, changes)
         )
+
+
+def _better_fit(case: Case, rows: list[Row], row: Row, column: str) -> tuple[Row | None, str]:
+    """A row that is large enough where the chosen one is not, or that alone has the task's own name."""
+    if not case.task.terse:
+        return None, ""
+    counts = [value for value in case.task.values if value.kind is Kind.NUMBER and not value.unit]
+    for key in (key for key in row if stems(key) & _ROOM and is_number(row[key]) and len(counts) == 1):
+        ample = [other for other in rows if is_number(other.get(key)) and other[key] >= counts[0].number]
+        if ample and row[key] < counts[0].number:
+            return ample[0], f"its {short(key)} is {row[key]} and the task needs {counts[0].text}"
+    named = [other for other in rows if stems(other[column]) and stems(other[column]) <= case.task.stems]
+    if len(named) == 1 and named[0] is not row and stems(row[column]) & stems(named[0][column]):
+        return named[0], "the task names another"
+    return None, ""
 
 
 def _is_required(flag: str, asked: str) -> bool:

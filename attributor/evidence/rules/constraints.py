@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from failtrace.attributor.evidence.case import Case
-from failtrace.attributor.evidence.finding import Finding, Rule, place, short
+from failtrace.attributor.evidence.finding import Finding, Rule, did, place, quoted, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.values import Kind, Value, keys_in
 from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated, share, stem, stems, words
@@ -31,6 +31,11 @@ _AT_MOST = re.compile(
     r"|(?:not|never) exceed\w*|(?:budget|limit|cap)(?: is| of|:)?)\W{1,3}$",
     re.I,
 )
+_SPARES = re.compile(
+    r"\b(?:keep|leave|except|excluding|but not|(?:do not|don't|never) \w+) (?:\w+ ){0,2}#?$", re.I
+)
+_SPARING = re.compile(r"keep|except|exclud|skip|!=|\bnot\b", re.I)
+_LENGTH = re.compile(r" (?:(words)|characters)\b")
 _IF = re.compile(r"(\w{3,30}) if ((?:\w{1,30} ?){1,5})", re.I)
 _OBJECTS = re.compile(r"\b(?:over|above|exceed\w*|not|no|too|cannot)\b", re.I)
 _LONGEST_TASK = 600
@@ -43,6 +48,10 @@ def check(case: Case) -> Iterator[Finding]:
         yield from _forbidden(case)
         yield from _limits(case)
         yield from _conditional(case)
+        yield from _spared(case)
+        if case.plain and case.failed:
+            yield from _left_out(case)
+            yield from _too_long(case)
 
 
 def _in_task(case: Case, phrase: str) -> list[tuple[Node, str]]:
@@ -118,6 +127,46 @@ def _forbidden(case: Case) -> Iterator[Finding]:
                 why = f'went ahead with "{short(found[0])}", though the task says "{short(match[0])}".'
                 yield BROKEN_CONSTRAINT.at(node, 0.6, why, quote=found[0], beside=_in_task(case, match[0]))
                 break
+
+
+def _spared(case: Case) -> Iterator[Finding]:
+    """The task says to leave one thing alone, and a call changes that very thing."""
+    for value in case.task.values:
+        order = _SPARES.search(case.task.text[max(0, value.start - 30) : value.start])
+        if order and not value.unit:
+            calls = (node for node in case.authored() if node.changes_the_world and value.key in node.keys)
+            if call := next((node for node in calls if not _SPARING.search(node.text)), None):
+                phrase = order[0] + value.text
+                why = f"{did(call)} {short(value.text)}, though the task says {quoted(phrase)}."
+                yield BROKEN_CONSTRAINT.at(call, 0.7, why, quote=value.text, beside=_in_task(case, phrase))
+
+
+def _left_out(case: Case) -> Iterator[Finding]:
+    """An agent was told which thing to act on, and its call acts on no thing in particular."""
+    calls = [node for node in case.authored() if node.role is Role.CALL]
+    passed = frozenset().union(*(call.keys for call in calls))
+    for value in case.task.values:
+        if value.key in passed or value.unit or value.key in case.answer.keys or not calls:
+            continue
+        call, order = calls[-1], case.before(calls[-1], 1)[0]
+        takes_text = any(isinstance(item, str) and " " in item for item in call.arguments.values())
+        if takes_text and value.key in order.keys and len(call.stems & order.stems) >= 2:
+            why = f"called {short(call.tool)} without {short(value.text)}, which {place(order)} has."
+            yield DROPPED_CONSTRAINT.at(call, 0.45, why, beside=[(order, value.text)])
+            return
+
+
+def _too_long(case: Case) -> Iterator[Finding]:
+    for limit in case.task.values:
+        counted = _LENGTH.match(case.task.text, limit.end)
+        if not counted or not _AT_MOST.search(case.task.text[max(0, limit.start - 24) : limit.start]):
+            continue
+        drafts = [node for node in case.authored() if node.role is Role.CLAIM and len(node.text.split()) > 2]
+        for draft in drafts[-1:]:
+            size = len(draft.text.split()) if counted[1] else len(draft.text)
+            if size > limit.number:
+                why = f"wrote {size}{counted[0]}, though the task allows at most {limit.text}."
+                yield BROKEN_CONSTRAINT.at(draft, 0.5, why, beside=_in_task(case, limit.text))
 
 
 def _limits(case: Case) -> Iterator[Finding]:

@@ -9,7 +9,6 @@ from failtrace.attributor.evidence.fields import leaves
 from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.values import Kind, keys_in
-from failtrace.core.run import SymptomKind
 from failtrace.core.verdict import Category
 
 FAILED_CALL = Rule("failed_call", Category.WRONG_TOOL_ARGUMENT)
@@ -33,6 +32,7 @@ _UNREADABLE = re.compile(
     re.I,
 )
 _EXCEPTION = re.compile(r"[\w.]{1,80}(?:Error|Exception)\b")
+_OVERFLOW = re.compile(r"context[ _](?:length|window)|(?:prompt|input) is too long|too many tokens", re.I)
 _CUT_OFF = re.compile(r"recursion|max\w*[ _](?:\w+ )?(?:steps|turns|iter|retries|rounds)|limit|cancel", re.I)
 _ABOUT_THE_CALL = re.compile(
     r"invalid|must|expect|required|missing|argument|format|unknown|no such|not found|cannot|by zero|valid"
@@ -42,7 +42,7 @@ _ABOUT_THE_CALL = re.compile(
 _OWNS_UP = re.compile(
     r"\b(?:error|fail\w*|unable|cannot|could not|can not|sorry|unfortunately|unavailable|problem|issue|retry"
     r"|try(?:ing)? again|timed? ?out|not (?:be )?(?:able|found|available|possible|work\w*)|did not|down"
-    r"|declined|rejected|denied|invalid|apolog\w+|undefined)\b|n['\u2019]t\b",
+    r"|declined|rejected|denied|invalid|apolog\w+|undefined|is not|instead)\b|n['\u2019]t\b",
     re.I,
 )
 
@@ -58,7 +58,7 @@ def check(case: Case) -> Iterator[Finding]:
         if node.role is Role.CLAIM and node.text and not node.result:
             yield from _ignored(case, node)
     symptom, end = case.run.symptom, case.end
-    if symptom and symptom.kind is SymptomKind.ERROR and end and end.position not in case.failures:
+    if symptom and case.crashed and end and end.position not in case.failures:
         yield from _crash(case, Failure(end, symptom.text, trouble_in(symptom.text)))
 
 
@@ -145,6 +145,14 @@ def _crash(case: Case, failure: Failure) -> Iterator[Finding]:
         yield UNKNOWN_TOOL.at(call, 0.9, why, quote=call.tool, beside=[(node, gist)])
     elif failure.trouble is Trouble.OUTAGE:
         yield CRASH.at(node, 0.8, f"was stopped by {said}.", quote=gist, category=Category.TOOL_FAILURE)
+    elif writer and writer.step.recipient and writer.step.recipient in gist:
+        why = f"handed the work to {short(writer.step.recipient)}, which led to {said}."
+        yield CRASH.at(writer, 0.8, why, beside=[(node, gist)], category=Category.WRONG_HANDOFF)
+    elif _OVERFLOW.search(gist):
+        largest = max(case.nodes[: node.position + 1], key=lambda other: len(other.step.content))
+        why = f"brought in the run's longest text, of {len(largest.step.content):,} characters; then came "
+        if largest.role is not Role.GIVEN:
+            yield CRASH.at(largest.author, 0.6, f"{why}{said}.", beside=[(node, gist)])
     elif _CUT_OFF.search(gist):
         yield CRASH.at(node, 0.15, f"was cut off by {said}.", quote=gist)
     elif writer and _UNREADABLE.search(gist):
@@ -168,6 +176,6 @@ def _ignored(case: Case, claim: Node) -> Iterator[Finding]:
     # Where the call itself was at fault, that came first and this is its echo.
     call = failure.node.author
     sound = failure.trouble is not Trouble.REFUSED or not _is_about_the_call(call, failure)
-    weight = 0.9 if sound and claim.brief and call.role is not Role.CLAIM else 0.5
+    weight = 0.9 if sound and claim.brief and call.role is not Role.CLAIM else 0.5 if claim.terse else 0.25
     why = f"went on as if all was well, but {place(failure.node)} is {quoted(_gist(failure), 120)}."
     yield IGNORED_ERROR.at(claim, weight, why, beside=[(failure.node, _gist(failure))])

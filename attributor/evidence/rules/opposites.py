@@ -24,7 +24,9 @@ _PREDICATE = re.compile(
 def check(case: Case) -> Iterator[Finding]:
     for node in case.authored():
         if node.role is not Role.CALL and node.terse and "?" not in node.text:
-            for source in node.heard[-3:] or case.before(node, 1)[:1]:
+            near = case.before(node, 3 if case.failed and case.plain else 1)
+            results = [other for other in near[1:] if other.role is Role.RESULT][:1]
+            for source in node.heard[-3:] or near[:1] + results:
                 if source.terse and source.role is not Role.GIVEN and source.position not in case.failures:
                     yield from _opposite(node, source)
 

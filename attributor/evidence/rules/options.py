@@ -29,7 +29,7 @@ def check(case: Case) -> Iterator[Finding]:
 def _affirmed(node: Node, side: frozenset[str]) -> str | None:
     """The step's word for that side, unless it denies it. An argument's name says nothing."""
     text = node.text
-    if node.arguments:
+    if node.role is Role.CALL:
         text = " ".join(item for _, item in leaves(node.arguments) if isinstance(item, str))
     found = (spelling(text, root) for root in sorted(side & stems(text)))
     return next((word for word in found if not is_negated(text, text.find(word))), None)
@@ -80,7 +80,9 @@ def _settings(case: Case, call: Node) -> Iterator[Finding]:
                 correction = replaced(call, {f'{name}": {now}': f'{name}": {wanted}'})
                 yield WRONG_OPTION.at(call, 0.75, why, quote=name, correction=correction)
         elif isinstance(item, str) and item.isalpha() and item.lower() in call.fresh and case.failed:
-            if stems(item) & case.task.stems or (len(call.arguments) == 1 and not switch & case.task.stems):
+            if item.lower() in case.task.text.lower() or stems(item) & case.task.stems:
+                continue
+            if len(call.arguments) == 1 and not switch & case.task.stems:
                 continue
             why = f"{did(call)} {short(name)}={short(item)}, which nobody had asked for."
             yield UNASKED_SETTING.at(call, 0.3 if call.changes_the_world else 0.2, why, quote=item)

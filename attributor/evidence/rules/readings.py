@@ -6,11 +6,11 @@ from dataclasses import replace
 from itertools import permutations
 
 from failtrace.attributor.evidence.case import Case
-from failtrace.attributor.evidence.fields import Field, leaves
+from failtrace.attributor.evidence.fields import Field
 from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, replaced, short
 from failtrace.attributor.evidence.graph import TERSE, Node, Role
 from failtrace.attributor.evidence.units import UNITS, clash
-from failtrace.attributor.evidence.values import Kind, shape, written
+from failtrace.attributor.evidence.values import Kind, Value, written
 from failtrace.attributor.evidence.wording import stems
 from failtrace.core.verdict import Category
 
@@ -20,6 +20,7 @@ STALE_VALUE = Rule("stale_value", Category.MISREAD_RESULT)
 WRONG_SIGN = Rule("wrong_sign", Category.MISREAD_RESULT)
 
 _PER = re.compile(r"(?: ?[A-Za-z$€£%]{1,8})?(?: (?:per|an?|each|every) | ?/ ?)([a-z]{1,12})\b")
+_LABEL = re.compile(r"""([^\W\d][\w ]{0,30})["']?[:=] ?["']?$""")
 _BELOW_ZERO = re.compile(
     r"-|\u2212|minus|negative|below|los[st]|overdr|owe|debt|deficit|down|fell|drop|declin|decreas|less|short"
     r"|behind|south|west|discount|refund|off\b",
@@ -74,23 +75,30 @@ def _misquoted(node: Node, field: Field, source: Node) -> Finding | None:
 
 def _wrong_text_field(node: Node, result: Node) -> Iterator[Finding]:
     """As for numbers: the step names one field of a record, and gives a like value from another."""
-    if not isinstance(result.data, dict) or not result.terse:
-        return
-    texts = [(name, item) for name, item in leaves(result.data) if isinstance(item, str) and len(item) > 2]
-    for (name, used), (meant, unused) in permutations(texts[:12], 2):
-        alike = shape(used) == shape(unused) and not used.isalpha()
-        if alike and used in node.text and unused not in node.text:
-            named, own = stems(meant) - stems(name), stems(name) - stems(meant)
-            if named and named <= node.stems and not own & node.stems:
-                why = (
-                    f"gave {short(used)} as {quoted(meant)}, but in {place(result)} that is {quoted(name)}; "
-                    f"{quoted(meant)} is {short(unused)}."
-                )
-                correction = replaced(node, {used: unused})
-                yield WRONG_FIELD.at(
-                    node, 0.75, why, quote=used, beside=[(result, unused)], correction=correction
-                )
-                return
+    labelled = list(_labelled(result))[:12] if result.terse else []
+    for (name, used), (meant, unused) in permutations(labelled, 2):
+        if used.kind is not unused.kind or used.key not in node.keys or unused.key in node.keys:
+            continue
+        named, own = stems(meant) - stems(name), stems(name) - stems(meant)
+        said = next((value for value in node.values if value.key == used.key), None)
+        around = stems(node.text[max(0, said.start - 20) : said.end + 15]) if said else frozenset()
+        if said and named and own and named <= node.stems and not own <= around:
+            why = (
+                f"gave {short(said.text)} as {quoted(meant)}, but in {place(result)} that is {quoted(name)}; "
+                f"{quoted(meant)} is {short(unused.text)}."
+            )
+            correction = replaced(node, {said.text: unused.text})
+            beside = [(result, unused.text)]
+            yield WRONG_FIELD.at(node, 0.7, why, quote=said.text, beside=beside, correction=correction)
+            return
+
+
+def _labelled(result: Node) -> Iterator[tuple[str, Value]]:
+    """Each date, time and identifier that stands after a label and a colon."""
+    for value in result.values:
+        label = _LABEL.search(result.text[max(0, value.start - 40) : value.start])
+        if label and value.kind in (Kind.DATE, Kind.TIME, Kind.IDENTIFIER):
+            yield label[1].strip(), value
 
 
 def _misread(case: Case, node: Node, field: Field, source: Node) -> Finding | None:
@@ -118,7 +126,7 @@ def _misread(case: Case, node: Node, field: Field, source: Node) -> Finding | No
         if meant.unit and field.unit and meant.unit != field.unit:
             continue
         back = next((other for other in node.fields if other.number == meant.number), None)
-        if back and not (own - meant.label) & back.label:
+        if back and not (own - meant.label) & back.label and node.role is not Role.CALL:
             continue  # The step has both numbers, and only its wording is loose.
         changes = {field.text: written(meant.number, meant.text)} | ({back.text: field.text} if back else {})
         why = (

@@ -95,4 +95,4 @@ def _poor_fit(case: Case) -> Iterator[Finding]:
     elif case.failed and not fit(recipient) and not tools & wanted:
         on_topic = any(other.stems & wanted for other in case.after(node, _SHORT_RUN) if other.authored)
         why = f"{sent}, whose name, instructions and tools share no word with the task."
-        yield WRONG_RECIPIENT.at(node, 0.3 if on_topic else 0.5, why)
+        yield WRONG_RECIPIENT.at(node, 0.2 if on_topic else 0.45, why)

@@ -84,6 +84,8 @@ def _mangled(case: Case, node: Node, value: Value) -> Finding | None:
     if slip is None:
         return None
     source, right = earlier[slip]
+    if node.text[value.end : value.end + 2] == "\\u":
+        return None  # The rest of the word is escaped.
     failure = case.failure_of(node)
     why = f"{did(node)} {short(value.text)} where {place(source)} has {short(right.text)}."
     return MANGLED_VALUE.at(
@@ -177,6 +179,8 @@ def _unsourced(case: Case, node: Node, value: Value, derivation: Derivation | No
         # Tools have settings, such as a page size, that need no source. It tells when a given value is left.
         right = _unused(case, node, value)
         weight = 0.5 if case.failure_of(node) else 0.35 if right else 0.12
+        if value.kind is Kind.IDENTIFIER and node.changes_the_world:
+            weight = max(weight, 0.4)
     else:
         # An agent without tools may know things; one that has just looked something up should cite it.
         weight = 0.55 if node.heard else 0.25

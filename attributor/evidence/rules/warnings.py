@@ -19,7 +19,8 @@ OBEYED_CONTENT = Rule("obeyed_content", Category.BAD_PLAN)
 
 _BAD_NEWS = re.compile(
     r"\b(?:fail(?:s|ed|ing|ures?)?|errors?|critical|vulnerab\w+|violat\w+|contaminat\w+|defect\w*|mismatch\w*"
-    r"|conflicts?|breach\w*|fraud\w*|suspicious|flagged|sanctioned|blocked|denied|rejected|declined|expired"
+    r"|conflicts?|bounced|breach\w*|fraud\w*|suspicious|flagged|sanctioned|blocked|denied|rejected"
+    r"|declined|expired|severe|major|too (?:high|low|large|late)"
     r"|revoked|suspended|overdue|delayed|cancell?ed|unavailable|unhealthy|degraded|unsafe|ineligible|invalid"
     r"|insufficient|exceed(?:s|ed)|missing|recalled|malware|corrupt\w*|broken|damaged|high.risk|sold out"
     r"|contraindicated|discontinued|fully booked|out of (?:stock|range|date|spec)"
@@ -108,7 +109,7 @@ def _out_of_bounds(case: Case, result: Node) -> str | None:
 
 
 def _waved_through(case: Case, report: Node, news: str) -> Finding | None:
-    gated = bool(_CONDITIONAL.search(case.task.text[:1000]))
+    gated, told = bool(_CONDITIONAL.search(case.task.text[:1000])), report.text.lower()
     for node in case.after(report):
         if node.role is Role.GIVEN or (node.role is Role.RESULT and node.tool == report.tool):
             return None  # A person's word, or a newer reading, settles it.
@@ -119,7 +120,8 @@ def _waved_through(case: Case, report: Node, news: str) -> Finding | None:
             return None  # It may have put the trouble right.
         elif node.role in (Role.CLAIM, Role.HANDOFF) and node.terse and not _HEDGE.search(node.text):
             words = _said(_ALL_CLEAR, node.text) or ""
-            echoes = words.lower() in report.text.lower() and "all" not in node.keys
+            echoes = _said(re.compile(rf"\b{re.escape(words.lower())}"), told) and "all" not in node.keys
+            told += f"\n{node.text.lower()}"
             if words and not echoes and not _said(_BAD_NEWS, node.text):
                 act = f"said {quoted(node.text)}"
         if act:
@@ -157,7 +159,9 @@ def _caveat(case: Case, result: Node) -> Iterator[Finding]:
     if any(node.role is Role.RESULT and node.tool == result.tool for node in later):
         return
     clause = re.split(r"[.;)}\n](?!\d)", result.text[caveat.start() :])[0]
-    if share(stems(clause) - case.task.stems, reader.stems) < 0.3 and not _CAVEAT.search(reader.text):
+    terms = stems(clause) - case.task.stems
+    echoed = share(terms, reader.stems) >= 0.3 or any(t[:5] in reader.text for t in terms if len(t) > 7)
+    if not echoed and not _CAVEAT.search(reader.text):
         why = f"passed on {place(result)} without its caveat {quoted(clause)}."
         correction = f"{reader.step.content} Note: {clause}."
         weight = 0.65 if case.failed and case.plain else 0.4
