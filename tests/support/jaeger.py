@@ -64,6 +64,10 @@ def loopback_addresses():
     return addresses
 
 
+def tags_of(span):
+    return {tag["key"]: tag["value"] for tag in span["tags"]}
+
+
 @contextmanager
 def running_jaeger(zipkin_port=None):
     """A fixed `zipkin_port` is for a Jaeger that comes up after its sender."""
