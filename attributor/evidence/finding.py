@@ -69,8 +69,7 @@ def excerpt(node: Node, part: str = "") -> str:
     """The part with a few whole words of its sentence on either side, word for word."""
     error = node.step.error or ""
     text = error if not node.text.strip() or (part and part in error and part not in node.text) else node.text
-    found = _whole(part[:200]).search(text) if part else None
-    start = found.start() if found else max(text.find(part), 0) if part else len(text) - len(text.lstrip())
+    start = _find(text, part[:200]) if part else len(text) - len(text.lstrip())
     end = start + min(len(part), 200)
     before = _SENTENCE_END.split(text[max(0, start - _QUOTE_MARGIN) : start])[-1]
     room = _QUOTE_MARGIN * (1 if part else 3)
@@ -80,6 +79,18 @@ def excerpt(node: Node, part: str = "") -> str:
     if len(after) == room < len(text) - end and " " in after:
         after = after.rpartition(" ")[0]
     return (before + text[start:end] + after).strip()
+
+
+def _find(text: str, part: str) -> int:
+    """Where the part stands by itself, or else where it first stands, or else 0."""
+    if part not in text and len(lowered := text.lower()) == len(text):
+        text, part = lowered, part.lower()
+    first = start = text.find(part)
+    for _ in range(20):
+        if start < 0 or not (text[start - 1 : start].isalnum() or text[start + len(part) :][:1].isalnum()):
+            break
+        start = text.find(part, start + 1)
+    return start if start >= 0 else max(first, 0)
 
 
 def _whole(*parts: str) -> re.Pattern[str]:

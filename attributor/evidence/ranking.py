@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding
 from failtrace.attributor.evidence.graph import Node, Role
+from failtrace.attributor.evidence.values import Key
 
 STRONG = 0.5
 """From this score a step can be a cause in its own right, and explains what follows from it."""
@@ -97,6 +98,7 @@ def _discount_consequences(standings: list[Standing]) -> None:
     """What goes wrong after a cause is more likely its effect than a second cause."""
     inherited: list[float] = []
     earlier = 0.0
+    tainted: dict[Key, float] = {}
     for standing in standings:
         evidence = standing.evidence
         upstream = max((inherited[parent] for parent in standing.node.parents), default=0.0)
@@ -104,7 +106,11 @@ def _discount_consequences(standings: list[Standing]) -> None:
         # Only firm evidence shows that a step went wrong by itself, if none of the cause's values reach it.
         cause = upstream if firm else earlier
         standing.follows = cause >= STRONG
-        if standing.follows and cause >= evidence - 0.18:
+        handed_on = any(tainted[key] >= _FIRM for key in tainted.keys() & standing.node.marks)
+        for found in standing.findings:
+            if found.wrong in standing.node.fresh and found.wrong is not None:
+                tainted.setdefault(found.wrong, found.weight)
+        if standing.follows and (handed_on or cause >= evidence - 0.18):
             standing.score = evidence * (1 - 0.8 * cause)
         else:
             standing.score = evidence * (0.85 if earlier >= _FIRM else 1)

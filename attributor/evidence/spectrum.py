@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding, Rule, replaced, short
@@ -12,6 +12,7 @@ from failtrace.attributor.evidence.traits import (
     CHANGED_RESULT,
     MOVE,
     OUTPUT,
+    TURN,
     Slot,
     Trait,
     traits_of,
@@ -23,6 +24,7 @@ from failtrace.core.verdict import Category
 
 _MOST_RUNS = 60
 _MOST_STEPS = 6000
+_MOST_KNOWN = 400
 _STRONGEST = 0.66
 """Being unusual is less than being wrong, so a difference never outweighs firm evidence."""
 _FIRM = 0.8
@@ -52,43 +54,65 @@ class Spectrum:
         return max(0.0, 1 - (lone + 0.3 * len(seen)) / seen.total()) ** 2
 
 
+_Habit = tuple[str, str, str | None]
+"""A rule, and the agent and tool that it fires on."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Peer:
+    """All that is needed of a run that did not fail."""
+
+    answers: set[tuple[Slot, str]]
+    habits: set[_Habit]
+    task: frozenset[str]
+
+
+_known_peers: dict[int, _Peer] = {}
+"""A storm of failures is set against the same few runs, so each is read once."""
+
+
 def contrasted(case: Case, findings: Iterable[Finding], similar: Sequence[Run]) -> list[Finding]:
     """The findings, less what passing runs show to be harmless, and with what they show to be unusual."""
-    peers = _peers(case, similar)
-    answers = [{(trait.slot, trait.value) for trait in traits_of(peer)} for peer in peers]
-    likeness = [
-        share(case.task.stems, peer.task.stems) + share(peer.task.stems, case.task.stems) for peer in peers
-    ]
+    peers, task = list(map(_peer, _usable(case, similar))), case.task.stems
+    likeness = [share(task, peer.task) + share(peer.task, task) for peer in peers]
     closest = sorted(likeness, reverse=True)[:4]
-    alike = [answered for answered, like in zip(answers, likeness, strict=True) if like >= closest[-1]]
-    return [*_excused(case, findings, peers), *_differences(case, Spectrum(answers), Spectrum(alike))]
+    alike = Spectrum(peer.answers for peer, like in zip(peers, likeness, strict=True) if like >= closest[-1])
+    everyone = Spectrum(peer.answers for peer in peers)
+    return [*_excused(case, findings, peers), *_differences(case, everyone, alike)]
 
 
-def _peers(case: Case, similar: Sequence[Run]) -> list[Case]:
-    peers, budget = [], _MOST_STEPS
-    agents = set(case.run.agents)
+def _usable(case: Case, similar: Sequence[Run]) -> Iterator[Run]:
+    budget, agents = _MOST_STEPS, set(case.run.agents)
     for run in similar[:_MOST_RUNS]:
-        usable = (
-            run.outcome is not Outcome.FAILED and run is not case.run and not agents.isdisjoint(run.agents)
-        )
-        if usable and len(run.steps) <= budget:
+        sound = run.outcome is not Outcome.FAILED and run is not case.run
+        if sound and not agents.isdisjoint(run.agents) and len(run.steps) <= budget:
             budget -= len(run.steps)
-            peers.append(Case(replace(run, expected=None)))
-    return peers
+            yield run
 
 
-def _habit(case: Case, finding: Finding) -> tuple[str, str, str | None]:
+def _peer(run: Run) -> _Peer:
+    said = ((step.agent, step.kind, step.content, step.error) for step in run.steps)
+    key = hash((run.trace_id, run.outcome, run.task, *said))
+    if (peer := _known_peers.get(key)) is None:
+        case = Case(replace(run, expected=None))
+        # A run that merely ended cleanly may hold the same fault, so it excuses no firm finding.
+        passed = run.outcome is Outcome.PASSED
+        habits = {_habit(case, found) for found in findings_in(case) if passed or found.weight < _FIRM}
+        peer = _Peer({(trait.slot, trait.value) for trait in traits_of(case)}, habits, case.task.stems)
+        if len(_known_peers) >= _MOST_KNOWN:
+            _known_peers.clear()
+        _known_peers[key] = peer
+    return peer
+
+
+def _habit(case: Case, finding: Finding) -> _Habit:
     step = case.run.step(finding.when)
     return finding.rule, step.agent, step.tool
 
 
-def _excused(case: Case, findings: Iterable[Finding], peers: list[Case]) -> Iterator[Finding]:
+def _excused(case: Case, findings: Iterable[Finding], peers: list[_Peer]) -> Iterator[Finding]:
     """What a rule also finds in most passing runs is how the program works."""
-    habits: Counter[tuple[str, str, str | None]] = Counter()
-    for peer in peers:
-        # A run that merely ended cleanly may hold the same fault, so it excuses no firm finding.
-        passed = peer.run.outcome is Outcome.PASSED
-        habits.update({_habit(peer, found) for found in findings_in(peer) if passed or found.weight < _FIRM})
+    habits = Counter(habit for peer in peers for habit in peer.habits)
     for finding in findings:
         rate = habits[_habit(case, finding)] / (len(peers) + 1)
         yield replace(finding, weight=finding.weight * (1 - rate)) if rate > 0.5 else finding
@@ -101,6 +125,7 @@ def _differences(case: Case, everyone: Spectrum, alike: Spectrum) -> Iterator[Fi
         by_task = trait.aspect is MOVE or trait.slot[0].startswith("the arguments")
         for spectrum, trust in ((everyone, 1.0), (alike, 0.9 * by_task)):
             surprise = trust * trait.aspect.strength * spectrum.surprise(trait)
+            surprise *= 0.3 if trait.copied else 1
             if surprise > strongest.get(trait.node.position, (0.2,))[0]:
                 strongest[trait.node.position] = surprise, trait, spectrum
     weight = _STRONGEST if case.failed else 0.6 * _STRONGEST
@@ -112,9 +137,10 @@ def _differences(case: Case, everyone: Spectrum, alike: Spectrum) -> Iterator[Fi
 def _finding(case: Case, trait: Trait, seen: Counter[str], weight: float, like_tasks: bool) -> Finding:
     node = trait.node
     usual, count = min(seen.items(), key=lambda item: (-item[1], item[0]))
-    runs = f"{count} passing run{'s' * (count != 1)}" + " with a like task" * like_tasks
-    here = f"{short(trait.slot[0], 120)} {short(trait.value)}"
-    why = f"departs from the passing runs: here {here}, but {short(usual)} in {runs}."
+    runs = f"{count} passing run{'s' * (count != 1)}" + " with a similar task" * like_tasks
+    why = (
+        f"differs from {runs}: {short(trait.slot[0], 120)} {short(trait.value, 90)}, not {short(usual, 90)}."
+    )
     correction = None
     if trait.aspect is CHANGED_RESULT:
         correction = usual
@@ -125,7 +151,7 @@ def _finding(case: Case, trait: Trait, seen: Counter[str], weight: float, like_t
     elif right := value_from(case, node, usual):
         correction = replaced(node, {trait.quote: right})
     category = trait.aspect.category
-    if trait.aspect is MOVE and (node.step.recipient or trait.value.startswith("a turn of")):
+    if trait.aspect is MOVE and (node.step.recipient or trait.value.startswith(TURN)):
         category = Category.WRONG_HANDOFF
     elif trait.aspect is MOVE and not node.step.tool:
         category = Category.PREMATURE_STOP if node is case.nodes[-1] else Category.BAD_PLAN

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.fields import is_number, leaves
 from failtrace.attributor.evidence.graph import Node, Role
-from failtrace.attributor.evidence.values import Key, Kind, shape
+from failtrace.attributor.evidence.values import Key, Kind, keys_in, shape
 from failtrace.core.verdict import Category
 
 Slot = tuple[str, ...]
+TURN = "a turn of"
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +42,8 @@ class Trait:
     """The same in every run where the question arises. Its first item words the question."""
     value: str
     quote: str = ""
+    copied: bool = False
+    """The answer was handed to the step, so if it is odd, that began earlier."""
 
 
 def traits_of(case: Case) -> Iterator[Trait]:
@@ -48,16 +52,15 @@ def traits_of(case: Case) -> Iterator[Trait]:
         if case.is_recovered(node):
             continue
         if node.authored:
-            after = _move(previous) if previous else "the task"
+            slot = f"{node.step.agent} begins with"
             if previous and previous.step.agent != node.step.agent:
                 # Who acts next is up to the agent before; what the next one does first is its own affair.
-                yield Trait(previous, MOVE, (f"after {after} comes",), f"a turn of {node.step.agent}")
-                after = f"the turn passes to {node.step.agent}"
-            if _move(node) != after:
-                yield Trait(node, MOVE, (f"after {after} comes",), _move(node))
-            yield from (
-                _call(case, node) if node.arguments and node.role is Role.CALL else _message(case, node)
-            )
+                yield Trait(previous, MOVE, (_what_follows(previous),), f"{TURN} {node.step.agent}")
+            elif previous:
+                slot = _what_follows(previous)
+            if not previous or _move(node) != _move(previous):
+                yield Trait(node, MOVE, (slot,), _act(node))
+            yield from _call(case, node) if node.role is Role.CALL else _message(case, node)
             previous = node
         elif node.role is Role.RESULT and node.caller and node.caller.role is Role.CALL:
             yield Trait(
@@ -67,7 +70,17 @@ def traits_of(case: Case) -> Iterator[Trait]:
                 question = f"given the same arguments, {node.tool} returns"
                 yield Trait(node, CHANGED_RESULT, (question, node.caller.text), node.text)
     if previous:
-        yield Trait(previous, MOVE, (f"after {_move(previous)} comes",), "the end of the run")
+        yield Trait(previous, MOVE, (_what_follows(previous),), "the end of the run")
+
+
+def _what_follows(node: Node) -> str:
+    return f"{_move(node)} is followed by"
+
+
+def _act(node: Node) -> str:
+    if node.step.recipient:
+        return f"a hand-off to {node.step.recipient}"
+    return f"a call of {node.tool}" if node.step.tool else "a message"
 
 
 def _move(node: Node) -> str:
@@ -77,14 +90,17 @@ def _move(node: Node) -> str:
 
 
 def _call(case: Case, call: Node) -> Iterator[Trait]:
-    yield Trait(call, ARGUMENT, (f"the arguments of {call.tool} are",), ", ".join(sorted(call.arguments)))
+    names = ", ".join(sorted(call.arguments))
+    yield Trait(call, ARGUMENT, (f"the arguments of {call.tool} are",), names or "none")
     for name, item in list(call.arguments.items())[:20]:
         subject, text = f"{call.tool}'s {name}", json.dumps(item, ensure_ascii=False)[:200]
         quote = text.strip('"')
-        yield Trait(call, ARGUMENT, (f"{subject} is",), text, quote)
+        held = keys_in(quote)
+        copied = held.isdisjoint(call.fresh) and any(map(case.origin, held))
+        yield Trait(call, ARGUMENT, (f"{subject} is",), text, quote, copied)
         yield Trait(call, ARGUMENT, (f"{subject} has the form",), _type(item), quote)
         if is_number(item):
-            yield Trait(call, ARGUMENT, (f"{subject} is of the size",), _size(item), quote)
+            yield Trait(call, ARGUMENT, (f"{subject} is of the size",), _size(item), quote, copied)
         keys = [value.key for value in call.values if value.text == quote.lstrip("-")]
         if keys:
             yield Trait(call, SOURCE, (f"{subject} comes from",), _source(case, call, keys[0]), quote)
@@ -96,10 +112,13 @@ def _message(case: Case, node: Node) -> Iterator[Trait]:
     subject = _move(node)
     if node.data is not None or not node.values:
         yield Trait(node, OUTPUT, (f"{subject} has the form",), _form(node))
-    numbers = [value for value in node.values if value.kind is Kind.NUMBER][:6]
+    numbers = [value for value in node.values if value.kind is Kind.NUMBER][: len(_ORDINALS)]
+    if case.task.terse and not node.heard and node.position <= 2:
+        yield Trait(node, OUTPUT, (f"{subject} repeats",), f"{len(node.stems & case.task.stems)} task words")
     yield Trait(node, OUTPUT, (f"{subject} holds",), f"{len(numbers)} number{'s' * (len(numbers) != 1)}")
-    for ordinal, value in enumerate(numbers, 1):
-        slot = (f"number {ordinal} of {subject} comes from", str(len(numbers)))
+    for ordinal, value in zip(_ORDINALS, numbers, strict=False):
+        which = f"the {ordinal} number" if len(numbers) > 1 else "the number"
+        slot = (f"{which} in {subject} comes from", str(len(numbers)))
         yield Trait(node, SOURCE, slot, _source(case, node, value.key), value.text)
     # With the same inputs, the same output is due.
     given = [other for other in case.before(node, 3) if other.brief]
@@ -114,8 +133,11 @@ def _source(case: Case, node: Node, key: Key) -> str:
         value = next(value for value in node.values if value.key == key)
         derivation = case.derive(value, node)
         if derivation and derivation.steps == 1:
-            return "the calculation " + derivation.template.format(*"abc")
-        return "a longer calculation or nowhere"
+            used = sorted(_source(case, node, n) for n in derivation.operands if n not in node.fresh)
+            return (
+                f"the calculation {derivation.template.format(*'abc')} on {' and '.join(used) or 'its own'}"
+            )
+        return "no simple source"
     source = case.origin(key)
     if source is None:
         stated = [value.key for value in case.task.values if value.kind is Kind.NUMBER]
@@ -127,7 +149,7 @@ def _source(case: Case, node: Node, key: Key) -> str:
 
 
 def _field_of(result: Node, name: str) -> str:
-    return f"the {name} that {result.tool} returned"
+    return f"{result.tool}'s {name}"
 
 
 def value_from(case: Case, node: Node, source: str) -> str | None:

@@ -5,21 +5,20 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from failtrace.attributor.evidence.case import Case
-from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, replaced, short
+from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, short
 from failtrace.attributor.evidence.graph import Node, Role
-from failtrace.attributor.evidence.values import Key, Kind, Value, keys_in, whole_name, written
-from failtrace.attributor.evidence.wording import STOP_WORDS, share, spelling
+from failtrace.attributor.evidence.rules.counterfactual import miscalculation
+from failtrace.attributor.evidence.values import Key, Kind, Value, keys_in, whole_name
+from failtrace.attributor.evidence.wording import STOP_WORDS, share, spelling, stems
 from failtrace.core.run import SymptomKind
 from failtrace.core.verdict import Category
 
 ANSWER_ORIGIN = Rule("answer_origin", Category.OTHER)
-WRONG_FORMULA = Rule("wrong_formula", Category.WRONG_CALCULATION)
 UNSUPPORTED_CLAIM = Rule("unsupported_claim", Category.MISREAD_RESULT)
 LASTING_ACTION = Rule("lasting_action", Category.OTHER)
 
 _MOST_TRACED = 4
 _DEEPEST = 3
-_EVERYDAY_FACTORS = (2, 7, 12, 24, 52, 60, 100, 365, 1000, 1_000_000)
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -98,57 +97,14 @@ def _trace(case: Case, value: Value, trail: _Trail) -> Iterator[Finding]:
     if source.authored and not source.brief and case.task.text and case.task.text in source.text:
         # A step that quotes the whole task is a briefing: the next step to use its value adopts it.
         source = next((node for node in case.after(source, 40) if value.key in node.keys), source)
-    if value is trail.final and (found := _miscalculated(case, value, source)):
+    if value is trail.final and (found := miscalculation(case, value)):
         yield found
-    elif source.role is Role.RESULT:
+        if found.weight >= 0.5:
+            return
+    if source.role is Role.RESULT:
         yield from _from_a_tool(case, value, source, trail)
     else:
         yield from _from_an_agent(case, value, source, trail)
-
-
-def _miscalculated(case: Case, value: Value, source: Node) -> Finding | None:
-    """The expected number follows from what a step had at hand, and the step gave another."""
-    wanted, maker = case.wanted, source.author
-    if not wanted or value.kind is not Kind.NUMBER or not source.brief or wanted.key in source.keys:
-        return None
-    if source.role is Role.RESULT and sum(other.kind is Kind.NUMBER for other in maker.values) < 2:
-        return _left_unworked(case, value, source, wanted) if case.plain else None
-    right = case.numbers_at(maker).reach(wanted) if maker.brief else None
-    if not right or right.may_be_chance:
-        return None
-    known = f"the expected {wanted.text} is {right}."
-    if maker is not source:
-        why = f"had {short(maker.tool)} work out {value.text}; {known}"
-        return WRONG_FORMULA.at(maker, 0.65, why, beside=[(source, value.text)], wrong=value.key)
-    derivation = case.derive(value, source)
-    used = f" as {derivation}" if derivation and not derivation.may_be_chance else ""
-    return WRONG_FORMULA.at(
-        source,
-        0.7,
-        f"worked out {value.text}{used}; {known}",
-        quote=value.text,
-        wrong=value.key,
-        right=wanted.key,
-        correction=replaced(source, {value.text: written(wanted.number, value.text)}),
-    )
-
-
-def _left_unworked(case: Case, value: Value, result: Node, wanted: Value) -> Finding | None:
-    """The tool's figure was right, and went into the answer with a last calculation left undone."""
-    relays = [node for node in case.after(result, 20) if node.role is Role.CLAIM and value.key in node.keys]
-    for node in relays:
-        if node is not relays[-1] and result.stems and result.stems <= node.stems:
-            continue  # It only repeats the tool, word for word.
-        right = case.numbers_at(node).reach(wanted)
-        formula = str(right) if right and not right.may_be_chance and value.key in right.operands else None
-        for factor in _EVERYDAY_FACTORS if len(result.stems) > 1 else ():
-            if not formula and abs(value.number * factor - wanted.number) < 1e-6:
-                formula = f"{value.text} * {factor}"
-        if formula:
-            why = f"passed on {value.text} from {place(result)} as it was; the expected {wanted.text} is "
-            correction = replaced(node, {value.text: written(wanted.number)})
-            return WRONG_FORMULA.at(node, 0.5, f"{why}{formula}.", quote=value.text, correction=correction)
-    return None
 
 
 def _from_a_tool(case: Case, value: Value, result: Node, trail: _Trail) -> Iterator[Finding]:
@@ -188,7 +144,7 @@ def _from_an_agent(case: Case, value: Value, source: Node, trail: _Trail) -> Ite
     category = Category.WRONG_CALCULATION if derivation else Category.INVENTED_VALUE
     yield ANSWER_ORIGIN.at(
         source,
-        trail.weight * (0.6 if inputs else 1),
+        trail.weight * (0.7 if inputs else 1),
         f"{act} {short(text)}, {trail.ends(case, value)}",
         quote=value.text,
         wrong=value.key,
@@ -216,7 +172,9 @@ def _wording(case: Case) -> Iterator[Finding]:
         brought = []
         for node in case.nodes:
             # The answer always has words of its own, so it counts only when it is little else.
-            if (new := node.stems & novel) and (node is not case.nodes[-1] or not brought):
+            if (new := node.stems & novel - stems(" ".join(node.arguments))) and (
+                node is not case.nodes[-1] or not brought
+            ):
                 novel -= new
                 brought += [(node, len(new), spelling(node.text, min(new)))] * (node.role is not Role.GIVEN)
     else:

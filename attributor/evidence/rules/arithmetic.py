@@ -50,20 +50,18 @@ def check(case: Case) -> Iterator[Finding]:
     for node in case.authored():
         if node.role is Role.CALL or not node.has_numbers or "```" in node.text:
             continue
-        spelt_out = [
-            found for line in _lines_with_sums(node.text[:20_000]) for found in _equations(node, line)
-        ]
+        spelt_out = [found for line in _lines_with_sums(node) for found in _equations(node, line)]
         yield from spelt_out
         if len(node.text) <= TERSE and not spelt_out:
             yield from _implied(case, node)
             yield from _comparisons(node)
 
 
-def _lines_with_sums(text: str) -> list[str]:
-    lines = text.splitlines() if _HAS_OPERATOR.search(text) else []
-    return [
-        line for line in lines if len(line) < 600 and _HAS_RESULT.search(line) and _HAS_OPERATOR.search(line)
-    ][:20]
+def _lines_with_sums(node: Node) -> list[str]:
+    """Outside a terse step, only a sum with an equals sign is looked for."""
+    lines = node.text[:20_000].splitlines() if node.terse or "=" in node.text else []
+    likely = (line for line in lines if len(line) < 600 and (node.terse or "=" in line))
+    return [line for line in likely if _HAS_RESULT.search(line) and _HAS_OPERATOR.search(line)][:20]
 
 
 def _equations(node: Node, line: str) -> Iterator[Finding]:

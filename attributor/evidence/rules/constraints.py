@@ -70,8 +70,6 @@ def _conditions(case: Case) -> list[str]:
 def _dropped(case: Case) -> Iterator[Finding]:
     """The first step that restates the task, if it leaves out a condition that no agent takes up again."""
     steps = [node for node in case.nodes[:200] if node.authored]
-    mentioned = frozenset().union(*(node.stems for node in steps if node.brief))
-    documents = [node for node in steps if not node.brief]
     for condition in _conditions(case):
         marks = stems(condition) - _MARKERS
         amounts = {key for key in keys_in(condition) if isinstance(key, float)}
@@ -79,8 +77,8 @@ def _dropped(case: Case) -> Iterator[Finding]:
             taken_up = any(amounts & node.keys for node in steps)
         else:
             terms = set(words(condition)) - STOP_WORDS
-            taken_up = not marks or share(marks, mentioned) > 0.5
-            taken_up = taken_up or any(share(terms, node.keys) > 0.5 for node in documents)
+            taken_up = not marks or any(share(terms, node.keys) > 0.5 for node in steps)
+            taken_up = taken_up or share(marks, frozenset().union(*(n.stems for n in steps if n.brief))) > 0.5
         relay = None if taken_up else next((n for n in steps if _restates(case, n, marks)), None)
         if relay is None:
             continue

@@ -40,7 +40,8 @@ def _other_side(case: Case, choice: Choice, wish: Node) -> list[Finding]:
     asked = _affirmed(wish, side) if side else None
     if not side or not asked or (wish is case.expected and (side & case.answer.stems or not case.failed)):
         return []
-    if wish is case.task and any(_affirmed(n, side) for n in case.nodes if n.role is Role.CALL):
+    keeping = [node for node in case.authored() if wish is case.task and _affirmed(node, side)]
+    if any(node.role is Role.CALL for node in keeping):
         return []
     reported: set[str] = set()
     for node in case.nodes:
@@ -50,7 +51,10 @@ def _other_side(case: Case, choice: Choice, wish: Node) -> list[Finding]:
             continue
         if not node.authored:
             reported |= taken
-        elif node.role is Role.CALL or not reported & taken:  # To repeat what a tool said is no choice.
+            continue
+        # To repeat what a tool said is no choice, and gross pay may be a stage on the way to net pay.
+        in_passing = reported & taken or (keeping and keeping[-1].position > node.position)
+        if node.role is Role.CALL or not in_passing:
             reason = "the task says" if wish is case.task else "the expected answer is"
             why = f"{did(node)} {quoted(word)}, but {reason} {quoted(asked)}."
             weight = 0.75 if node.role is Role.CALL else 0.55

@@ -37,11 +37,12 @@ def check(case: Case) -> Iterator[Finding]:
 
 
 def _may_be_new(case: Case, node: Node) -> bool:
-    """A quick test. In a longer step, new names matter only if they reach the answer."""
+    """A quick test. In a longer step, a new value matters if it reaches the answer or reports on a tool."""
     fresh = node.fresh & node.marks
-    if len(node.text) <= TERSE:
+    if node.terse:
         return bool(fresh) or not node.fresh.isdisjoint(WEEKDAYS)
-    return any(key in case.answer.keys or not str(key).isalpha() for key in fresh)
+    informed = bool(node.heard) or node.role is Role.CALL
+    return any(key in case.answer.keys or (informed and not str(key).isalpha()) for key in fresh)
 
 
 def _is_new(case: Case, node: Node, value: Value) -> bool:
