@@ -24,6 +24,8 @@ class Context:
     """The methods that `ensemble` asks; by default, all that the context allows."""
     votes: Mapping[str, Verdict] = field(default_factory=dict)
     """Verdicts that voters have already given on this run."""
+    warnings: Sequence[str] = ()
+    """What should have been here, and is not."""
 
 
 Method = Callable[[Run, Context], Verdict]

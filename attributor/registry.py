@@ -31,6 +31,9 @@ _METHODS = {"auto": "auto:attribute", "ensemble": "ensemble:attribute", **_KEY_F
 METHOD_NAMES = tuple(_METHODS)
 JUDGE_METHODS = tuple(_JUDGED)
 BASELINES = tuple(_BASELINES)
+VOTERS = (*_KEY_FREE, *_JUDGED, *_BASELINES)
+LEARNERS = ("embedding", "auto", "ensemble")
+"""The methods that may use a trained model."""
 
 
 def find_method(name: str) -> Method:

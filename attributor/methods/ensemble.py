@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from failtrace.attributor.learning.vote import Poll
 from failtrace.attributor.method import Context
-from failtrace.attributor.registry import find_method
+from failtrace.attributor.registry import JUDGE_METHODS, find_method
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.run import Run
 from failtrace.core.verdict import Verdict
@@ -20,20 +20,19 @@ def attribute(run: Run, context: Context) -> Verdict:
         raise FailtraceError(f"no voter could vote: {'; '.join(problems.values())}")
     warnings = [f"{voter} could not vote: {problem}" for voter, problem in problems.items()]
     model = context.model
-    fitted = model.vote if model and set(model.voters) == set(voters) else None
+    fitted = model.vote if model and set(model.voters) == set(votes) else None
     return Poll(run, votes).verdict(fitted, warnings)
 
 
 def default_voters(run: Run, context: Context) -> Sequence[str]:
     model = context.model if context.model and context.model.knows(run) else None
-    if model and model.voters:
+    if model and model.voters and (context.judge or set(model.voters).isdisjoint(JUDGE_METHODS)):
         return model.voters
-    return [
-        "backtrack",
-        *(["contrast"] if context.similar_runs else []),
-        *(["embedding"] if model else []),
-        *(_JUDGE_VOTERS if context.judge else ()),
-    ]
+    return able_voters(passing=bool(context.similar_runs), trained=bool(model), judged=bool(context.judge))
+
+
+def able_voters(*, passing: bool, trained: bool, judged: bool) -> tuple[str, ...]:
+    return ("backtrack", *["contrast"] * passing, *["embedding"] * trained, *_JUDGE_VOTERS * judged)
 
 
 def ask(voters: Sequence[str], run: Run, context: Context) -> tuple[dict[str, Verdict], dict[str, str]]:

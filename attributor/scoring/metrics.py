@@ -11,7 +11,7 @@ from failtrace.core.verdict import Status
 
 _Z_95 = 1.959964
 _LENGTHS = ((0, 10), (11, 25), (26, 50), (51, None))
-_CONFIDENCES = (0.0, 0.3, 0.5, 0.7)
+_CONFIDENCES = (0.0, 0.3, 0.5, 0.7, 0.8)
 
 
 @dataclass(frozen=True, slots=True)

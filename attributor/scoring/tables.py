@@ -20,6 +20,8 @@ class MethodScores:
     scores: Scores
     baseline: bool = False
     model: str | None = None
+    training: str | None = None
+    """What its trained model had seen, when the benchmark trained one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +40,18 @@ class SetScores:
     def label(self, row: MethodScores) -> str:
         if row.method == "constant":
             return f"constant (step {self.constant_step})"
-        return f"{row.method} ({row.model})" if row.model else row.method
+        details = ", ".join(filter(None, (row.model, row.training)))
+        return f"{row.method} ({details})" if details else row.method
 
 
 def markdown(sets: Sequence[SetScores]) -> str:
     return "\n\n".join([*map(_section, sets), _KEY]) + "\n"
+
+
+def brief_markdown(sets: Sequence[SetScores]) -> str:
+    """Accuracy and confidence alone."""
+    key = "Figures are percent, by exact match on held-out runs, with 95% intervals in brackets."
+    return "\n\n".join([*(_section(scored, brief=True) for scored in sets), key]) + "\n"
 
 
 def plot(sets: Sequence[SetScores]) -> str:
@@ -55,7 +64,7 @@ def plot(sets: Sequence[SetScores]) -> str:
     return bar_chart(title, rows, series=("Agent", "Step"), maximum=100, unit="%")
 
 
-def _section(scored: SetScores) -> str:
+def _section(scored: SetScores, *, brief: bool = False) -> str:
     def table(columns: dict[str, dict[str, str]]) -> str:
         return _table([{"Method": method, **cells} for method, cells in columns.items()])
 
@@ -64,10 +73,13 @@ def _section(scored: SetScores) -> str:
     parts = [
         f"## {printable(scored.title)}",
         table({method: _accuracy(scores) for method, scores in every.items()}),
-        table({method: _answers_and_cost(scores) for method, scores in every.items()}),
-        "Agent / step accuracy by run length:",
-        table({method: _by_length(scores) for method, scores in every.items()}),
     ]
+    if not brief:
+        parts += [
+            table({method: _answers_and_cost(scores) for method, scores in every.items()}),
+            "Agent / step accuracy by run length:",
+            table({method: _by_length(scores) for method, scores in every.items()}),
+        ]
     if real:
         parts += [
             "Step accuracy of the verdicts at or above a confidence, and the share of cases that they cover:",

@@ -3,13 +3,22 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from failtrace.app.models import model_at, stored_model
 from failtrace.attributor.daemon import Daemon
 from failtrace.attributor.judge import Judge, JudgeSettings
 from failtrace.attributor.method import Context
-from failtrace.attributor.registry import BASELINES, JUDGE_METHODS, METHOD_NAMES, find_method
-from failtrace.core.errors import FailtraceError
+from failtrace.attributor.registry import (
+    BASELINES,
+    JUDGE_METHODS,
+    LEARNERS,
+    METHOD_NAMES,
+    VOTERS,
+    find_method,
+)
+from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.run import GapKind, Mark, Outcome, Run
 from failtrace.core.store import Store
 from failtrace.core.verdict import Status, Verdict
@@ -28,6 +37,8 @@ class AttributionSettings:
     judge: JudgeSettings | None = None
     """None until the user names a model: a key in the environment alone sends no trace anywhere."""
     voters: tuple[str, ...] = ()
+    trained: Path | None = None
+    """A model's file, which comes before the stored model."""
 
 
 @dataclass(frozen=True)
@@ -35,46 +46,62 @@ class _History:
     read_at: float
     runs: list[Run]
     model: "TrainedModel | None"
+    warnings: tuple[str, ...] = ()
 
 
 class Attributor:
-    def __init__(self, settings: AttributionSettings, store: Store | None = None) -> None:
+    def __init__(
+        self, settings: AttributionSettings, store: Store | None = None, db: str | None = None
+    ) -> None:
+        """For runs that are in no `store`, `db` is where a trained model is looked for."""
         self.settings = settings
-        self._store = store
+        self._store, self._db = store, db
+        self._trained: TrainedModel | None = None
         self._method = find_method(settings.method)
         self._judge: Judge | None = None
         self._histories: dict[tuple[str, str], _History] = {}
 
     def check(self) -> None:
         """Raise now what the settings would make every run fail with."""
-        if self.settings.method in JUDGE_METHODS and self.settings.judge is None:
-            raise FailtraceError(
-                f"the method {self.settings.method} needs a judge: name one with --model or FAILTRACE_MODEL"
-            )
+        voters = self.settings.voters if self.settings.method == "ensemble" else ()
+        if unknown := [voter for voter in voters if voter not in VOTERS]:
+            raise BadInput(f"there is no voter {unknown[0]!r}; choose from {', '.join(VOTERS)}")
+        for method in (self.settings.method, *voters):
+            if method in JUDGE_METHODS and self.settings.judge is None:
+                raise FailtraceError(
+                    f"the method {method} needs a judge: name one with --model or FAILTRACE_MODEL"
+                )
+        if self.settings.trained and self._trained is None:
+            from failtrace.attributor.learning import TrainedModel
+
+            self._trained = TrainedModel.from_file(self.settings.trained)
         if self.settings.judge and self._judge is None:
             judge = Judge(self.settings.judge, self._store)
             judge.prepare()
             self._judge = judge
 
-    def context(self, run: Run) -> Context:
+    def untrained_context(self) -> Context:
         self.check()
-        context = Context(judge=self._judge, voters=self.settings.voters)
-        if self._store is None or self.settings.method in ("backtrack", *JUDGE_METHODS, *BASELINES):
-            return context
-        history = self._history(self._store, run)
-        others = [other for other in history.runs if other.trace_id != run.trace_id]
-        return replace(context, similar_runs=others, model=history.model)
+        return Context(judge=self._judge, voters=self.settings.voters)
 
-    def attribute(self, run: Run) -> Verdict:
+    def context(self, run: Run) -> Context:
+        context = self.untrained_context()
+        if self.settings.method not in ("contrast", *LEARNERS):
+            return context
+        history = self._history(run)
+        others = [other for other in history.runs if other.trace_id != run.trace_id]
+        return replace(context, similar_runs=others, model=history.model, warnings=history.warnings)
+
+    def attribute(self, run: Run, context: Context | None = None) -> Verdict:
         """Raises `FailtraceError` if the method cannot do its work."""
-        context = self.context(run)
+        context = context or self.context(run)
         if context.judge and _holds_no_content(run):
             # A judge shown empty steps would make something up; the errors may still tell.
             verdict = find_method("backtrack")(run, Context())
             verdict = _warned(verdict, ["The judge was not asked, because the trace holds no content."])
         else:
             verdict = self._method(run, context)
-        return _warned(verdict, [gap.text for gap in run.gaps])
+        return _warned(verdict, [*context.warnings, *(gap.text for gap in run.gaps)])
 
     def verdict(self, run: Run) -> Verdict:
         """As `attribute`, with an error verdict in place of the exception."""
@@ -119,15 +146,29 @@ class Attributor:
                 self._store.mark(run.trace_id, mark)  # This queues the run again if it failed.
         return None
 
-    def _history(self, store: Store, run: Run) -> _History:
+    def _history(self, run: Run) -> _History:
         now, program = time.monotonic(), (run.service, run.name)
         fresh = {key: old for key, old in self._histories.items() if now - old.read_at < _HISTORY_SECONDS}
         if program not in fresh:
             # Runs with no service and no name are unrelated logs, not one program.
-            runs = store.similar_runs(*program, SIMILAR_RUNS) if any(program) else []
-            fresh[program] = _History(time.monotonic(), runs, _trained_model(store, run.service))
+            runs = self._store.similar_runs(*program, SIMILAR_RUNS) if self._store and any(program) else []
+            model, warnings = self._model(run.service)
+            fresh[program] = _History(time.monotonic(), runs, model, warnings)
         self._histories = fresh
         return fresh[program]
+
+    def _model(self, service: str) -> tuple["TrainedModel | None", tuple[str, ...]]:
+        """A model that cannot be had stops only the method that is nothing without it."""
+        if self._trained or self.settings.method not in LEARNERS:
+            return self._trained, ()
+        try:
+            if self._store:
+                return stored_model(self._store, service), ()
+            return model_at(self._db, service) if self._db else None, ()
+        except FailtraceError as error:
+            if self.settings.method == "embedding" or (self._store and not isinstance(error, BadInput)):
+                raise
+            return None, (f"No trained model was used: {error}.",)
 
 
 def expecting(run: Run, expected: str | None) -> Run:
@@ -146,15 +187,6 @@ def path_to_failure(run: Run, when: int) -> Sequence[int]:
     from failtrace.attributor.evidence import analyse
 
     return analyse(run).path(when)
-
-
-def _trained_model(store: Store, service: str) -> "TrainedModel | None":
-    document = store.model(service)
-    if document is None:
-        return None
-    from failtrace.attributor.learning import TrainedModel
-
-    return TrainedModel.from_document(document)
 
 
 def _holds_no_content(run: Run) -> bool:

@@ -9,11 +9,26 @@ from pathlib import Path
 
 from failtrace.app.attribution import AttributionSettings, Attributor
 from failtrace.app.labelled import Cases, without_expected
+from failtrace.app.trials import (
+    RECORDED,
+    UNTRAINED,
+    CrossValidation,
+    Examples,
+    Fitted,
+    examples_of,
+    with_replies,
+    with_votes,
+)
 from failtrace.attributor.judge import JudgeSettings
 from failtrace.attributor.judge.address import Address
-from failtrace.attributor.registry import BASELINES, JUDGE_METHODS
-from failtrace.attributor.scoring import Result, constant_step, grade, score
+from failtrace.attributor.learning import Example
+from failtrace.attributor.learning.encoder import load_encoder
+from failtrace.attributor.method import Context
+from failtrace.attributor.methods.ensemble import able_voters
+from failtrace.attributor.registry import BASELINES, JUDGE_METHODS, LEARNERS
+from failtrace.attributor.scoring import Result, Scores, constant_step, grade, score
 from failtrace.attributor.scoring.journal import Entry, Journal
+from failtrace.attributor.scoring.recorded import RecordedReplies
 from failtrace.attributor.scoring.results import answers_of
 from failtrace.attributor.scoring.tables import MethodScores, SetScores, markdown, plot
 from failtrace.core.errors import FailtraceError, TryLater
@@ -22,7 +37,6 @@ from failtrace.core.store import Store
 from failtrace.core.verdict import Status, Verdict
 
 _MAY_ASK_THE_JUDGE = (*JUDGE_METHODS, "auto", "ensemble")
-_MAY_BE_TRAINED = ("embedding", "auto", "ensemble")
 # Errors before any answer that show a wrong key or model, and not just an awkward case.
 _HOPELESS_ERRORS = 3
 _LONGEST_WAIT = 5.0
@@ -36,11 +50,27 @@ class BenchPlan:
     within: tuple[int, ...] = (1, 3)
     substring: bool = False
     out: Path | None = None
+    voters: tuple[str, ...] = ()
+    replies: Path | None = None
+    trained: Path | None = None
+    folds: int | None = None
+    """With folds, methods that learn are cross-validated, and no saved model is used."""
+    encoder: str | None = None
 
     @property
     def needs_store(self) -> bool:
         """For cached replies, a program's other runs or a trained model."""
-        return any(method not in ("backtrack", *BASELINES) for method in self.methods)
+        return bool(self.folds) or any(method not in ("backtrack", *BASELINES) for method in self.methods)
+
+
+@dataclass(frozen=True)
+class _Row:
+    method: str
+    fitted: Fitted | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.method} ({self.fitted.name})" if self.fitted else self.method
 
 
 class Bench:
@@ -51,10 +81,16 @@ class Bench:
         progress: Callable[[str, int, int], None],
         warn: Callable[[str], None],
     ) -> None:
-        self._plan, self._progress, self._warn = plan, progress, warn
+        self._plan, self._store, self._progress, self._warn = plan, store, progress, warn
+        self._replies = RecordedReplies(plan.replies) if plan.replies else None
+        self._recorded = self._replies.voters if self._replies else ()
+        named = (self._recorded if self._recorded and name == RECORDED else [name] for name in plan.voters)
+        self._voters = tuple(dict.fromkeys(voter for voters in named for voter in voters))
+        self.validation: CrossValidation | None = None
+        live = tuple(voter for voter in self._voters if voter not in self._recorded)
         self._attributors = {
-            method: Attributor(AttributionSettings(method, self._judge_of(method)), store)
-            for method in (*plan.methods, *BASELINES)
+            method: Attributor(AttributionSettings(method, self._judge_of(method), live, plan.trained), store)
+            for method in (*plan.methods, *(["auto"] if plan.folds else []), *BASELINES)
         }
         for attributor in self._attributors.values():
             attributor.check()
@@ -62,11 +98,8 @@ class Bench:
             self._journal = Journal(plan.out and plan.out / "cases.jsonl")
 
     def run(self, sets: dict[str, Cases]) -> list[SetScores]:
-        scored = [
-            self._score_set(name, cases, expected_answer)
-            for name, cases in sets.items()
-            for expected_answer in self._plan.expected_answer
-        ]
+        by_answer = [self._score(sets, expected_answer) for expected_answer in self._plan.expected_answer]
+        scored = [one for same_set in zip(*by_answer, strict=True) for one in same_set]
         if out := self._plan.out:
             with _writing(out):
                 self._journal.compact()
@@ -74,37 +107,78 @@ class Bench:
                 (out / "results.svg").write_text(plot(scored), encoding="utf-8")
         return scored
 
-    def _score_set(self, name: str, cases: Cases, expected_answer: str) -> SetScores:
+    def _score(self, sets: dict[str, Cases], expected_answer: str) -> list[SetScores]:
         if expected_answer == "hidden":
-            cases = {key: replace(case, run=without_expected(case.run)) for key, case in cases.items()}
-        rows = []
-        for method in self._attributors:
-            judge = self._judge_of(method)
+            sets = {
+                name: {key: replace(case, run=without_expected(case.run)) for key, case in cases.items()}
+                for name, cases in sets.items()
+            }
+        prepared = self._prepare(sets)
+        return [self._score_set(name, examples, expected_answer) for name, examples in prepared.items()]
+
+    def _prepare(self, cases: dict[str, Cases]) -> dict[str, Examples]:
+        plan, sets = self._plan, examples_of(cases, self._store)
+        if self._replies:
+            sets = with_replies(sets, self._replies)
+        votes = "ensemble" in plan.methods
+        if votes and not self._voters and (plan.folds or self._replies):
+            passing = any(e.similar_runs for examples in sets.values() for e in examples.values())
+            able = able_voters(passing=passing, trained=bool(plan.folds), judged=bool(plan.judge))
+            self._voters = (*able, *self._recorded)
+        if plan.folds:
+            voters = self._voters if votes else ()
+            if votes:
+                settings = AttributionSettings("ensemble", plan.judge, voters)
+                sets = with_votes(sets, settings, self._store, self._progress)
+            encoder = load_encoder(plan.encoder) if plan.encoder else None
+            self.validation = CrossValidation(sets, plan.folds, encoder, voters, self._progress)
+            if self.validation.trainer.question_count == 1:
+                self._warn("all runs are of one question, so folds are by run and say nothing of other tasks")
+        return sets
+
+    def _rows(self, name: str) -> Iterator[_Row]:
+        for method in dict.fromkeys(self._plan.methods):
+            if self.validation and method in LEARNERS:
+                yield from (_Row(method, fitted) for fitted in self.validation.rows(name))
+            else:
+                yield _Row(method)
+        if self.validation:
+            yield _Row("auto", UNTRAINED)
+
+    def _score_set(self, name: str, examples: Examples, expected_answer: str) -> SetScores:
+        scored = []
+        for row in (*self._rows(name), *(_Row(m) for m in BASELINES if m not in self._plan.methods)):
+            judge = self._judge_of(row.method)
             model, conditions = (judge.model, _describe(judge)) if judge else (None, None)
             entries = {
-                Entry(name, key, method, expected_answer, conditions): case for key, case in cases.items()
+                Entry(name, key, row.name, expected_answer, conditions): e for key, e in examples.items()
             }
-            results = self._results(method, entries, f"{name}: {method}")
-            rows.append(self._row(method, results, method in BASELINES, model))
-        step, results = constant_step(list(cases.values()))
-        return SetScores(
-            name, expected_answer, len(cases), step, (*rows, self._row("constant", results, True))
-        )
+            scores = self._scores(self._results(row, entries, f"{name}: {row.name}"))
+            training = row.fitted.name if row.fitted else None
+            scored.append(MethodScores(row.method, scores, row.method in BASELINES, model, training))
+        for voter in self._recorded:
+            results = [grade(e.run, e.label, e.votes[voter]) for e in examples.values()]
+            if any(result.answered for result in results):
+                scored.append(MethodScores(voter, self._scores(results), baseline=True))
+        step, results = constant_step([LabelledRun(e.run, e.label) for e in examples.values()])
+        constant = MethodScores("constant", self._scores(results), baseline=True)
+        return SetScores(name, expected_answer, len(examples), step, (*scored, constant))
 
-    def _row(
-        self, method: str, results: list[Result], baseline: bool, model: str | None = None
-    ) -> MethodScores:
-        scores = score(results, self._plan.within, substring=self._plan.substring)
-        return MethodScores(method, scores, baseline, model)
+    def _scores(self, results: list[Result]) -> Scores:
+        return score(results, self._plan.within, substring=self._plan.substring)
 
-    def _results(self, method: str, cases: dict[Entry, LabelledRun], title: str) -> list[Result]:
-        judge = self._judge_of(method)
-        self._warn_if_trained(method, cases)
-        results = {entry: old for entry, case in cases.items() if (old := self._earlier(entry, case))}
+    def _results(self, row: _Row, cases: dict[Entry, Example], title: str) -> list[Result]:
+        method, judge = row.method, self._judge_of(row.method)
+        self._warn_if_trained(row, cases)
+        # A model may have been trained since. The judge's replies are still cached in the database.
+        earlier = {} if method in LEARNERS else cases
+        results = {entry: old for entry, case in earlier.items() if (old := self._earlier(entry, case))}
         errors: list[str] = []
         pool = ThreadPoolExecutor(judge.concurrency if judge else 1)
         try:
-            pending = {pool.submit(self._try, key, cases[key]): key for key in cases if key not in results}
+            pending = {
+                pool.submit(self._try, row, key, cases[key]): key for key in cases if key not in results
+            }
             for future in as_completed(pending):
                 result = results[pending[future]] = future.result()
                 if result.status is Status.ERROR:
@@ -121,7 +195,7 @@ class Bench:
             self._warn(f"{title}: {len(errors)} ended in an error and count as wrong: {errors[0]}")
         return [results[entry] for entry in cases]
 
-    def _earlier(self, entry: Entry, case: LabelledRun) -> Result | None:
+    def _earlier(self, entry: Entry, case: Example) -> Result | None:
         """Only a judge's results are reused: the others are free, and may change with the database."""
         result = self._journal.get(entry) if entry.judge else None
         if result is None or result.status is Status.ERROR or result.trace_id != case.run.trace_id:
@@ -130,33 +204,46 @@ class Bench:
         self._journal.add(entry, result)
         return result
 
-    def _try(self, entry: Entry, case: LabelledRun, may_wait: bool = True) -> Result:
+    def _try(self, row: _Row, entry: Entry, case: Example, may_wait: bool = True) -> Result:
         started = time.perf_counter()
         try:
-            verdict = self._attributors[entry.method].attribute(case.run)
+            verdict = self._attributors[row.method].attribute(case.run, self._context(row, case))
         except TryLater as error:
             # An outage is no answer of the method's, so it stops the benchmark and is never scored.
             if not may_wait or error.retry_after > _LONGEST_WAIT:
                 raise
             time.sleep(error.retry_after)
-            return self._try(entry, case, may_wait=False)
+            return self._try(row, entry, case, may_wait=False)
         except FailtraceError as error:
             verdict = Verdict.failure(case.run.trace_id, entry.method, str(error))
         result = grade(case.run, case.label, verdict, time.perf_counter() - started)
         self._journal.add(entry, result)
         return result
 
-    def _warn_if_trained(self, method: str, cases: dict[Entry, LabelledRun]) -> None:
+    def _context(self, row: _Row, case: Example) -> Context:
+        attributor = self._attributors[row.method]
+        if row.fitted:
+            context = replace(attributor.untrained_context(), model=row.fitted.model_for(case))
+        else:
+            context = attributor.context(case.run)
+        return replace(context, similar_runs=case.similar_runs, voters=self._voters, votes=case.votes)
+
+    def _warn_if_trained(self, row: _Row, cases: dict[Entry, Example]) -> None:
         one_per_service = {case.run.service: case.run for case in cases.values()}.values()
-        attributor = self._attributors[method]
-        if method in _MAY_BE_TRAINED and any(attributor.context(run).model for run in one_per_service):
+        method, attributor = row.method, self._attributors[row.method]
+        if (
+            not row.fitted
+            and method in LEARNERS
+            and any(attributor.context(r).model for r in one_per_service)
+        ):
             self._warn(
                 f"{method} may use a trained model, which scores too well on runs that it was trained on; "
-                "`failtrace train` reports held-out accuracy"
+                "--folds 5 gives held-out accuracy"
             )
 
     def _judge_of(self, method: str) -> JudgeSettings | None:
-        return self._plan.judge if method in _MAY_ASK_THE_JUDGE else None
+        asks = method in _MAY_ASK_THE_JUDGE and method in self._plan.methods
+        return self._plan.judge if asks else None
 
 
 def _describe(judge: JudgeSettings) -> str:

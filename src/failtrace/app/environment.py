@@ -1,6 +1,7 @@
 """The `FAILTRACE_*` settings, for the callers that have no command line."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from failtrace.app.attribution import AttributionSettings
@@ -19,8 +20,12 @@ def database_location() -> str:
 def settings_from_environment() -> AttributionSettings:
     voters = os.environ.get("FAILTRACE_VOTERS", "").replace(",", " ").split()
     return AttributionSettings(
-        os.environ.get("FAILTRACE_METHOD") or "auto", judge_from_environment(), tuple(voters)
+        os.environ.get("FAILTRACE_METHOD") or "auto", judge_from_environment(), tuple(voters), trained_file()
     )
+
+
+def trained_file() -> Path | None:
+    return Path(name) if (name := os.environ.get("FAILTRACE_TRAINED")) else None
 
 
 def judge_from_environment(**given: str | None) -> JudgeSettings | None:

@@ -18,10 +18,14 @@ _EXPECTATION = ".expected.json"
 
 
 def stored_cases(store: Store) -> Cases:
-    labels = {row.trace_id: store.label(row.trace_id) for row in store.summaries(RunQuery(labelled=True))}
-    return {
-        key: LabelledRun(store.run(key), label) for key, label in labels.items() if label and label.causes
-    }
+    """A run that was marked as passed since, or that no longer has the labelled step, is left out."""
+    cases = {}
+    for row in store.summaries(RunQuery(labelled=True)):
+        if row.outcome is not Outcome.PASSED and (label := store.label(row.trace_id)):
+            run = store.run(row.trace_id)
+            if any(cause.when in run.positions for cause in label.causes):
+                cases[row.trace_id] = LabelledRun(run, label)
+    return cases
 
 
 def file_sets(paths: Sequence[Path], warn: Callable[[str], None]) -> dict[str, Cases]:

@@ -1,11 +1,12 @@
 """`failtrace.predict_failure`: a verdict from a log, with no collector and no database."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from failtrace.app.attribution import AttributionSettings, Attributor, expecting
-from failtrace.app.environment import judge_from_environment
+from failtrace.app.attribution import Attributor, expecting
+from failtrace.app.environment import database_location, judge_from_environment, settings_from_environment
 from failtrace.collector.files import read
 from failtrace.core.errors import BadInput
 from failtrace.core.run import Run
@@ -24,6 +25,7 @@ def predict_failure(
 
     `log` is a list of steps or messages, a Who&When record, the path of any file that
     `failtrace import` reads, or a `Run`. No judge is asked unless `model` or FAILTRACE_MODEL names one.
+    The trained model is the file FAILTRACE_TRAINED; only "embedding" looks for one in the database.
 
     Returns the verdict that `failtrace attribute --json` prints. If the method cannot do its work,
     as when the judge is out of reach, its `status` is "error". Raises `FailtraceError` if the log
@@ -34,7 +36,8 @@ def predict_failure(
         ('researcher', 3)
     """
     judge = judge_from_environment(model=model, url=judge_url, api_key=api_key)
-    attributor = Attributor(AttributionSettings(method, judge))
+    settings = replace(settings_from_environment(), method=method, judge=judge)
+    attributor = Attributor(settings, db=database_location() if method == "embedding" else None)
     run, warnings = _only_run(log)
     verdict = attributor.verdict(expecting(run, expected)).public()
     verdict["warnings"] += warnings

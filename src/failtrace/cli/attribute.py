@@ -72,7 +72,7 @@ def attribute(
     try:
         if source or is_file(target):
             runs, pulled, page = _pulled(source, target) if source else (_read(target), [], None)
-            several, attributor = len(runs) > 1, Attributor(settings)
+            several, attributor = len(runs) > 1, Attributor(settings, db=db)
             runs = [
                 expecting(run, expected) for run in runs if not several or run.outcome is not Outcome.PASSED
             ]

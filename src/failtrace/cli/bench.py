@@ -10,7 +10,15 @@ from click.core import ParameterSource
 
 from failtrace.attributor.judge import JudgeSettings
 from failtrace.attributor.registry import METHOD_NAMES
-from failtrace.cli.options import db_option, json_option, judge_options, setting
+from failtrace.cli.options import (
+    db_option,
+    encoder_option,
+    json_option,
+    judge_options,
+    setting,
+    trained_option,
+    voters_option,
+)
 from failtrace.cli.output import note, print_json, warn
 from failtrace.core.errors import NotFound
 from failtrace.core.text import printable
@@ -49,6 +57,21 @@ from failtrace.core.text import printable
     type=click.Path(file_okay=False, path_type=Path),
     help="Write cases.jsonl, results.md and results.svg here, and resume from what is there.",
 )
+@click.option(
+    "--folds",
+    type=click.IntRange(min=2),
+    metavar="K",
+    help="Cross-validate embedding, ensemble and auto by question, in place of using a saved model.",
+)
+@encoder_option
+@trained_option
+@voters_option("The methods that ensemble asks; `recorded` stands for all in --replies.")
+@click.option(
+    "--replies",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Recorded judge replies, as further voters: JSON lines with case, method, model and reply.",
+)
 @judge_options
 @db_option
 @json_option
@@ -59,6 +82,11 @@ def bench(
     within: tuple[int, ...],
     substring: bool,
     out: Path | None,
+    folds: int | None,
+    encoder: str | None,
+    trained: Path | None,
+    voters: tuple[str, ...],
+    replies: Path | None,
     judge: JudgeSettings | None,
     db: str,
     as_json: bool,
@@ -72,14 +100,16 @@ def bench(
     """
     from failtrace.app.bench import Bench, BenchPlan
     from failtrace.app.labelled import file_sets, stored_cases
+    from failtrace.app.training import choose_encoder
     from failtrace.attributor.scoring.tables import markdown
     from failtrace.collector.connect import connect
 
-    if judge and click.get_current_context().get_parameter_source("day_budget") is ParameterSource.DEFAULT:
-        judge = replace(judge, day_budget=None)
-    methods = methods or (("backtrack", "focus") if judge else ("backtrack",))
+    judge = without_default_day_budget(judge)
+    learner = ("ensemble",) if replies else ("embedding",) if folds else ()
+    methods = methods or learner or (("backtrack", "focus") if judge else ("backtrack",))
+    encoder = choose_encoder(encoder, warn) if folds else None
     modes = ("shown", "hidden") if expected_answer == "both" else (expected_answer,)
-    plan = BenchPlan(methods, judge, modes, within, substring, out)
+    plan = BenchPlan(methods, judge, modes, within, substring, out, voters, replies, trained, folds, encoder)
     with ExitStack() as stack:
         store = stack.enter_context(connect(db)) if plan.needs_store or not paths else None
         sets = {"labelled runs": stored_cases(store)} if store and not paths else file_sets(paths, warn)
@@ -87,7 +117,7 @@ def bench(
             raise NotFound(
                 "the database holds no labelled run; add some with `failtrace label`, or give a PATH"
             )
-        scored = Bench(plan, store, _progress, warn).run(sets)
+        scored = Bench(plan, store, show_progress, warn).run(sets)
     if as_json:
         print_json({"scorer": "exact match", "sets": scored})
     else:
@@ -96,7 +126,13 @@ def bench(
         note(f"Wrote cases.jsonl, results.md and results.svg to {out}")
 
 
-def _progress(title: str, done: int, total: int) -> None:
+def without_default_day_budget(judge: JudgeSettings | None) -> JudgeSettings | None:
+    """That default guards a daemon against a storm of failures; here the user chose the runs."""
+    unset = click.get_current_context().get_parameter_source("day_budget") is ParameterSource.DEFAULT
+    return replace(judge, day_budget=None) if judge and unset else judge
+
+
+def show_progress(title: str, done: int, total: int) -> None:
     """One line that is redrawn in a terminal, and a line for each quarter in a log."""
     line = f"{title} {done}/{total}"
     if sys.stderr.isatty():

@@ -1,14 +1,24 @@
 """`label` and `train`: a model of the user's own system."""
 
 from itertools import zip_longest
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from failtrace.cli.options import db_option, json_option
+from failtrace.attributor.judge import JudgeSettings
+from failtrace.attributor.registry import JUDGE_METHODS
+from failtrace.cli.bench import show_progress, without_default_day_budget
+from failtrace.cli.options import db_option, encoder_option, json_option, judge_options, voters_option
 from failtrace.cli.output import note, print_json, warn
 from failtrace.core.errors import NotFound
 from failtrace.core.text import one_line, printable
 from failtrace.core.verdict import Category
+
+if TYPE_CHECKING:
+    from failtrace.app.training import Trained
+
+_FOLDS = 5
 
 
 @click.command()
@@ -82,6 +92,91 @@ def label(
 
 
 @click.command()
-def train() -> None:
-    """Fit a model of your own system to its labelled runs."""
-    raise click.ClickException("train is not available yet")
+@click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(path_type=Path))
+@click.option(
+    "--service", metavar="NAME", help="Only this service. Logs that name none are taken for its own."
+)
+@click.option(
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the model to this file, for --trained, and not to the database.",
+)
+@encoder_option
+@voters_option("Also fit ensemble's vote to these methods, with commas between.")
+@judge_options
+@db_option
+@json_option
+def train(
+    paths: tuple[Path, ...],
+    service: str | None,
+    output: Path | None,
+    encoder: str | None,
+    voters: tuple[str, ...],
+    judge: JudgeSettings | None,
+    db: str,
+    as_json: bool,
+) -> None:
+    """Fit a model of your own system to its labelled runs.
+
+    With no PATH, each service gets a model of its labelled runs in the database, injected faults included.
+    PATH is what `bench` takes, such as Who&When files or `export --labelled`; all of them make one model.
+    Its accuracy is cross-validated by question, beside the untrained default. From then on, the default
+    method uses the model. A judge is asked only if --voters names one of its methods.
+    """
+    from failtrace.app import training
+    from failtrace.app.bench import BenchPlan
+    from failtrace.app.labelled import file_sets, stored_cases
+    from failtrace.attributor.scoring.tables import brief_markdown
+    from failtrace.collector.connect import connect
+
+    results = []
+    with connect(db) as store:
+        sets = file_sets(paths, warn) if paths else {"": stored_cases(store)}
+        if service is not None:
+            sets = training.of_service(sets, service, adopt=bool(paths))
+        if not any(sets.values()):
+            whose = "" if service is None else f" of the service {service}"
+            raise NotFound(
+                f"found no labelled run{whose}; add some with `failtrace label` or "
+                "`failtrace replay --inject`, or give a PATH"
+            )
+        systems = [sets] if paths else training.by_service(sets[""], warn)
+        if output and len(systems) > 1:
+            raise click.UsageError("--output holds one model; choose its service with --service")
+        plan = BenchPlan(
+            ("embedding", "ensemble") if voters else ("embedding",),
+            without_default_day_budget(judge) if set(voters) & set(JUDGE_METHODS) else None,
+            voters=voters,
+            folds=_FOLDS,
+            encoder=training.choose_encoder(encoder, warn),
+        )
+        for system in systems:
+            results.append(training.train(system, plan, store, show_progress, warn))
+            training.save(results[-1], store, output)
+    if as_json:
+        print_json({"scorer": "exact match", "models": [_summary(trained, output) for trained in results]})
+        return
+    click.echo(brief_markdown([scored for trained in results for scored in trained.sets]))
+    for trained in results:
+        click.echo(printable(_saved(trained, output)))
+
+
+def _summary(trained: "Trained", output: Path | None) -> dict[str, Any]:
+    return {
+        "services": trained.services,
+        "runs": trained.model.runs,
+        "questions": trained.questions,
+        "encoder": trained.model.encoder,
+        "trusted": trained.model.trusted,
+        "file": output and str(output),
+        "sets": trained.sets,
+    }
+
+
+def _saved(trained: "Trained", output: Path | None) -> str:
+    model = trained.model
+    whose = ", ".join(name or "runs that name no service" for name in trained.services)
+    place = f"Wrote it to {output}; use it with --trained." if output else f"Saved it for {whose}."
+    embeddings = f"embeddings from {model.encoder}" if model.encoder else "no embeddings"
+    return f"Trained a model on {model.runs} runs, with {embeddings}. {place}"

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import click
@@ -67,6 +68,27 @@ def judge_options(command: _Command) -> _Command:
     return with_judge
 
 
+def voters_option(text: str) -> Callable[[_Command], _Command]:
+    def split(context: click.Context, option: click.Parameter, names: str) -> tuple[str, ...]:
+        return tuple(names.replace(",", " ").split())
+
+    return setting("--voters", metavar="NAMES", default="", callback=split, help=text)
+
+
+trained_option = setting(
+    "--trained",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="A model that `train --output` wrote. By default, the database's model for the run's service.",
+)
+encoder_option = setting(
+    "--encoder",
+    metavar="NAME",
+    help="The ONNX sentence encoder to train with: a Hugging Face name, a folder, or none. By default"
+    " all-MiniLM-L6-v2, if the embed extra is installed.",
+)
+
+
 def attribution_options(command: _Command) -> _Command:
     """Passes `settings: AttributionSettings`."""
 
@@ -78,16 +100,17 @@ def attribution_options(command: _Command) -> _Command:
         show_default=True,
         help=f"One of {', '.join(METHOD_NAMES)}.",
     )
-    @setting(
-        "--voters",
-        metavar="NAMES",
-        default="",
-        help="The methods that ensemble asks, with commas between. By default, all that can run.",
-    )
+    @voters_option("The methods that ensemble asks, with commas between. By default, all that can run.")
+    @trained_option
     @judge_options
     @functools.wraps(command)
-    def with_settings(method: str, voters: str, judge: JudgeSettings | None, **options: Any) -> Any:
-        names = tuple(voters.replace(",", " ").split())
-        return command(settings=AttributionSettings(method, judge, names), **options)
+    def with_settings(
+        method: str,
+        voters: tuple[str, ...],
+        trained: Path | None,
+        judge: JudgeSettings | None,
+        **options: Any,
+    ) -> Any:
+        return command(settings=AttributionSettings(method, judge, voters, trained), **options)
 
     return with_settings
