@@ -1,4 +1,4 @@
-"""How long a report and the page's run list take on a large store.
+"""How long a report and the page's run list take on a large store, and how often the gate is right.
 
     python -m benchmarks.report [--runs 100000] [--repeats 5] [--postgres]
 
@@ -9,11 +9,11 @@ table of runs are then copied, with new ids, times, versions and token counts.
 import argparse
 import json
 import resource
-import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -21,9 +21,11 @@ from statistics import median
 import failtrace
 from benchmarks.contrast_apps import FAULTS
 from failtrace.app.attribution import AttributionSettings, Attributor
+from failtrace.collector.report.comparison import compare
 from failtrace.collector.spool import collect
 from failtrace.collector.store import open_database
 from failtrace.collector.store.runs import COLUMNS, RunRow
+from tests.report.shop import SUM, tally_of
 from tests.support import cli
 from tests.support.collector import JSON, Collector
 from tests.support.postgres import Postgres
@@ -76,6 +78,29 @@ def grouping(recorded):
         f"{len(faults)} patterns. {commonest(groups.values())} are in the commonest pattern of their fault "
         f"and blame; {commonest(faults.values())} have the commonest fault of their pattern."
     )
+
+
+def gate(runs, patterns, rise, trials=400):
+    """How often the gate fails if a fifth of the runs fail, and afterwards `rise` more in a new pattern."""
+    random = Random(2)
+    weights = [1 / rank for rank in range(1, patterns + 1)]
+    rates = [0.2 * weight / sum(weights) for weight in weights]
+
+    def side(rates):
+        drawn = Counter(random.choices([*range(len(rates)), None], [*rates, 1 - sum(rates)], k=runs))
+        counts = {f"agent{number}": count for number, count in drawn.items() if number is not None}
+        return tally_of(runs, {replace(SUM, who=who): count for who, count in counts.items()})
+
+    failed = sum(compare(("a", "b"), side(rates), side([*rates, rise])).regression for _ in range(trials))
+    return f"{failed / trials:.1%}"
+
+
+def gates():
+    yield "| Runs a side | Patterns | No change | A new one in 5% of runs | In 20% | In 50% |"
+    yield "|--:" * 6 + "|"
+    for runs, patterns in ((20, 3), (100, 10), (1000, 10), (1000, 100)):
+        rates = (gate(runs, patterns, rise) for rise in (0, 0.05, 0.2, 0.5))
+        yield f"| {runs:,} | {patterns} | {' | '.join(rates)} |"
 
 
 def copies(rows, total, teams):
@@ -166,8 +191,8 @@ def main():
     print(f"| {total:,} runs | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
     for name in columns["Through a collector"]:
         print(f"| {name} | {' | '.join(column.get(name, '') for column in columns.values())} |")
-    print(f"\n{grouping(recorded)}")
+    print(f"\n{grouping(recorded)}\n", *gates(), sep="\n")
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

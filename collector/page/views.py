@@ -25,7 +25,7 @@ _REPLAYS = _PATTERNS = 50
 
 def overview_view(store: Store, chosen: Mapping[str, str]) -> dict[str, Any]:
     scope = Scope.of(chosen.get("service"), chosen.get("since"), chosen.get("until"))
-    tally = scope.tally(store)
+    tally = store.tally(scope.query)
     if "before" in chosen and "after" in chosen:
         report = describe(compare_in(store, scope, (chosen["before"], chosen["after"]), _PATTERNS))
     else:

@@ -11,7 +11,7 @@ from failtrace.core.tally import Fault, Share
 from failtrace.core.text import one_line
 
 _COLOURED, _AGENTS, _CHANGES = 4, 10, 8
-_HALF, _WHOLE = Frame(580, paper=False), Frame(1100, paper=False)
+_HALF, _WHOLE = Frame(580, 320, paper=False), Frame(1180, paper=False)
 
 
 def of_overview(report: Overview) -> tuple[str, ...]:

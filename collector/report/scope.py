@@ -8,7 +8,6 @@ from datetime import UTC, datetime, timedelta
 from failtrace.collector.report.comparison import Comparison, compare
 from failtrace.core.errors import BadInput, NotFound
 from failtrace.core.store import RunQuery, Store
-from failtrace.core.tally import Tally
 from failtrace.core.text import one_line
 
 _AGO = re.compile(r"(\d{1,9}(?:\.\d+)?)([smhdw])")
@@ -44,10 +43,10 @@ class Scope:
             )
         return one, other
 
-    def tally(self, store: Store) -> Tally:
-        last_ns = self.until_ns - 1
-        return store.tally(
-            RunQuery(service=self.service, version=self.version, since_ns=self.since_ns, until_ns=last_ns)
+    @property
+    def query(self) -> RunQuery:
+        return RunQuery(
+            service=self.service, version=self.version, since_ns=self.since_ns, until_ns=self.until_ns - 1
         )
 
     def _narrowed(self, side: str, now_ns: int) -> "Scope":
@@ -64,10 +63,10 @@ class Scope:
 
 def compare_in(store: Store, scope: Scope, labels: tuple[str, str], limit: int | None) -> Comparison:
     """A side with no runs is an error, or a misspelt version would pass every gate."""
-    before, after = (side.tally(store) for side in scope.sides(*labels))
+    before, after = (store.tally(side.query) for side in scope.sides(*labels))
     for label, tally in zip(labels, (before, after), strict=True):
         if not tally.runs:
-            known = ", ".join(one_line(item.version, 40) for item in scope.tally(store).versions)
+            known = ", ".join(one_line(item.version, 40) for item in store.tally(scope.query).versions)
             versions = f"the newest versions are {known}" if known else "no run has a service.version"
             raise NotFound(
                 f"no run belongs to {one_line(label, 80)!r}: {versions}; a time range looks like "

@@ -28,7 +28,7 @@ def warnings(report: Overview | Comparison) -> Iterator[Phrase]:
     sides = (report,) if isinstance(report, Overview) else (report.before, report.after)
     if awaiting := sum(side.awaiting for side in sides):
         runs = _counted(awaiting, "failed run")
-        yield phrase(f"No verdict yet for {runs}. `failtrace serve` or `failtrace worker` gives one.")
+        yield phrase(f"No verdict yet for {runs}. `failtrace report --attribute` gets them.")
     if inconclusive := sum(side.inconclusive for side in sides):
         yield phrase(f"No step could be blamed in {_counted(inconclusive, 'failed run')}.")
 

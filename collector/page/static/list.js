@@ -61,6 +61,7 @@ export async function show(main) {
       filter("service", "Any service", choices.services.filter(Boolean)),
       filter("category", "Any category", choices.categories),
       h("label", {}, replays, " Replays"),
+      address.has("pattern") && h("a", { class: "badge", href: "/", title: "Show all runs" }, "One pattern ×"),
     ),
     results,
   );

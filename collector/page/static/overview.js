@@ -20,6 +20,7 @@ export async function show(main) {
     const state = JSON.stringify(report);
     if (turn !== asked) return;
     offer(versions);
+    ranking.hidden = address.has("before") && address.has("after");
     if (state === shown) return;
     shown = state;
     put(results, sections(report, address));

@@ -2,6 +2,8 @@
 
 import json
 import sys
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +13,8 @@ from failtrace.cli.options import db_option, json_option
 from failtrace.cli.output import note, warn
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.records import to_json
+from failtrace.core.run import Outcome
+from failtrace.core.store import RunQuery, Store
 
 if TYPE_CHECKING:
     from failtrace.collector.report.comparison import Comparison
@@ -35,6 +39,11 @@ _SUFFIXES = {".txt": "terminal", ".json": "json", ".md": "markdown", ".csv": "cs
 )
 @click.option("--fail-on-regression", is_flag=True, help="Exit with 1 if B is worse than chance explains.")
 @click.option(
+    "--attribute",
+    is_flag=True,
+    help="First blame the failed runs that await a verdict, as FAILTRACE_METHOD and FAILTRACE_MODEL say.",
+)
+@click.option(
     "--sort", type=click.Choice(["count", "tokens"]), help="What ranks the patterns. By default, count."
 )
 @click.option(
@@ -54,6 +63,7 @@ def report(
     until: str | None,
     compare: tuple[str, str] | None,
     fail_on_regression: bool,
+    attribute: bool,
     sort: str | None,
     limit: int | None,
     form: str | None,
@@ -81,18 +91,34 @@ def report(
     limit = limit or _LIMITS[form]
     try:
         scope = Scope.of(service, since, until)
-        if compare:
-            scope.sides(*compare)
+        sides = scope.sides(*compare) if compare else (scope,)
     except BadInput as error:
         raise click.UsageError(str(error)) from None
     _keep_database(output, db)
 
     with connect(db) as store:
+        if attribute:
+            _attribute(store, [side.query for side in sides])
         comparison = compare_in(store, scope, compare, limit) if compare else None
-        result = comparison or overview(scope.tally(store), by_tokens=sort == "tokens", limit=limit)
+        result = comparison or overview(store.tally(scope.query), by_tokens=sort == "tokens", limit=limit)
     _write(_render(result, form), form, output)
     if fail_on_regression and comparison and comparison.regression:
         raise FailtraceError(f"{comparison.after.label} is a regression from {comparison.before.label}")
+
+
+def _attribute(store: Store, queries: Sequence[RunQuery]) -> None:
+    from failtrace.app.attribution import Attributor
+    from failtrace.app.environment import settings_from_environment
+
+    daemon = Attributor(settings_from_environment(), store).daemon()
+    failed = (store.summaries(replace(query, outcome=Outcome.FAILED, replays=False)) for query in queries)
+    if waiting := tuple(
+        dict.fromkeys(run.trace_id for runs in failed for run in runs if run.status == "pending")
+    ):
+        note(f"Blaming {len(waiting):,} failed run{'s' * (len(waiting) != 1)}.")
+        for error in dict.fromkeys(verdict.error for verdict in daemon.work_off(waiting).values()):
+            if error:
+                warn(error)
 
 
 def _format(form: str | None, as_json: bool, output: Path | None) -> str:

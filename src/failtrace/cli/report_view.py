@@ -39,9 +39,10 @@ def _entry(rank: int, entry: Entry) -> Iterator[str]:
     yield f"{rank:>3}  {written(entry.title, lambda name: click.style(name, fg='cyan', bold=True))}"
     facts = [click.style(entry.amount, bold=True), _badge(entry.badge), *map(written, entry.facts)]
     yield f"     {' · '.join(facts)}{_sparkline(entry.rates)}"
+    first, *others = (trace_id[:12] for trace_id in entry.examples)
     yield from _field("why", written(entry.why))
     yield from _field("try", written(entry.suggestion))
-    yield from _field("see", "failtrace show " + " | ".join(key[:12] for key in entry.examples))
+    yield from _field("see", f"failtrace show {first}" + f" (or {', '.join(others)})" * bool(others))
 
 
 def _field(label: str, text: str) -> Iterator[str]:

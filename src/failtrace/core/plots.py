@@ -23,6 +23,8 @@ _MARGIN, _BAR, _CHARACTER = 16, 12, 7
 @dataclass(frozen=True, slots=True)
 class Frame:
     width: int = 760
+    height: int = 0
+    """A chart that would be lower grows to this, as far as it still looks right."""
     paper: bool = True
     """False where the chart lies on a page's own background."""
 
@@ -64,23 +66,26 @@ def bar_chart(
         return left + (frame.width - 64 - left) * min(max(value / ticks[-1], 0), 1)
 
     shapes, y = _heading(title, series, frame)
-    section = ""
+    section, room = "", (frame.height - y - 32) / max(len(rows), 1)
     for label, row in zip(labels, rows, strict=True):
         if row.section != section:
             section = row.section
             shapes.append(_text(_MARGIN, y + 18, one_line(section, 100), 'font-weight="600"'))
             y += 28
-        height = len(row.bars) * (_BAR + 1) + 9
+        least = len(row.bars) * (_BAR + 1) + 9
+        zoom = min(max(room / least, 1), 2.8)
+        height, thickness = least * zoom, _BAR * zoom
         shapes += [_rule(x_of(tick), y, x_of(tick), y + height) for tick in ticks]
         shapes.append(_text(left - 8, y + height / 2 + 4, label, 'text-anchor="end"'))
         for number, bar in enumerate(row.bars):
-            top, end = y + 5 + number * (_BAR + 1), x_of(bar.value)
-            shapes.append(_box(left, top, end - left, _BAR, number))
+            top, end = y + (5 + number * (_BAR + 1)) * zoom, x_of(bar.value)
+            middle = top + thickness / 2
+            shapes.append(_box(left, top, end - left, thickness, number))
             if bar.low is not None and bar.high is not None:
                 end = x_of(bar.high)
-                whisker = f"M{x_of(bar.low):.1f} {top + 3}v6m0 -3H{end:.1f}m0 -3v6"
+                whisker = f"M{x_of(bar.low):.1f} {middle - 3:.1f}v6m0 -3H{end:.1f}m0 -3v6"
                 shapes.append(f'<path d="{whisker}" fill="none" stroke="currentColor" opacity=".7"/>')
-            shapes.append(_text(end + 5, top + 10, f"{bar.value:g}{unit}", 'font-size="11"'))
+            shapes.append(_text(end + 5, middle + 4, f"{bar.value:g}{unit}", 'font-size="11"'))
         y += height
     shapes += [_text(x_of(tick), y + 16, f"{tick:g}{unit}", 'text-anchor="middle"') for tick in ticks]
     return _svg(title, y + 32, shapes, frame)
@@ -98,8 +103,8 @@ def column_chart(
     columns = list(zip(*layers.values(), strict=True))
     ticks = _ticks(round(max(map(sum, columns), default=0), 9))
     shapes, top = _heading(title, list(layers), frame)
-    left, right, bottom = 56, frame.width - _MARGIN, top + 200
-    slot, scale = (right - left) / max(len(labels), 1), 190 / ticks[-1]
+    left, right, bottom = 56, frame.width - _MARGIN, max(top + 160, frame.height - 34)
+    slot, scale = (right - left) / max(len(labels), 1), (bottom - top - 10) / ticks[-1]
     for tick in ticks:
         y = bottom - tick * scale
         shapes += [_rule(left, y, right, y), _text(left - 8, y + 4, f"{tick:g}{unit}", 'text-anchor="end"')]
@@ -142,9 +147,13 @@ def _ticks(highest: float) -> list[float]:
 def _heading(title: str, series: Sequence[str], frame: Frame) -> tuple[list[str], float]:
     """The title and the legend, and the height that they take."""
     shapes = [_text(_MARGIN, 26, one_line(title, 85), 'font-size="15" font-weight="600"')]
-    x, y = _MARGIN, 40
-    for number, name in enumerate(one_line(name, 40) for name in series):
-        width = 34 + _CHARACTER * len(name)
+    names = [one_line(name, 40) for name in series]
+    x, y, width = (
+        _MARGIN,
+        40,
+        min(34 + _CHARACTER * max(map(len, names), default=0), frame.width // 2 - _MARGIN),
+    )
+    for number, name in enumerate(names):
         if x + width > frame.width:
             x, y = _MARGIN, y + 20
         shapes += [_box(x, y, _BAR, _BAR, number), _text(x + 17, y + 10, name)]
@@ -155,8 +164,8 @@ def _heading(title: str, series: Sequence[str], frame: Frame) -> tuple[list[str]
 def _svg(title: str, height: float, shapes: Sequence[str], frame: Frame) -> str:
     head = (
         f'<svg{_NAMESPACE} class="ft-plot" role="img"'
-        f' viewBox="0 0 {frame.width} {height:g}" width="{frame.width}" height="{height:g}" color="#1f2328"'
-        ' fill="currentColor" font-family="system-ui, sans-serif" font-size="12">'
+        f' viewBox="0 0 {frame.width} {height:.0f}" width="{frame.width}" height="{height:.0f}"'
+        ' color="#1f2328" fill="currentColor" font-family="system-ui, sans-serif" font-size="12">'
         f"<title>{_escaped(title)}</title><style>{_DARK}</style>"
     )
     paper = '<rect class="paper" width="100%" height="100%" fill="#ffffff"/>' if frame.paper else ""

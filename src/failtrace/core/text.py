@@ -9,7 +9,12 @@ _TERMINAL_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-
 
 def well_formed(text: str) -> str:
     """Replace lone surrogates, which protobuf, DuckDB and HTTP clients all refuse."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    if not text.isascii():
+        try:
+            text.encode()  # Many times quicker than the search.
+        except UnicodeEncodeError:
+            return _SURROGATE.sub("\ufffd", text)
+    return text
 
 
 def printable(text: str) -> str:

@@ -1,0 +1,3 @@
+from tests.store.conftest import database, location, postgres
+
+__all__ = ["database", "location", "postgres"]
