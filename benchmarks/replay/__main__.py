@@ -1,6 +1,6 @@
 """How often the blame is right alone, after `train` on injected faults, and after `--verify`.
 
-    python -m benchmarks.replay [PROGRAM...] [--cases N] [--seed N] [--work FOLDER]
+    python -m benchmarks.replay [PROGRAM...] [--cases N] [--faults N] [--seed N] [--work FOLDER]
 
 The programs really run and are really replayed; their models are scripted. With --work, a second
 start goes on where the first one stopped.
@@ -9,9 +9,11 @@ start goes on where the first one stopped.
 import argparse
 import json
 import os
+import shutil
 import statistics
 import sys
 import tempfile
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
@@ -27,7 +29,7 @@ from failtrace.attributor.learning import Example, Trainer
 from failtrace.attributor.method import Context
 from failtrace.attributor.registry import find_method
 from failtrace.attributor.scoring import Rate
-from failtrace.collector.connect import connect
+from failtrace.collector.store import open_database
 from tests.support.model_server import ModelServer
 
 HISTORIES = {"none": "none", "others": "8, on other tasks", "twin": "those, and one on the same task"}
@@ -68,12 +70,16 @@ def verified(recorder, case, passing):
     return results
 
 
-def measure(name, count, seed, folder):
+def measure(name, options, folder):
+    if not (folder / "cases.json").exists():
+        shutil.rmtree(folder, ignore_errors=True)  # Half a recording would hold some injections twice.
+    folder.mkdir(parents=True, exist_ok=True)
     location, model = str(folder / "runs.duckdb"), Model()
-    with ModelServer(model) as server, forking(name) as command, connect(location) as store:
+    with ModelServer(model) as server, forking(name) as command, closing(open_database(location)) as store:
         os.environ.update(server.env, OTEL_SERVICE_NAME=name)
-        recorder = Recorder(name, command, model, store, location)
-        recorded = remembered(folder / "cases.json", lambda: recorder.record(seed, count))
+        recorder = Recorder(name, command, model, store)
+        sizes = options.seed, options.cases, options.faults
+        recorded = remembered(folder / "cases.json", lambda: recorder.record(*sizes))
         passing = [store.run(key) for key in recorded["passing"]]
         injected = [
             case for case in stored_cases(store).values() if case.run.replay_of in recorded["passing"]
@@ -197,6 +203,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("programs", nargs="*", metavar="PROGRAM", help=", ".join(PROGRAMS))
     parser.add_argument("--cases", type=int, default=34, help="for each program")
+    parser.add_argument("--faults", type=int, default=15, help="to inject into each passing run")
     parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--work", type=Path, help="keeps the runs and the results")
     options = parser.parse_args()
@@ -206,8 +213,7 @@ def main():
         for name in options.programs or PROGRAMS:
             print(f"{name} ...", file=sys.stderr)
             folder = (options.work or Path(scratch)) / f"{name}-{options.seed}-{options.cases}"
-            folder.mkdir(parents=True, exist_ok=True)
-            cases += measure(name, options.cases, options.seed, folder)
+            cases += measure(name, options, folder)
     report(cases)
 
 

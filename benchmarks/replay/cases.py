@@ -6,29 +6,28 @@ from random import Random
 
 from benchmarks.replay.faults import FAULTS, faulty_reply
 from benchmarks.replay.models import task_for
-from failtrace.app.program import trace_program
 from failtrace.app.replay.injection import inject
 from failtrace.app.replay.original import Original
+from failtrace.app.replay.process import execute
 from failtrace.app.replay.reading import is_authored
 from failtrace.app.replay.replayer import Program, Replayer
 from failtrace.core.replay import ALL_TOOLS
 from failtrace.core.run import Mark, Outcome
 
 PASSING_RUNS = 8
-FAULTS_PER_RUN = 15
 _ATTEMPTS = 4
 
 
 class Recorder:
-    def __init__(self, name, command, model, store, location):
+    def __init__(self, name, command, model, store):
         self.name, self.command, self.model = name, command, model
-        self.store, self.location = store, location
+        self.store = store
 
     def replayer(self, run):
         program = Program([*self.command, run.task, run.expected], (ALL_TOOLS,), 120, 50)
         return Replayer(Original(self.store, run.trace_id), program)
 
-    def record(self, seed, count):
+    def record(self, seed, count, faults):
         """The ids of the passing runs, and the test cases. No task serves for both, or twice."""
         random, tasks = Random(f"{self.name} {seed}"), {}
         while len(tasks) < PASSING_RUNS + count:
@@ -36,15 +35,16 @@ class Recorder:
         tasks = list(tasks)
         passing = [self._sound_run(task)[0] for task in tasks[:PASSING_RUNS]]
         for run in passing:
-            list(inject(self.store, self.replayer(run), FAULTS_PER_RUN))
+            list(inject(self.store, self.replayer(run), faults))
         kinds = cycle(random.sample(list(FAULTS), len(FAULTS)))
         cases = [self._case(task, kinds, random) for task in tasks[PASSING_RUNS:]]
         return {"passing": [run.trace_id for run in passing], "cases": cases}
 
     def _run(self, fault, *arguments):
         self.model.fault, self.model.views = fault, []
-        traced = trace_program([*self.command, *arguments], self.location)
-        (run_id,) = self.store.assemble(traced.trace_ids)
+        batch = execute([*self.command, *arguments], None, 120, quiet=True).batch
+        self.store.add(batch)
+        (run_id,) = self.store.assemble(tuple(batch.trace_ids))
         return self.store.run(run_id)
 
     def _sound_run(self, task):

@@ -15,13 +15,16 @@ from typing import NamedTuple
 
 from failtrace.app.replay.formulas import formulas
 from failtrace.app.replay.original import is_call, place_of, places
-from failtrace.app.replay.reading import READ_LIMIT, ancestors, values
+from failtrace.app.replay.reading import READ_LIMIT, ancestors, gist, values
 from failtrace.attributor.evidence.values import written
 from failtrace.core.run import Outcome, Run, Step, StepKind
 
 _EXAMPLES = 8
 _STEPS_LINED_UP = 30
 _LONGEST_PHRASE = 4
+_NEARLY_THE_SAME = 0.7
+_A_NUMBER, _A_CODE = "0", "a0"
+_VALUE_SHAPES = frozenset((_A_NUMBER, _A_CODE))
 _TOKEN = re.compile(r"\w+(?:(?:[-./@:]|(?<=\d),(?=\d{3}\b))\w+)*")
 _NUMBER = re.compile(r"\d[\d,]{0,20}(?:\.\d{1,20})?")
 
@@ -31,7 +34,7 @@ class Expectation:
     agrees: bool = False
     """The step holds the values that most examples lead one to expect."""
     departs: bool = False
-    """The examples mostly agree with each other, and not with the step."""
+    """No example leads to the step, and many lead to one other."""
     texts: tuple[str, ...] = ()
     """What else the examples would have it say, likeliest first."""
 
@@ -102,10 +105,13 @@ class Analogy:
         others = sorted(by_gist.values(), key=len, reverse=True)
         votes = len(others[0]) if others else 0
         likeliest = [Counter(group).most_common(1)[0][0] for group in others[:2]]
-        if own and _words(step.content) not in map(_words, own):
-            likeliest.insert(0 if len(own) >= votes else len(likeliest), Counter(own).most_common(1)[0][0])
         agrees = len(own) >= votes
-        return Expectation(agrees, not agrees and 2 * votes >= len(texts), tuple(likeliest))
+        if own and _words(step.content) not in map(_words, own):
+            # The same values in other words matter only where a word or two make a decision.
+            nearest = max(own, key=lambda text: _likeness(text, step.content))
+            if not values(step.content) or _likeness(nearest, step.content) >= _NEARLY_THE_SAME:
+                likeliest.insert(0 if agrees else len(likeliest), nearest)
+        return Expectation(agrees, not own and 3 * votes >= len(texts), tuple(likeliest))
 
     def _gist(self, text: str) -> object:
         """What is left of a step when its wording is set aside."""
@@ -114,7 +120,7 @@ class Analogy:
                 float(word.replace(",", "")) if _NUMBER.fullmatch(word) else word for word in _words(text)
             )
         named = {agent.lower() for agent in self._run.agents}.intersection(_words(text))
-        return bool(text.strip()), tuple(value.key for value in values(text)), frozenset(named)
+        return bool(text.strip()), gist(text), frozenset(named)
 
 
 def _call_of(run: Run, result: Step) -> str | None:
@@ -127,18 +133,27 @@ def _words(text: str) -> tuple[str, ...]:
     return tuple(_TOKEN.findall(text[:READ_LIMIT].lower()))
 
 
+def _likeness(one: str, other: str) -> float:
+    return SequenceMatcher(None, _words(one), _words(other)).ratio()
+
+
 @lru_cache(maxsize=4096)
 def _line_up(theirs: str, ours: str) -> tuple[tuple[tuple[str, ...], _Meaning], ...]:
     old, tokens = _words(theirs), list(_TOKEN.finditer(ours[:READ_LIMIT]))
-    new = [token[0].lower() for token in tokens]
-    # Numbers all look alike to the matcher, or it would pair two that are equal by chance.
-    masked = [["0" if _NUMBER.fullmatch(word) else word for word in words] for words in (old, new)]
-    spans = []
-    for tag, start, end, first, last in SequenceMatcher(None, *masked, autojunk=False).get_opcodes():
+    shapes = [[_shape(word) for word in _TOKEN.findall(text[:READ_LIMIT])] for text in (theirs, ours)]
+    paired = _by_neighbours(*shapes)
+    spans = [(at, at + 1, other, other + 1) for at, other in paired.items()]
+    for tag, start, end, first, last in SequenceMatcher(None, *shapes, autojunk=False).get_opcodes():
         if end - start == last - first and (tag == "equal" or end - start <= _LONGEST_PHRASE):
-            spans += [(at, at + 1, first + at - start, first + at - start + 1) for at in range(start, end)]
+            pairs = zip(range(start, end), range(first, last), strict=True)
+            spans += [
+                (at, at + 1, other, other + 1)
+                for at, other in pairs
+                if at not in paired and (shapes[0][at] == _A_NUMBER) == (shapes[1][other] == _A_NUMBER)
+            ]
         elif tag == "replace" and max(end - start, last - first) <= _LONGEST_PHRASE:
-            spans.append((start, end, first, last))
+            if _VALUE_SHAPES.isdisjoint(shapes[0][start:end]):
+                spans.append((start, end, first, last))
     around = ("", *old, "")
     return tuple(
         (
@@ -147,6 +162,32 @@ def _line_up(theirs: str, ours: str) -> tuple[tuple[tuple[str, ...], _Meaning], 
         )
         for start, end, first, last in spans
     )
+
+
+def _shape(word: str) -> str:
+    """Values of a kind all look alike to the matcher, or it would pair two that are equal by chance."""
+    if _NUMBER.fullmatch(word):
+        return _A_NUMBER
+    return _A_CODE if any(map(str.isdigit, word)) else word.lower()
+
+
+def _by_neighbours(theirs: list[str], ours: list[str]) -> dict[int, int]:
+    """Pairs the values that a word beside them marks out, wherever in the sentence they stand."""
+    paired: dict[int, int] = {}
+    for side in (1, -1, 0):
+        marked: list[dict[tuple[str, str], list[int]]] = [defaultdict(list), defaultdict(list)]
+        for shapes, found, taken in zip((theirs, ours), marked, (paired, {*paired.values()}), strict=True):
+            for at, shape in enumerate(shapes):
+                if (
+                    at not in taken
+                    and 0 <= at + side < len(shapes)
+                    and (shape == _A_CODE or (side and shape == _A_NUMBER))
+                ):
+                    found[shape, shapes[at + side]].append(at)
+        for mark, spots in marked[0].items():
+            if len(spots) == len(marked[1][mark]) == 1:
+                paired[spots[0]] = marked[1][mark][0]
+    return paired
 
 
 def _rewrite(text: str, meanings: _Meanings) -> str:

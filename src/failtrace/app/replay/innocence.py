@@ -13,7 +13,7 @@ from failtrace.app.replay.analogy import Analogy
 from failtrace.app.replay.corrections import Source
 from failtrace.app.replay.formulas import formulas
 from failtrace.app.replay.original import Original, place_of, places
-from failtrace.app.replay.reading import READ_LIMIT, Sight, is_authored, numbers_in, substituted, values
+from failtrace.app.replay.reading import READ_LIMIT, Sight, gist, is_authored, numbers_in, substituted, values
 from failtrace.attributor.evidence import Analysis, analyse
 from failtrace.attributor.evidence.values import Key, keys_in, written
 from failtrace.attributor.evidence.wording import STOP_WORDS
@@ -61,6 +61,9 @@ class Innocence:
         new = [value for value in values(text) if value.key not in keys_in(step.content)]
         unknowable = [] if is_real else [value for value in new if not sight.accounts_for(value.key, text)]
         invented = [value for value in sight.unsourced() if value.key not in keys_in(text)]
+        for value in unknowable:
+            if lost := self._lost_on_the_way(sight, value.key, earlier):
+                return lost
         if unknowable and not self._may_bring_news(
             sight, bool(invented), {value.key for value in unknowable}
         ):
@@ -83,6 +86,24 @@ class Innocence:
             _STRONG, _weight(self._analysis, step) + 0.2
         ):
             return Objection("the correction is itself a mistake, which cancels out a later one")
+        return None
+
+    def _lost_on_the_way(self, sight: Sight, key: Key, earlier: list[Step]) -> Objection | None:
+        """The value, or one that it follows from, was in the run, and some step did not pass it on."""
+        unseen = [
+            value.key
+            for step in sight.ancestors
+            for value in values(step.content)
+            if value.key not in sight.keys
+        ]
+        needed = {key}
+        if isinstance(key, float) and key not in unseen:
+            known = [*sight.numbers[:3], *(number for number in unseen if isinstance(number, float))]
+            needed = {operand for formula in formulas(key, known)[:1] for operand in formula.operands}
+        for lost in needed.intersection(unseen):
+            knew = [step for step in earlier if lost in self.sight(step).keys]
+            dropper = next((step for step in reversed(knew) if not step.tool), None)
+            return Objection(f"it was never told {_shown(lost)}", dropper)
         return None
 
     def _may_bring_news(self, sight: Sight, invented: bool, supplied: set[Key]) -> bool:
@@ -119,6 +140,21 @@ class Innocence:
             return True
         nearest = keys_in(sight.texts[0])
         return right in sight.keys and (right in nearest or wrong not in nearest)
+
+
+def is_beside_the_point(step: Step, text: str, later: Sight, later_text: str) -> bool:
+    """Whether a correction only rewords its step, and so merely steers the later one clear of its mistake."""
+    before, after = ({value.key for value in values(each)} for each in (step.content, text))
+    if (before - after and after - before) or (before == after and gist(text) != gist(step.content)):
+        return False
+    if step.tool or not (before or after):
+        return False
+    right = {value.key for value in values(later_text)} - keys_in(later.step.content)
+    sums = [formula for key in right if isinstance(key, float) for formula in formulas(key, later.numbers)]
+    wrong = {value.key for value in values(later.step.content)} - keys_in(later_text)
+    return (after - before).isdisjoint(right.union(*(each.operands for each in sums))) and wrong.isdisjoint(
+        before - after
+    )
 
 
 def _weight(analysis: Analysis, step: Step) -> float:

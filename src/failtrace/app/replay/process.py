@@ -51,7 +51,7 @@ class _Memory:
         return Rejection()
 
 
-def execute(command: Sequence[str], plan: Path, seconds: float, *, quiet: bool) -> Ending:
+def execute(command: Sequence[str], plan: Path | None, seconds: float, *, quiet: bool) -> Ending:
     memory = _Memory()
     with receiving(memory) as endpoint, tempfile.TemporaryFile() as output:
         streams: dict[str, Any] = (

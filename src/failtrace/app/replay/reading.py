@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
@@ -21,6 +22,14 @@ def values(text: str) -> tuple[Value, ...]:
 
 def numbers_in(*texts: str) -> list[float]:
     return [value.key for text in texts for value in values(text) if isinstance(value.key, float)]
+
+
+def gist(text: str) -> frozenset[tuple[object, ...]]:
+    """The values, with the wording set aside. Their order counts only among those of one kind and unit."""
+    alike: dict[object, list[Key]] = defaultdict(list)
+    for value in values(text):
+        alike[value.kind, value.unit].append(value.key)
+    return frozenset((group, *keys) for group, keys in alike.items())
 
 
 def is_authored(step: Step) -> bool:

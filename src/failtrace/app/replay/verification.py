@@ -7,8 +7,9 @@ from functools import cached_property
 
 from failtrace.app.replay.analogy import Analogy
 from failtrace.app.replay.corrections import Correction, Source, guesses
-from failtrace.app.replay.innocence import Innocence, Objection
+from failtrace.app.replay.innocence import Innocence, Objection, is_beside_the_point
 from failtrace.app.replay.original import place_of, places
+from failtrace.app.replay.reading import Sight
 from failtrace.app.replay.replayer import Replay, Replayer
 from failtrace.attributor.evidence import analyse
 from failtrace.core.errors import BadInput
@@ -217,7 +218,8 @@ class Verifier:
 
     def _object(self) -> None:
         """An objection falls once the earlier step that it points to is refuted, so all are made anew."""
-        for attempt in self.attempts:
+        later: list[tuple[Sight, str]] = []
+        for attempt in sorted(self.attempts, key=lambda attempt: -attempt.step.index):
             example, step = attempt.corrected.example, attempt.step
             if not (attempt.flips and example and example.run):
                 continue
@@ -226,6 +228,13 @@ class Verifier:
             attempt.objection = self._objection_to(step, text, attempt.correction.source)
             if attempt.text is not None:
                 attempt.objection = attempt.objection or self._innocence.cancels_out(step, example.run)
+            for sight, its_text in later:
+                if sight.step is not step and is_beside_the_point(step, text, sight, its_text):
+                    attempt.objection = Objection(
+                        f"other words only avoid the mistake of step {sight.step.index}"
+                    )
+            if not attempt.objection:
+                later.append((self._innocence.sight(step), text))
 
     def _objection_to(self, step: Step, text: str, source: Source) -> Objection | None:
         return self._innocence.objection(step, text, source, self.refuted)
