@@ -11,7 +11,7 @@ from typing import Any
 
 from opentelemetry import trace
 
-from failtrace.core.attributes import SCOPE
+from failtrace.core.attributes import CONTENT_MODE, SCOPE
 from failtrace.core.masking import Masker
 from failtrace.core.span import STATUS_ERROR, Attributes, Event, Link, Origin, Span
 from failtrace.instrumentation.content import plain, plain_text
@@ -22,6 +22,14 @@ from failtrace.instrumentation.patching import Function, Patches
 _SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
 _ADAPTED_SCOPES = ("autogen", "ag2")
 """Frameworks whose native spans would only repeat ours, so we do not wake them."""
+_NAMES = frozenset(
+    {
+        *("error.type", "exception.type", "openinference.span.kind", "traceloop.span.kind", "tool.name"),
+        *(f"gen_ai.{subject}.name" for subject in ("operation", "agent", "tool", "workflow", "provider")),
+        *("gen_ai.request.model", "gen_ai.response.model", "gen_ai.tool.call.id", "gen_ai.conversation.id"),
+    }
+)
+"""With no content, the only texts that are kept of the program's own spans."""
 
 
 class Ids:
@@ -131,7 +139,9 @@ class Bridge:
                 origin=self._origin_of(span.resource, scope),
                 kind=span.kind.value + 1,
                 status=span.status.status_code.value,
-                status_message=self._masker.text(span.status.description or ""),
+                status_message=""
+                if self._hides_content()
+                else self._masker.text(span.status.description or ""),
                 events=self._events_of(span),
                 links=tuple(
                     Link(*hex_ids(link.context), self._cleaned(link.attributes)) for link in span.links
@@ -155,7 +165,16 @@ class Bridge:
         )
 
     def _cleaned(self, attributes: Any) -> Attributes:
-        return {key: self._masker.value(plain(value)) for key, value in (attributes or {}).items()}
+        values = {key: plain(value) for key, value in (attributes or {}).items()}
+        if self._hides_content():
+            return {
+                key: value for key, value in values.items() if key in _NAMES or isinstance(value, int | float)
+            }
+        masked: Attributes = self._masker.value(values)
+        return masked
+
+    def _hides_content(self) -> bool:
+        return bool(self.origin.resource[CONTENT_MODE] == "none")
 
     def _set_provider(self, original: Function, *args: Any, **kwargs: Any) -> None:
         original(*args, **kwargs)

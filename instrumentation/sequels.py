@@ -43,13 +43,14 @@ class Sequels:
 
     def relay(self, span: Span, request: str, answer: str) -> None:
         """Link an outermost span, as it ends, to those whose answers it was given."""
-        span.links += tuple(
-            earlier.link
+        # Of equal answers only the latest counts, or a program that repeats itself would be one run.
+        given = {
+            earlier.spellings: earlier.link
             for earlier in self._answers.copy()
             if 0 <= span.start_ns - earlier.end_ns <= _RELAY_WITHIN_NS
-            and earlier.link.trace_id != span.trace_id
             and any(text in request for text in earlier.spellings)
-        )
+        }
+        span.links += tuple(link for link in given.values() if link.trace_id != span.trace_id)
         answer = answer.strip()
         spellings = answer, to_json(answer)[1:-1]
         # An answer that only echoes its request would join two attempts at the same task.

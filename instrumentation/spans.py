@@ -84,6 +84,8 @@ class OpenSpan:
         if self.tracer:
             if parent is None or self.tracer.bridge.tracer:
                 self._join_program(self.tracer, explicit=parent is not None)
+            if self.parent is None:
+                self.tracer.learn_secrets()
             self.tracer.open[self.data.span_id] = self
             self.tracer.exporter.start()
 

@@ -45,6 +45,7 @@ class Tracer:
         self.sequels = Sequels()
         self.open: dict[str, OpenSpan] = {}
         self.signalled = False
+        self._variables = 0
 
     def configure(self, content: str | None, masks: Iterable[str | re.Pattern[str]]) -> None:
         if content is not None and content not in CONTENT_MODES:
@@ -53,6 +54,12 @@ class Tracer:
         self.content = content or self.content
         if hasattr(self, "bridge"):
             self.bridge.origin.resource[CONTENT_MODE] = self.content
+
+    def learn_secrets(self) -> None:
+        """Programs load their .env file after tracing has begun, so this is asked before each run."""
+        if len(os.environ) != self._variables:
+            self._variables = len(os.environ)
+            self.masker.learn(os.environ)
 
     def end_open_spans(self, reason: str) -> None:
         for span in reversed(list(self.open.values())):

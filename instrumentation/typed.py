@@ -87,9 +87,8 @@ def rebuild_error(qualified_name: str, text: str, arguments: Any) -> Exception:
     kind = _loaded_class(module or "builtins", name)
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
         kind = Exception
-    error: Exception
     try:
-        error = kind.__new__(kind)
+        error: Exception = kind.__new__(kind)
         error.args = tuple(unpack(arguments))
         if kind.__name__ == name and str(error) == text:
             return error

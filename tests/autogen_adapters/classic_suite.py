@@ -21,7 +21,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 import failtrace
 from failtrace.core.run import Outcome, SymptomKind
-from tests.support.autogen_runs import (
+from tests.support.executions import (
     ACCOUNTANT,
     BUYER,
     QUOTE,
@@ -223,6 +223,9 @@ def test_a_hand_off_is_recorded_once(by_condition):
     ]
     assert (run.agents, run.answer, run.outcome) == (("buyer", "accountant"), "1680 USD", Outcome.UNKNOWN)
     execution.assert_replays_offline()
+    if not by_condition:
+        changed = execution.replay(2, "150 USD")
+        assert (changed.run.agents, changed.requests[0].last_text) == (run.agents, "150 USD")
 
 
 @pytest.mark.parametrize("with_executor", [False, True])

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 import failtrace
 from failtrace.core.run import Outcome, SymptomKind
-from tests.support.autogen_runs import (
+from tests.support.executions import (
     ACCOUNTANT,
     BUYER,
     QUOTE,

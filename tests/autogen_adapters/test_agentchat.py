@@ -34,7 +34,7 @@ from pydantic import BaseModel
 import failtrace
 from failtrace.core.run import Outcome, SymptomKind
 from failtrace.core.span import STATUS_ERROR
-from tests.support.autogen_runs import (
+from tests.support.executions import (
     ACCOUNTANT,
     BUYER,
     QUOTE,
@@ -443,6 +443,7 @@ def test_a_stream_closed_from_another_task_logs_nothing_and_leaks_no_context(mak
 def test_abandoned_streams_all_end_and_none_fails(caplog, monkeypatch):
     """https://github.com/mlflow/mlflow/issues/25790"""
     unraisable = []
+    gc.collect()  # Clients that other tests left behind complain when they are collected in a new loop.
     monkeypatch.setattr(sys, "unraisablehook", unraisable.append)
 
     async def abandon(way):

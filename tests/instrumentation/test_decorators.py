@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from opentelemetry import trace
 
 import failtrace
 from failtrace.core.span import STATUS_ERROR
@@ -202,15 +203,29 @@ def test_secrets_are_masked_everywhere_and_the_program_keeps_them():
     assert traced.one("invoke_workflow").attributes["failtrace.task"][4:] in traced.spans()[0].status_message
 
 
+def test_the_value_of_a_secret_variable_is_masked_even_if_it_is_set_late(traced, monkeypatch):
+    echo("before")
+    monkeypatch.setenv("SHOP_API_KEY", "0123456789abcdef0123")
+    monkeypatch.setenv("LOCAL_API_KEY", "ollama")
+    echo("ollama refused 0123456789abcdef0123")
+
+    assert traced.spans()[1].attributes["gen_ai.tool.call.result"].startswith("ollama refused [secret:")
+
+
 @pytest.mark.parametrize(
     "env", [{"FAILTRACE_CONTENT": "none"}, {"FAILTRACE_CONTENT": "nnoe"}, {"FAILTRACE_MASK": "("}]
 )
 def test_no_content_means_none_and_so_does_a_mistyped_setting(env):
     with tracing(env=env) as traced:
-        with pytest.raises(ValueError, match="private"), failtrace.run(task="private", expected="private"):
+        own = trace.get_tracer("app").start_as_current_span("own", attributes={"prompt": "private"})
+        with (
+            pytest.raises(ValueError, match="private"),
+            failtrace.run(task="private", expected="private"),
+            own,
+        ):
             raise ValueError(failtrace.agent("a")(echo)("private"))
 
-        assert len(traced.spans()) == 3
+        assert len(traced.spans()) == 4
         assert "private" not in repr(traced.spans())
         assert traced.spans()[0].origin.resource["failtrace.content"] == "none"
 

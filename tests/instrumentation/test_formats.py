@@ -37,6 +37,7 @@ TOKEN = "Ab1" * 12
         f"eyJ{TOKEN}.{TOKEN}.{TOKEN}",
         f"postgresql://app:{TOKEN}@db/shop",
         f"SHOP_API_KEY={TOKEN}",
+        "https://shop.example/?api_key=QWERTYuiopASDF&item=lamp",
         f'{{"password": "{TOKEN}"}}',
         f"-----BEGIN RSA PRIVATE KEY-----\n{TOKEN}\n-----END RSA PRIVATE KEY-----",
     ],
@@ -56,6 +57,7 @@ def test_common_secrets_are_masked_once(text):
         "The bearer instruments mature in May.",
         "a risk-adjusted-return-of-twelve-percent",
         "Password: required",
+        "OpenAI(api_key=OPENAI_API_KEY, secret=readFromAWSVault())",
         "max_tokens=10000000 at https://shop.example:8443/a@b",
     ],
 )

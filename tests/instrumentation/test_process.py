@@ -209,6 +209,14 @@ def test_an_interpreter_without_failtrace_runs_and_says_so(receiver, tmp_path):
     assert "install failtrace-otel in that environment" in warning
 
 
+def test_such_an_interpreter_is_silent_when_the_program_runs_it_as_a_tool(receiver, tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    command = [str(tmp_path / "bare" / "bin" / "python"), "-c", "print('ran')"]
+    result = receiver.run(tmp_path, f"import subprocess; subprocess.run({command})")
+
+    assert (result.stdout, result.stderr) == ("ran\n", "")
+
+
 def test_a_fault_of_ours_never_reaches_the_program(receiver, tmp_path):
     source = "from failtrace.instrumentation import calls; calls.pack = None; print(echo(1), echo(2))"
     result = receiver.run(tmp_path, PRELUDE + source)

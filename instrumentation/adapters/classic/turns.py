@@ -26,6 +26,7 @@ class _ReplyTurn(Turn):
         """End the turn. The reply differs only in a replay that changes it."""
         if isinstance(reply, dict) and reply.get("role") in ("tool", "function"):
             self.mark_plumbing()  # It ran another agent's calls, which are that agent's steps.
+            self.agent = None
             self.end()
             return reply
         text = _text(reply)

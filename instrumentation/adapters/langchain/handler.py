@@ -171,13 +171,13 @@ class Handler(BaseCallbackHandler):
     @guarded
     def on_llm_end(self, response: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if (run := self.runs.pop(run_id.int, None)) and isinstance(run.span, ModelCall):
-            run.span.finish(guarded(translate.to_reply)(response))
+            run.span.finish(translate.to_reply(response))
 
     @guarded
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         if (run := self.runs.pop(run_id.int, None)) and isinstance(run.span, ModelCall):
             if isinstance(error, GeneratorExit):  # The program has read enough, and may use it.
-                run.span.finish(guarded(translate.to_reply)(kwargs.get("response")), "cancel")
+                run.span.finish(translate.to_reply(kwargs.get("response")), "cancel")
             run.span.fail(error)
 
     @guarded
@@ -189,7 +189,7 @@ class Handler(BaseCallbackHandler):
     @guarded
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if (run := self.runs.pop(run_id.int, None)) and isinstance(run.span, ToolCall):
-            result, shown = guarded(translate.tool_output)(output, run.state or {}) or (None, None)
+            result, shown = translate.tool_output(output, run.state or {}) or (None, None)
             if isinstance(output, ToolMessage) and output.status == "error":
                 run.span.set_error(shown or "", "ToolException")
             run.span.finish(result, shown=shown)
@@ -227,7 +227,7 @@ class Handler(BaseCallbackHandler):
             return Run(around, run_id, name)
         conversation = None if thread is None else str(thread)
         resumes = conversation is not None and (inputs is None or translate.is_command(inputs))
-        task = guarded(state.task_of)(inputs)
+        task = state.task_of(inputs)
         return Run(ImpliedRun(name, task, conversation=conversation, resumes=resumes), run_id, name, True)
 
     def _start_model(self, history: Any, run_id: UUID, details: dict[str, Any]) -> ModelCall:

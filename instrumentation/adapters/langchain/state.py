@@ -7,6 +7,7 @@ from langchain_core.messages import BaseMessage, ToolMessage
 
 from failtrace.instrumentation.adapters.langchain.translate import is_command, said
 from failtrace.instrumentation.content import fields_of, parsed, plain
+from failtrace.instrumentation.guard import guarded
 from failtrace.instrumentation.spans import OpenSpan
 
 _ANSWER_KEYS = ("structured_response", "final_answer", "answer", "output")
@@ -34,6 +35,7 @@ class Before(NamedTuple):
         return cls(values, lengths, node.endswith(MIDDLEWARE_HOOKS))
 
 
+@guarded
 def task_of(state: Any) -> Any:
     if is_command(state) or state is None:
         return None
@@ -152,7 +154,9 @@ def _restates(value: Any, text: str | None) -> bool:
         return value == text or value == text.strip()
     if type(value) is list and len(value) == 1 and _restates(value[0], text):
         return True
-    return not isinstance(read := parsed(text), str) and plain(value) == read
+    if isinstance(value, _SCALARS):
+        return len(text) < 40 and str(value) == text.strip()
+    return text.lstrip().startswith(("{", "[")) and bool(plain(value) == parsed(text))
 
 
 def _continues(new: list[Any], old: Any, count: int) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, ToolMessage
 
 from failtrace.instrumentation.adapters.langchain.commands import State, detached
+from failtrace.instrumentation.guard import guarded
 from failtrace.instrumentation.messages import (
     Encoded,
     Message,
@@ -52,6 +53,7 @@ def to_message(item: BaseMessage) -> Message:
     return message(role, item.content, _requests(fields), item.name)
 
 
+@guarded
 def to_reply(result: Any) -> Reply | None:
     if not (result and result.generations and result.generations[0]):
         return None
@@ -77,6 +79,7 @@ def is_command(value: object) -> bool:
     return type(value).__name__ == "Command" and type(value).__module__.startswith("langgraph.")
 
 
+@guarded
 def tool_output(output: Any, state: State) -> tuple[Any, Any]:
     """What a tool returned, and what the model is shown of it."""
     if isinstance(output, ToolMessage):

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from failtrace.core.errors import BadInput
@@ -14,6 +14,9 @@ _NAMES = (
     r"(?:api[_-]?key|secret(?:[_-]?(?:access[_-]?)?key)?|passw(?:or)?d|(?:access|auth|refresh)[_-]?token)"
 )
 _SECRET_NAME = re.compile(rf"(?:.*[_-])?{_NAMES}|authorization", re.IGNORECASE)
+_SECRET_VARIABLE = re.compile(r"(?:.*_)?(?:API_?KEY|ACCESS_KEY|SECRET(?:_KEY)?|TOKEN|PASSWORD)")
+_SHORTEST_VARIABLE = 16
+"""Shorter values are mostly stand-ins, such as the key `ollama`, that occur in text for other reasons."""
 
 # A pattern runs only on text that holds one of its hints, which most text does not.
 # Where a pattern has a group named `secret`, only that group is replaced.
@@ -36,7 +39,9 @@ _BUILT_IN = (
     (
         ("key", "secret", "passw", "token", "authorization"),
         rf"(?i:{_NAMES})(?:\\?[\"'])? ?[:=] ?(?:\\?[\"'])?"
-        r"(?P<secret>(?=[\w.~+/=!@#$%^*-]{0,200}\d)[\w.~+/=!@#$%^*-]{8,})",
+        # A value with a digit, or a long run of letters that is neither a word nor a name in code.
+        r"(?P<secret>(?=[\w.~+/=!@#$%^*-]{0,200}\d)[\w.~+/=!@#$%^*-]{8,}"
+        r"|(?=[A-Za-z]{0,200}[A-Z]{2})[A-Za-z]{12,}(?![\w(.]))",
     ),
 )
 _RULES = [(hint, re.compile(pattern)) for hints, pattern in _BUILT_IN for hint in hints]
@@ -54,7 +59,14 @@ class Masker:
     def __init__(self, patterns: Iterable[str | re.Pattern[str]] = ()) -> None:
         self._key = os.urandom(16)
         self._own: list[re.Pattern[str]] = []
+        self._known: tuple[str, ...] = ()
         self.add(patterns)
+
+    def learn(self, env: Mapping[str, str]) -> None:
+        """Mask the values of variables such as AZURE_OPENAI_API_KEY, which no pattern could tell."""
+        values = (env.get(name, "").strip() for name in list(env) if _SECRET_VARIABLE.fullmatch(name))
+        known = {*self._known, *(value for value in values if len(value) >= _SHORTEST_VARIABLE)}
+        self._known = tuple(sorted(known, key=len, reverse=True))
 
     def add(self, patterns: Iterable[str | re.Pattern[str]]) -> None:
         for pattern in patterns:
@@ -67,11 +79,16 @@ class Masker:
 
     def may_change(self, text: str) -> bool:
         """A quick look at text, or at a value's JSON: False means that it holds nothing to mask."""
-        return bool(self._own) or any(map(text.lower().__contains__, _HINTS))
+        if self._own or any(map(text.__contains__, self._known)):
+            return True
+        return any(map(text.lower().__contains__, _HINTS))
 
     def text(self, text: str) -> str:
         if not self.may_change(text):
             return text
+        for secret in self._known:
+            if secret in text:
+                text = text.replace(secret, self._placeholder(secret))
         lowered = text.lower()
         for pattern in (*self._own, *dict.fromkeys(rule for hint, rule in _RULES if hint in lowered)):
             text = pattern.sub(self._replace, text)
