@@ -1,6 +1,7 @@
 """What keeps memory and threads bounded when senders are too many, too large or too slow."""
 
 import ctypes
+import gc
 import sys
 import threading
 import time
@@ -18,8 +19,12 @@ _M_ARENA_MAX = -8
 Cancel = Callable[[], object]
 
 
-def limit_memory_pools() -> None:
-    """By default glibc keeps eight pools a core, and each would hold on to the last bodies that it saw."""
+def tune_process() -> None:
+    # A request gives up the interpreter at each read and query, and by default waits 5 ms to have it back.
+    sys.setswitchinterval(0.001)
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # By default glibc keeps eight pools a core, and each would hold on to the last bodies that it saw.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_ARENA_MAX, 2)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from failtrace.collector.assembly import assemble, is_complete, joins
+from failtrace.collector.assembly import assemble, assemble_with_joins, is_complete
 from failtrace.collector.store.chunks import Chunk, read_batch
 from failtrace.collector.store.engine import bounded
 from failtrace.collector.store.marks import DatedMark, in_force
@@ -72,7 +72,8 @@ def study(groups: list[Group]) -> list[Findings]:
 
 def runs_of(group: Group) -> list[Run]:
     chunks = [chunk for trace in group.chunks.values() for chunk in trace]
-    return _assemble(read_batch(chunks), group.marks)
+    batch = read_batch(chunks)
+    return _marked(assemble(batch), batch, group.marks)
 
 
 def _study(group: Group) -> Findings:
@@ -84,8 +85,12 @@ def _study(group: Group) -> Findings:
             _describe(facts, batch.spans)
             whole.spans += batch.spans
             whole.logs += batch.logs
+        runs, joins = assemble_with_joins(whole)
+        for facts in findings.traces:
+            facts.offers, facts.seeks = (frozenset(map(short, keys)) for keys in joins[facts.trace_id])
         findings.runs = [
-            RunRow.of(run, group.chunks[run.trace_id][0].arrived_at) for run in _assemble(whole, group.marks)
+            RunRow.of(run, group.chunks[run.trace_id][0].arrived_at)
+            for run in _marked(runs, whole, group.marks)
         ]
     except Exception as error:  # Whatever one trace does to the converter, the others go on.
         findings.error = short(one_line(f"{type(error).__name__}: {error}"))
@@ -103,13 +108,10 @@ def _describe(facts: TraceFacts, spans: list[Span]) -> None:
     facts.operations = frozenset((short(service), short(name)) for service, name in named)
     services = {service_term(service) for service, _ in facts.operations}
     facts.terms, facts.filter = index(terms_of(spans) | services)
-    offers, seeks = joins(spans)
-    facts.offers, facts.seeks = frozenset(map(short, offers)), frozenset(map(short, seeks))
     facts.complete = is_complete(spans)
 
 
-def _assemble(batch: Batch, marks: Mapping[str, DatedMark]) -> list[Run]:
-    runs = assemble(batch)
+def _marked(runs: list[Run], batch: Batch, marks: Mapping[str, DatedMark]) -> list[Run]:
     for position, run in enumerate(runs):
         if marks and (mark := in_force(marks, run.trace_ids or (run.trace_id,))):
             runs[position] = next(one for one in assemble(batch, mark) if one.trace_id == run.trace_id)

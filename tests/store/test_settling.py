@@ -184,12 +184,12 @@ def test_sampled_runs_of_unknown_outcome_are_queued_once(database, start_settler
 
 
 def test_a_trace_that_crashes_the_converter_is_set_aside_and_the_rest_go_on(database, monkeypatch):
-    def fragile(batch, mark=None, real=study.assemble):
+    def fragile(batch, real=study.assemble_with_joins):
         if trace_id(1) in batch.trace_ids:
             raise KeyError("parts")
-        return real(batch, mark)
+        return real(batch)
 
-    monkeypatch.setattr(study, "assemble", fragile)
+    monkeypatch.setattr(study, "assemble_with_joins", fragile)
     database.add(Batch(team(1).spans + team(2).spans))
     assert [run.trace_id for run in database.summaries(RunQuery())] == [trace_id(2)]
     assert database.set_aside(10) == {trace_id(1): "KeyError: 'parts'"}

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 SIMILAR_RUNS = 40
 _HISTORY_SECONDS = 2.0
 """How long a program's history is reused, so that a storm of failures reads it once."""
+_STORM_SECONDS = 120.0
+"""A full history lasts while it is in constant use, up to this: a new one costs as much as 40 verdicts."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,10 @@ class AttributionSettings:
     """A model's file, which comes before the stored model."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class _History:
     read_at: float
+    expires_at: float
     runs: list[Run]
     model: "TrainedModel | None"
     warnings: tuple[str, ...] = ()
@@ -148,14 +151,17 @@ class Attributor:
 
     def _history(self, run: Run) -> _History:
         now, program = time.monotonic(), (run.service, run.name)
-        fresh = {key: old for key, old in self._histories.items() if now - old.read_at < _HISTORY_SECONDS}
+        fresh = {key: old for key, old in self._histories.items() if now < old.expires_at}
         if program not in fresh:
             # Runs with no service and no name are unrelated logs, not one program.
             runs = self._store.similar_runs(*program, SIMILAR_RUNS) if self._store and any(program) else []
             model, warnings = self._model(run.service)
-            fresh[program] = _History(time.monotonic(), runs, model, warnings)
-        self._histories = fresh
-        return fresh[program]
+            fresh[program] = _History(now, time.monotonic() + _HISTORY_SECONDS, runs, model, warnings)
+        self._histories, history = fresh, fresh[program]
+        if len(history.runs) == SIMILAR_RUNS:
+            # Longer than the first verdict takes on a busy machine.
+            history.expires_at = min(now + 5 * _HISTORY_SECONDS, history.read_at + _STORM_SECONDS)
+        return history
 
     def _model(self, service: str) -> tuple["TrainedModel | None", tuple[str, ...]]:
         """A model that cannot be had stops only the method that is nothing without it."""

@@ -27,7 +27,7 @@ from failtrace.collector.server.address import Address
 from failtrace.collector.server.api import add_api_routes
 from failtrace.collector.server.http_server import HttpServer
 from failtrace.collector.server.intake import Intake, add_otlp_routes
-from failtrace.collector.server.limits import BodyBudget, limit_memory_pools
+from failtrace.collector.server.limits import BodyBudget, tune_process
 from failtrace.collector.server.routing import Request, Response, Right, Router
 from failtrace.collector.server.sign_in import add_sign_in
 from failtrace.collector.server.tls import Tls
@@ -75,7 +75,7 @@ class Component(Protocol):
 
 def serve(settings: ServeSettings, on_ready: Callable[[Listening], None]) -> None:
     _check(settings)
-    limit_memory_pools()
+    tune_process()
     file, access, tls = database_file(settings.db), settings.access, settings.tls
     router, budget = Router(), BodyBudget(settings.max_body)
     with ExitStack() as running:
