@@ -14,6 +14,9 @@ from failtrace.core.run import Outcome, Run, SymptomKind
 
 _DENIALS = vocabulary("no not none yes true false")
 _RAISED = re.compile(r"(?!Assertion)[\w.]{1,80}(?:Error|Exception)\b")
+_RAN_OUT = re.compile(
+    r"recursion ?(?:limit|error)|max(?:imum)?(?: number of)?[ _]?(?:steps|turns|iter|rounds)", re.I
+)
 _SMALL_RUN = 40
 
 
@@ -35,7 +38,14 @@ class Case(Graph):
     @property
     def broke_off(self) -> bool:
         """Whether the run ended without an answer that could be right or wrong."""
-        return self.crashed or self.shows(SymptomKind.LOOP, SymptomKind.LIMIT, SymptomKind.DIED)
+        return self.crashed or self.went_round or self.shows(SymptomKind.DIED)
+
+    @property
+    def went_round(self) -> bool:
+        """A report of failure may hide the limit behind it, so its words are read too."""
+        told = self.run.symptom.text[:500] if self.run.symptom else ""
+        last = (self.run.steps[-1].error or "")[:500] if self.run.steps else ""
+        return self.shows(SymptomKind.LOOP, SymptomKind.LIMIT) or bool(_RAN_OUT.search(f"{told}\n{last}"))
 
     @property
     def crashed(self) -> bool:

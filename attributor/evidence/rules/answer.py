@@ -139,18 +139,20 @@ def _from_an_agent(case: Case, value: Value, source: Node, trail: _Trail) -> Ite
     if derivation and not derivation.may_be_chance:
         at_hand = [*source.values, *case.numbers_at(source).values]
         inputs = [v for v in at_hand if v.key in derivation.operands and _is_open(case, v.key, source)]
+    # No formula gives the expected number from these inputs, or `miscalculation` would have found it.
+    own, passed_back = (0.5, 1.0) if case.wanted else (0.7, 0.8)
     text = whole_name(case.answer.text, value) if value is trail.final else value.text
     act = "was the first to give" if value.key in source.fresh else "took up"
     category = Category.WRONG_CALCULATION if derivation else Category.INVENTED_VALUE
     yield ANSWER_ORIGIN.at(
         source,
-        trail.weight * (0.7 if inputs else 1),
+        trail.weight * (own if inputs else 1),
         f"{act} {short(text)}, {trail.ends(case, value)}",
         quote=value.text,
         wrong=value.key,
         category=Category.WRONG_TOOL_ARGUMENT if source.role is Role.CALL else category,
     )
-    yield from _trace_inputs(case, inputs, replace(trail, weight=trail.weight * 0.8))
+    yield from _trace_inputs(case, inputs, replace(trail, weight=trail.weight * passed_back))
 
 
 def _is_open(case: Case, key: Key, user: Node) -> bool:
@@ -169,7 +171,7 @@ def _wording(case: Case) -> Iterator[Finding]:
     """An answer with no value to follow: the step that brought in most of its words."""
     if case.plain:
         novel = set(case.answer.stems - case.expected.stems - case.task.stems)
-        brought = []
+        brought: list[tuple[Node, int, str]] = []
         for node in case.nodes:
             # The answer always has words of its own, so it counts only when it is little else.
             if (new := node.stems & novel - stems(" ".join(node.arguments))) and (

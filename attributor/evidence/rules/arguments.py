@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from failtrace.attributor.evidence.case import Case
@@ -26,7 +26,11 @@ _TO = vocabulary(
 )
 _RANGE = vocabulary("start begin min low in checkin")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
-_OPERATIONS = {"add": math.fsum, "sum": math.fsum, "multiply": math.prod}
+_OPERATIONS: dict[str, Callable[[list[float]], float]] = {
+    "add": math.fsum,
+    "sum": math.fsum,
+    "multiply": math.prod,
+}
 
 
 def check(case: Case) -> Iterator[Finding]:

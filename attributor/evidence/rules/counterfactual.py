@@ -108,9 +108,6 @@ def _wrong_formula(case: Case, gap: _Gap, source: Node, inputs: list[Value]) -> 
     # Some formula gives almost any number of one digit.
     if gap.depth and (right.steps > 1 or len(right.operands) < 2 or len(needed.text.strip("0.")) < 2):
         return None
-    given = {value.key for value in inputs}
-    if maker is not source and given == set(right.operands) and not case.numbers_at(maker).reach(had):
-        return None  # The call had the right numbers, and the tool got them wrong.
     known = f"{_outcome(case)} is {right}."
     if gap.depth:
         known = f"{right}, which is {needed.text}, would have led to {_outcome(case)}."
@@ -118,6 +115,8 @@ def _wrong_formula(case: Case, gap: _Gap, source: Node, inputs: list[Value]) -> 
     origins = (case.origin(value.key) for value in inputs if value.key not in right.operands)
     weight = 0.4 if right.steps > 1 and any(o and o.authored and o is not maker for o in origins) else 0.75
     if maker is not source:
+        if {value.key for value in inputs} == set(right.operands) and len(maker.arguments) > 1:
+            weight = 0.5  # The call had the right numbers, so the tool may be the one at fault.
         why = f"had {short(maker.tool)} work out {had.text}; {known}"
         return WRONG_FORMULA.at(maker, weight * 0.9, why, beside=[(source, had.text)], wrong=had.key)
     derivation = case.derive(had, source)

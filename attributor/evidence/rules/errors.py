@@ -9,6 +9,7 @@ from failtrace.attributor.evidence.fields import leaves
 from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.values import Kind, keys_in
+from failtrace.attributor.evidence.wording import STOP_WORDS
 from failtrace.core.verdict import Category
 
 FAILED_CALL = Rule("failed_call", Category.WRONG_TOOL_ARGUMENT)
@@ -36,9 +37,15 @@ _OVERFLOW = re.compile(r"context[ _](?:length|window)|(?:prompt|input) is too lo
 _CUT_OFF = re.compile(r"recursion|max\w*[ _](?:\w+ )?(?:steps|turns|iter|retries|rounds)|limit|cancel", re.I)
 _ABOUT_THE_CALL = re.compile(
     r"invalid|must|expect|required|missing|argument|format|unknown|no such|not found|cannot|by zero|valid"
-    r"|ValueError|TypeError|not allowed|exist",
+    r"|(?:Value|Type|Name|Syntax)Error|not allowed|exist|exceed|already|is not \w+|\bno \w+",
     re.I,
 )
+_OUT_OF_RANGE = re.compile(
+    r"zero|negative|positive|past|future|insufficient|exceed|range|too (?:\w+)|at (?:least|most)|limit", re.I
+)
+_TOKEN = re.compile(r"\w++(?:[-./@:]\w++)*+")
+_BLOCKED = re.compile(r"guardrail|tripwire|content.?(?:filter|policy)|moderation", re.I)
+_SUCCESS = re.compile(r"\b(?:success\w*|done|complete\w*|received|confirmed|(?:has|have) been \w+)\b", re.I)
 _OWNS_UP = re.compile(
     r"\b(?:error|fail\w*|unable|cannot|could not|can not|sorry|unfortunately|unavailable|problem|issue|retry"
     r"|try(?:ing)? again|timed? ?out|not (?:be )?(?:able|found|available|possible|work\w*)|did not|down"
@@ -75,6 +82,9 @@ def _failed_tool(case: Case, failure: Failure) -> Iterator[Finding]:
     said = f'"{short(gist, 120)}"'
     beside = [(result, gist)] if call is not result else []
     offending = _offending(call, failure)
+    upstream = None if failure.trouble is Trouble.OUTAGE else _passed_on(case, call, failure)
+    if upstream:
+        yield upstream
     if call.role is Role.HANDOFF and result.position - call.position > 1:
         yield FAILED_CALL.at(call, 0.2, f"handed work to {tool}, which failed: {said}.", beside=beside)
     elif failure.trouble is Trouble.EMPTY:
@@ -83,7 +93,9 @@ def _failed_tool(case: Case, failure: Failure) -> Iterator[Finding]:
     elif _NO_SUCH_TOOL.search(gist):
         yield UNKNOWN_TOOL.at(call, 0.85, f"called {tool}, which does not exist: {said}.", beside=beside)
     elif failure.trouble is Trouble.OUTAGE or (
-        result.step.error and call.role is Role.CALL and not _is_about_the_call(call, failure)
+        result.step.error
+        and call.role is Role.CALL
+        and not (_is_about_the_call(call, failure) or _OUT_OF_RANGE.search(gist))
     ):
         why = f"got no answer from {tool}: the tool itself failed with {said}, and no later call succeeded."
         weight = 0.5 if failure.trouble is not Trouble.OUTAGE else 0.85 if case.broke_off else 0.7
@@ -95,9 +107,7 @@ def _failed_tool(case: Case, failure: Failure) -> Iterator[Finding]:
         if writer := _unreadable_input(case, call, gist):
             why = f"wrote output that {tool} could not read: {said}."
             yield UNREADABLE_OUTPUT.at(writer, 0.85, why, beside=beside)
-        yield FAILED_CALL.at(call, weight, why, quote=offending, beside=beside)
-    if failure.trouble is not Trouble.OUTAGE:
-        yield from _passed_on(case, call, failure, offending)
+        yield FAILED_CALL.at(call, weight * (0.7 if upstream else 1), why, quote=offending, beside=beside)
 
 
 def _unreadable_input(case: Case, call: Node, gist: str) -> Node | None:
@@ -118,20 +128,33 @@ def _offending(call: Node, failure: Failure) -> str:
     return max((text for text in given if 2 < len(text) <= 100 and text in quoted), key=len, default="")
 
 
-def _passed_on(case: Case, user: Node, failure: Failure, offending: str) -> Iterator[Finding]:
+def _passed_on(case: Case, user: Node, failure: Failure) -> Finding | None:
     """The caller is not at fault if it only copied the bad value from another agent."""
-    blamed = keys_in(offending)
-    for value in user.values:
-        source = case.origin(value.key)
-        if value.key not in blamed or value.key in case.vouched or not source or not source.authored:
-            continue
-        if source.step.agent != user.step.agent and (
-            value.kind is not Kind.NUMBER or value.text == offending
-        ):
-            why = f"introduced {short(value.text)}, which {short(failure.node.tool)} then rejected."
-            beside = [(failure.node, offending)]
-            yield REJECTED_VALUE.at(source, 0.8, why, quote=value.text, beside=beside, wrong=value.key)
-            return
+    gist = _gist(failure)
+    passed = " ".join(str(item)[:300] for _, item in leaves(user.arguments)[:20])
+    named = [token for token in _TOKEN.findall(gist) if token in _TOKEN.findall(passed)]
+    # An error that only says "out of range" is about a number or a date.
+    unnamed = not named and _OUT_OF_RANGE.search(gist) and not any(v.key in user.fresh for v in user.values)
+    if unnamed:
+        figures = [value for value in user.values if value.kind in (Kind.NUMBER, Kind.DATE)]
+        named = [value.text for value in figures if value.key == 0] or [value.text for value in figures]
+    for token in named[:5]:
+        source = _introducer(case, token, user)
+        if source and source.step.agent != user.step.agent:
+            why = (
+                f"introduced {short(token)}, which {short(failure.node.tool)} then rejected: {quoted(gist)}."
+            )
+            beside = [(failure.node, gist)]
+            return REJECTED_VALUE.at(source, 0.7 if unnamed else 0.8, why, quote=token, beside=beside)
+    return None
+
+
+def _introducer(case: Case, token: str, user: Node) -> Node | None:
+    """The agent's step that first had the token, written just so."""
+    near = [node for node in reversed(case.before(user, 12)) if node.brief and token in node.text]
+    first = next((node for node in near if token in _TOKEN.findall(node.text)), None)
+    common = token.lower() in STOP_WORDS or keys_in(token) <= case.vouched | case.task.keys
+    return first if first and first.authored and not (common and token.isalnum()) else None
 
 
 def _crash(case: Case, failure: Failure) -> Iterator[Finding]:
@@ -148,6 +171,8 @@ def _crash(case: Case, failure: Failure) -> Iterator[Finding]:
     elif writer and writer.step.recipient and writer.step.recipient in gist:
         why = f"handed the work to {short(writer.step.recipient)}, which led to {said}."
         yield CRASH.at(writer, 0.8, why, beside=[(node, gist)], category=Category.WRONG_HANDOFF)
+    elif writer and _BLOCKED.search(gist):
+        yield CRASH.at(writer, 0.7, f"wrote output that was blocked: {said}.", beside=[(node, gist)])
     elif _OVERFLOW.search(gist):
         largest = max(case.nodes[: node.position + 1], key=lambda other: len(other.step.content))
         why = f"brought in the run's longest text, of {len(largest.step.content):,} characters; then came "
@@ -158,6 +183,9 @@ def _crash(case: Case, failure: Failure) -> Iterator[Finding]:
     elif writer and _UNREADABLE.search(gist):
         why = f"wrote output that could not be read: {said}."
         yield UNREADABLE_OUTPUT.at(writer, 0.8, why, beside=[(node, gist)] if node is not writer else [])
+    elif writer and writer is not node and (token := _named_output(writer, gist)):
+        why = f"wrote {short(token)}, on which the run then stopped: {said}."
+        yield UNREADABLE_OUTPUT.at(writer, 0.75, why, quote=token, beside=[(node, gist)])
     else:
         # An error that only passed through here on its way up is the failed tool's.
         earlier = [case.failures.get(other.position) for other in case.before(node, 4)]
@@ -165,13 +193,26 @@ def _crash(case: Case, failure: Failure) -> Iterator[Finding]:
         yield CRASH.at(node, 0.2 if passed_up else 0.7, f"stopped with {said}.", quote=gist)
 
 
+def _named_output(writer: Node, gist: str) -> str | None:
+    """A word that the step brought in, and that the error names."""
+    own = _TOKEN.findall(writer.text) if writer.terse and writer.role is not Role.CALL else []
+    named = (token for token in _TOKEN.findall(gist) if token in own and token.lower() not in STOP_WORDS)
+    return next((token for token in named if keys_in(token) & writer.fresh), None)
+
+
+def _invents(claim: Node) -> bool:
+    return any(value.key in claim.fresh and value.kind is not Kind.NAME for value in claim.values)
+
+
 def _ignored(case: Case, claim: Node) -> Iterator[Finding]:
-    failures = (case.failures.get(result.position) for result in claim.heard)
+    # An agent further on ignores an error only if it goes beyond what it was told.
+    bold = case.plain and (_invents(claim) or _SUCCESS.search(claim.text))
+    results = claim.heard or [other for other in case.before(claim, 3) if bold and other.role is Role.RESULT]
+    failures = (case.failures.get(result.position) for result in results)
     failure = next((failure for failure in failures if failure and not failure.recovered), None)
     if not failure or _OWNS_UP.search(claim.text[:2000]) or failure.text.strip()[:60] in claim.text:
         return
-    invents = any(value.key in claim.fresh and value.kind is not Kind.NAME for value in claim.values)
-    if failure.trouble is Trouble.EMPTY and not invents:
+    if failure.trouble is Trouble.EMPTY and not _invents(claim):
         return
     # Where the call itself was at fault, that came first and this is its echo.
     call = failure.node.author

@@ -9,7 +9,6 @@ from failtrace.attributor.evidence.failures import Trouble
 from failtrace.attributor.evidence.finding import Finding, Rule, place, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.wording import share
-from failtrace.core.run import SymptomKind
 from failtrace.core.verdict import Category
 
 LOOP_START = Rule("loop_start", Category.LOOP)
@@ -17,8 +16,11 @@ REPEATED_ACTION = Rule("repeated_action", Category.LOOP)
 UNMET_REQUEST = Rule("unmet_request", Category.OTHER)
 
 _SENDS_BACK = re.compile(
-    r"\b(?:again|revise|redo|rewrite|reject\w*|not (?:good|yet|approved)|needs? more)\b", re.I
+    r"\b(?:again|revise|redo|rewrite|reject\w*|not (?:good|yet|approved)|needs? (?:more|work|revision)"
+    r"|rework|request(?:ing)? changes|changes requested|insufficient|improve|one more|not enough)\b",
+    re.I,
 )
+_LAST_STEPS = 100
 _SAME_REQUEST = 0.4
 _DIGITS = re.compile(r"\d+")
 
@@ -42,7 +44,7 @@ def _done_twice(case: Case) -> Iterator[Finding]:
 
 
 def _repeats(case: Case) -> Iterator[Finding]:
-    stuck = case.shows(SymptomKind.LOOP, SymptomKind.LIMIT)
+    stuck = case.went_round
     groups: dict[tuple[str, str | None, str], list[Node]] = defaultdict(list)
     for node in case.authored():
         text = " ".join(node.text[:2000].lower().split())
@@ -52,9 +54,11 @@ def _repeats(case: Case) -> Iterator[Finding]:
             groups[node.step.agent, node.step.tool or node.step.recipient, text].append(node)
     loops = [nodes for nodes in groups.values() if len(nodes) >= 3 and _got_nowhere(case, nodes, stuck)]
     # Of two agents that go round together, the one that sends the work back keeps the loop going.
-    loops.sort(
-        key=lambda nodes: nodes[0].role is not Role.CLAIM or not _SENDS_BACK.search(nodes[0].text[:400])
-    )
+    # Failing that, it is the one that answers a first draft.
+    opening = next((node for node in case.nodes[:2] if node.role is Role.CLAIM), None)
+    loops.sort(key=lambda nodes: (not _sends_back(case, nodes[0]), nodes[0] is opening))
+    if stuck and not loops:
+        yield from _rounds(case)
     for rank, nodes in enumerate(loops):
         first = nodes[0]
         failure = case.failure_of(first)
@@ -72,6 +76,33 @@ def _repeats(case: Case) -> Iterator[Finding]:
             did = f"handed the work to {short(first.step.recipient)}"
         why = f"{did} here and {len(nodes) - 1} more times in the same way, and the run got no further."
         yield LOOP_START.at(first, weight, why, beside=[(nodes[1], ""), (nodes[-1], "")])
+
+
+def _sends_back(case: Case, node: Node) -> bool:
+    """By its words, or by a hand-off to the agent that opened the run."""
+    if node.step.recipient:
+        return node.step.recipient == case.run.agents[0]
+    return node.role is Role.CLAIM and bool(_SENDS_BACK.search(node.text[:400]))
+
+
+def _rounds(case: Case) -> Iterator[Finding]:
+    """The run was cut off while it went round, though in other words each time."""
+    turns: dict[tuple[str, str | None], list[Node]] = defaultdict(list)
+    for node in case.nodes[-_LAST_STEPS:]:
+        if node.authored:
+            turns[node.step.agent, node.step.tool or node.step.recipient].append(node)
+    repeated = [nodes for nodes in turns.values() if len(nodes) >= 3]
+    if not repeated:
+        return
+    nodes = max(repeated, key=lambda nodes: (sum(_sends_back(case, node) for node in nodes), len(nodes)))
+    first, weight = nodes[0], 0.35
+    why = f"took the first of {len(nodes)} such turns, and the run was still going round when it was cut off."
+    if _sends_back(case, first):
+        why, weight = "sent the work back here, and went on doing so until the run was cut off.", 0.7
+    elif first.result and nodes[1].result and first.result.text == nodes[1].result.text:
+        first, weight = nodes[1], 0.6
+        why = f"called {short(first.tool)} again for a result that it had, until the run was cut off."
+    yield LOOP_START.at(first, weight, why, beside=[(nodes[-1], "")])
 
 
 def _got_nowhere(case: Case, nodes: list[Node], stuck: bool) -> bool:

@@ -1,13 +1,14 @@
 """One option was asked for and another was taken: staging and production, economy and business."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from failtrace.attributor.evidence.alternatives import OPTIONS, STATES, Choice, side_taken
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.fields import leaves
-from failtrace.attributor.evidence.finding import Finding, Rule, did, quoted, replaced, short
+from failtrace.attributor.evidence.finding import Finding, Rule, did, place, quoted, replaced, short
 from failtrace.attributor.evidence.graph import Node, Role
-from failtrace.attributor.evidence.wording import is_negated, spelling, stems
+from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated, spelling, stem, stems, words
 from failtrace.core.verdict import Category
 
 WRONG_OPTION = Rule("wrong_option", Category.WRONG_TOOL_ARGUMENT)
@@ -24,6 +25,7 @@ def check(case: Case) -> Iterator[Finding]:
     for call in case.authored():
         if call.role is Role.CALL:
             yield from _settings(case, call)
+            yield from _other_thing(case, call)
 
 
 def _affirmed(node: Node, side: frozenset[str]) -> str | None:
@@ -70,6 +72,25 @@ def _other_side(case: Case, choice: Choice, wish: Node) -> list[Finding]:
                 )
             ]
     return []
+
+
+def _other_thing(case: Case, call: Node) -> Iterator[Finding]:
+    """Asked about an office chair, the call names an office desk."""
+    phrases = (words(item) for _, item in leaves(call.arguments) if isinstance(item, str))
+    requests = [node for node in case.before(call, 3) if node.role is not Role.RESULT and node.terse]
+    for pair in (phrase for phrase in phrases if len(phrase) == 2 and case.failed):
+        for new, kept in ((0, 1), (1, 0)):
+            if pair[new] not in call.fresh or stem(pair[new]) in case.task.stems or pair[kept] in STOP_WORDS:
+                continue
+            for request in requests:
+                asked = (two[new] for two in pairwise(words(request.text)) if two[kept] == pair[kept])
+                if word := next((word for word in asked if stems(word) - call.stems), None):
+                    why = f"{did(call)} {quoted(pair[new])} where {place(request)} has {quoted(word)}."
+                    beside, correction = [(request, word)], replaced(call, {pair[new]: word})
+                    yield WRONG_OPTION.at(
+                        call, 0.55, why, quote=pair[new], beside=beside, correction=correction
+                    )
+                    return
 
 
 def _settings(case: Case, call: Node) -> Iterator[Finding]:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from failtrace.attributor.evidence.case import Case
-from failtrace.attributor.evidence.finding import Finding, Rule, short
+from failtrace.attributor.evidence.finding import Finding, Rule, quoted, short
 from failtrace.attributor.evidence.graph import TERSE, Node, Role
+from failtrace.attributor.evidence.rules.constraints import DROPPED_CONSTRAINT
 from failtrace.attributor.evidence.wording import stem, stems, words
 from failtrace.core.verdict import Category
 
@@ -33,6 +34,19 @@ def check(case: Case) -> Iterator[Finding]:
     if case.task.brief and len(case.nodes) <= _SHORT_RUN:
         yield from _wrong_action(case)
         yield from _poor_fit(case)
+        yield from _bare_handoff(case)
+
+
+def _bare_handoff(case: Case) -> Iterator[Finding]:
+    """The hand-off holds none of the task's values, and the recipient has to ask."""
+    for node in case.authored():
+        if case.failed and node.role is Role.HANDOFF and node.text and case.task.marks.isdisjoint(node.keys):
+            reply = next(iter(case.after(node, 1)), None)
+            if case.task.values and reply and reply.role is Role.CLAIM and reply.text.endswith("?"):
+                lacking = short(case.task.values[0].text)
+                why = f"handed the work on without {lacking}, and the reply was {quoted(reply.text)}."
+                yield DROPPED_CONSTRAINT.at(node, 0.55, why, beside=[(reply, "")])
+                return
 
 
 def _declined(case: Case) -> Iterator[Finding]:
@@ -95,4 +109,5 @@ def _poor_fit(case: Case) -> Iterator[Finding]:
     elif case.failed and not fit(recipient) and not tools & wanted:
         on_topic = any(other.stems & wanted for other in case.after(node, _SHORT_RUN) if other.authored)
         why = f"{sent}, whose name, instructions and tools share no word with the task."
-        yield WRONG_RECIPIENT.at(node, 0.2 if on_topic else 0.45, why)
+        if not (on_topic and node.result):  # An errand that came back on topic was well placed.
+            yield WRONG_RECIPIENT.at(node, 0.2 if on_topic else 0.45, why)
