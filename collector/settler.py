@@ -59,7 +59,7 @@ class Settler:
         self._thread = threading.Thread(target=self._work, name="failtrace-settler", daemon=True)
 
     def start(self) -> None:
-        self._started_at = self._engine.read(lambda session: session.now())
+        self._note_start()
         self._database.reader.has_own_settler = True
         self._beat()
         self._lookahead.start()
@@ -82,6 +82,8 @@ class Settler:
         pause, troubled = 0.0, False
         while not self._stopping.wait(pause):
             try:
+                if troubled:
+                    self._note_start()
                 self._beat()
                 pause = 0.0 if self._settle_some() else _POLL_SECONDS
                 troubled = False
@@ -114,8 +116,11 @@ class Settler:
     def _ready_at(self, facts: TraceFacts) -> float:
         if facts.complete:
             return facts.arrived_at + self._settle_seconds
-        # While no collector was up, exporters could not send; that is no sign that a program has died.
+        # While collector or database was down, exporters could not send. That does not make a program dead.
         return max(facts.arrived_at, self._started_at) + self._settle_seconds * TOP_SPAN_PATIENCE
+
+    def _note_start(self) -> None:
+        self._started_at = self._engine.read(lambda session: session.now())
 
     def _beat(self) -> None:
         if time.monotonic() >= self._next_heartbeat:

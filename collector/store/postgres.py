@@ -69,6 +69,10 @@ class PostgresEngine:
         self.name = f"postgresql://{parts.get('host', '')}{port}/{parts.get('dbname', '')}"
         options: dict[str, Any] = {
             "connect_timeout": 5,
+            # A server that vanishes without a word, as in a failover, would else be waited for for hours.
+            "keepalives_idle": 10,
+            "keepalives_interval": 5,
+            "keepalives_count": 3,
             "application_name": "failtrace",
             **parts,
             "autocommit": True,

@@ -4,11 +4,13 @@ import pytest
 from click.testing import CliRunner
 
 from failtrace.cli import main
-from failtrace.collector.store import open_database, schema
+from failtrace.collector.store import destinations, open_database, outbox, schema
 from failtrace.core.label import Cause, Label
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch, Link, LogRecord
 from tests.support.stored import settle, span_id, team, trace_id, work_off
+
+BACK_END = "http://127.0.0.1:1"
 
 
 def db(*arguments, expect=0):
@@ -19,6 +21,7 @@ def db(*arguments, expect=0):
 
 def fill(location):
     with open_database(location) as database:
+        database.engine.write(lambda session: destinations.register(session, [BACK_END]))
         settle(database, team(1))
         settle(database, team(2, links=(Link(trace_id(1), span_id(1)),)))
         work_off(database)
@@ -28,6 +31,8 @@ def fill(location):
         database.save_model("shop", "{}")
         database.cache_reply("key", "reply")
         database.spend("monday", 5)
+        sent = {trace_id(1): outbox.Progress(chunks=1)}
+        database.engine.write(lambda session: outbox.save_progress(session, BACK_END, sent, ()))
 
 
 def every_row(location):
@@ -54,9 +59,12 @@ def test_a_file_moves_into_postgres_whole_and_only_once(postgres, tmp_path):
     fill(file)
     db("move", url, "--db", file)
     assert every_row(url) == every_row(file)
+    assert [table for table, rows in every_row(url).items() if not rows] == ["webhooks"]
     assert "already holds data" in db("move", url, "--db", file, expect=1)
     with open_database(url) as database:
         assert database.verdict(trace_id(2)).who == "accountant"
+        owed = database.engine.read(lambda session: outbox.due(session, BACK_END, 100))
+        assert sorted(owed) == [trace_id(1), trace_id(2), trace_id(3)]
         assert database.resolve("last") == trace_id(4)
         assert work_off(database) == [trace_id(3), trace_id(4)]
 

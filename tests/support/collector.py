@@ -13,7 +13,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from email.message import Message
 from pathlib import Path
@@ -62,17 +62,11 @@ def export_over_grpc(address, body, method=GRPC_TRACES, credentials=None, **opti
         return channel.unary_unary(method)(body, timeout=120, **options)
 
 
-class Collector:
-    """`options` go to `serve`, and win over the defaults here. `launcher` precedes the command."""
+class Service:
+    """A failtrace command that says `Ready` and runs until it is stopped. `launcher` precedes it."""
 
-    def __init__(self, db, *options, env=None, launcher=()):
-        self.db = str(db)
-        self._command = [
-            *launcher,
-            *(sys.executable, "-m", "failtrace", "serve", "--db", self.db),
-            *("--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0", "--settle", "0.3"),
-            *map(str, options),
-        ]
+    def __init__(self, *arguments, env=None, launcher=()):
+        self._command = [*launcher, sys.executable, "-m", "failtrace", *map(str, arguments)]
         self._env = {**os.environ, **(env or {})}
         self._output = tempfile.NamedTemporaryFile("ab", suffix=".log")  # noqa: SIM115
 
@@ -83,17 +77,18 @@ class Collector:
         self.stop()
 
     def start(self, wait=True):
-        """May be called again after `stop` or `kill`; the ports are then new ones."""
+        """May be called again after `stop` or `kill`."""
         self._output.truncate(0)
         self.process = subprocess.Popen(
             self._command, env=self._env, stdout=self._output, stderr=self._output
         )
         if wait:
-            eventually(lambda: "Ready" in self.log or self.process.poll() is not None)
-            assert self.process.poll() is None, self.log
-            self.url = re.search(r"OTLP/HTTP\s+(\S+)", self.log)[1]
-            self.grpc = re.search(r"OTLP/gRPC\s+(\S+)", self.log)[1]
+            self.await_ready()
         return self
+
+    def await_ready(self):
+        eventually(lambda: "Ready" in self.log or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log
 
     def stop(self):
         """Send SIGTERM, and return the exit code."""
@@ -110,6 +105,31 @@ class Collector:
     @property
     def log(self):
         return Path(self._output.name).read_text()
+
+
+@contextmanager
+def all_running(services):
+    """They start side by side."""
+    with ExitStack() as running:
+        for service in services:
+            running.callback(service.start(wait=False).stop)
+        for service in services:
+            service.await_ready()
+        yield services
+
+
+class Collector(Service):
+    """`options` go to `serve`, and win over the defaults here. Each start takes new ports."""
+
+    def __init__(self, db, *options, **how):
+        self.db = str(db)
+        defaults = ("--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0", "--settle", "0.3")
+        super().__init__("serve", "--db", self.db, *defaults, *options, **how)
+
+    def await_ready(self):
+        super().await_ready()
+        self.url = re.search(r"OTLP/HTTP\s+(\S+)", self.log)[1]
+        self.grpc = re.search(r"OTLP/gRPC\s+(\S+)", self.log)[1]
 
     def store(self):
         """The store as commands reach it. For a file, that needs no token."""

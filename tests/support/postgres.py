@@ -43,6 +43,7 @@ class Postgres:
         self._process = subprocess.Popen(
             [self._programs / "postgres", "-D", "data", *address], **self._options
         )
+        self.pid = self._process.pid
         eventually(self._is_ready)
 
     def crash(self):

@@ -1,0 +1,120 @@
+"""Collectors and workers on a real PostgreSQL, which this starts on loopback. Linux only.
+
+    python -m benchmarks.scale_out [--runs 256] [--spans 100000]
+
+The judge is scripted: it waits a second, and always blames the same step.
+"""
+
+import argparse
+import signal
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from benchmarks.ingest.load import SPANS_PER_REQUEST, Load, add_load_options, over_http, send
+from benchmarks.ingest.processes import cpu_seconds, memory
+from failtrace.collector.store import open_database, pending
+from failtrace.collector.store.assembler import Policy, load_groups
+from failtrace.collector.store.study import study
+from failtrace.core.span import Batch
+from tests.support.cli import eventually
+from tests.support.collector import Collector, Service, all_running, failed_run
+from tests.support.judges import blame
+from tests.support.model_server import ModelServer
+from tests.support.postgres import Postgres
+
+JUDGE_SECONDS = 1.0
+
+
+def slow_judge(request):
+    time.sleep(JUDGE_SECONDS)
+    return blame("clerk", 3)
+
+
+def verdicts_per_second(postgres, count, runs):
+    """From the commit that queues all the runs to the last verdict."""
+    url = postgres.new_database()
+    with ModelServer(slow_judge) as judge, open_database(url) as database:
+        options = ("--db", url, "--method", "all-at-once", "--model", "scripted")
+        with all_running([Service("worker", *options, env=judge.env) for _ in range(count)]):
+            # Each says something else, or the cache of replies would answer.
+            texts = {number: f"The price is {450 + number} USD." for number in range(1, runs + 1)}
+            batch = Batch([span for number, text in texts.items() for span in failed_run(number, text)])
+            database.add(batch)
+            database.assemble(tuple(batch.trace_ids))
+            started = time.perf_counter()
+            eventually(lambda: not database.stats().queued_jobs, patience=120 + runs)
+            seconds = time.perf_counter() - started
+        assert database.stats().verdicts == runs == len(judge.requests)
+    return runs / seconds
+
+
+def ingest(postgres, count, load, requests):
+    """A row of the table. Each collector has a sender of its own, and its daemon on."""
+    url, spans = postgres.new_database(), requests * SPANS_PER_REQUEST
+    collectors = [Collector(url, "--settle", 1) for _ in range(count)]
+    with open_database(url) as database, all_running(collectors), ThreadPoolExecutor(count) as pool:
+
+        def used():
+            ours = sum(cpu_seconds(collector.process.pid) for collector in collectors)
+            return ours, cpu_seconds(postgres.pid), database.engine.disk_bytes()
+
+        def is_done():
+            stats = database.stats()
+            return stats.spans == spans and stats.verdicts == stats.failed_runs
+
+        before, started = used(), time.perf_counter()
+        shares = [load.bodies(range(first, requests, count)) for first in range(count)]
+        list(pool.map(send, [over_http(collector.url) for collector in collectors], shares))
+        rate = spans / (time.perf_counter() - started)
+        eventually(is_done)
+        ours, theirs, disk = ((now - then) / spans for now, then in zip(used(), before, strict=True))
+        peak = max(memory(collector.process.pid, "VmHWM") for collector in collectors)
+    cpu = f"{ours * 1e6:.0f} | {theirs * 1e6:.0f}"
+    return f"| {count} | {spans:,} | {rate:,.0f} | {cpu} | {disk:,.0f} | {peak / 1e6:.0f} MB |"
+
+
+def settled_per_second(postgres, load, requests):
+    """The commit that settles traces is the one step at which all collectors take turns."""
+    traces, seconds = 0, 0.0
+    with open_database(postgres.new_database()) as database:
+        for body in load.bodies(range(requests)):
+            database.add_traces(ExportTraceServiceRequest.FromString(body))
+        while due := database.engine.read(lambda session: pending.quiet(session, 0, 128)):
+            members = [frozenset([trace_id]) for trace_id in due]
+            studied = study(database.engine.read(lambda session, some=members: load_groups(session, some)))
+            started = time.perf_counter()
+            database.assembler.settle_studied(studied, Policy())
+            traces, seconds = traces + len(due), seconds + time.perf_counter() - started
+    return traces / seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=256, help="failed runs for the workers")
+    parser.add_argument("--spans", type=int, default=100_000, help="for the collectors")
+    add_load_options(parser)
+    given = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
+    requests = max(round(given.spans / SPANS_PER_REQUEST), 3)
+    with Postgres() as postgres, tempfile.TemporaryDirectory() as scratch:
+        load = Load(given.load, given.keep_load or Path(scratch), requests)
+        one, four = (verdicts_per_second(postgres, count, given.runs) for count in (1, 4))
+        mark = "met" if four >= 3.5 * one else "**missed**"
+        print("| Runs | One worker | Four workers | Ratio | Target | |\n|--:|--:|--:|--:|---|---|")
+        print(f"| {given.runs} | {one:.1f} verdicts/s | {four:.1f} | {four / one:.2f} | 3.5 | {mark} |\n")
+        print(
+            "| Collectors | Spans | Spans/s | Their CPU, µs/span | PostgreSQL's | Disk, B/span "
+            "| Peak RSS of one |\n|--:|--:|--:|--:|--:|--:|--:|"
+        )
+        for count in (1, 3):
+            print(ingest(postgres, count, load, requests), flush=True)
+        ceiling = settled_per_second(postgres, load, min(requests, 40))
+        print(f"\nThe commit that settles traces takes {ceiling:,.0f} of them a second.")
+
+
+if __name__ == "__main__":
+    main()
