@@ -25,10 +25,6 @@ def place_deliveries(nodes: Sequence[Reading]) -> None:
         return (by_id.get(links[0].span_id, delivery) if links else delivery).span.start_ns
 
     for delivery in sorted(deliveries, key=sent_ns):
-        if delivery.is_manager:
-            for child in delivery.children:
-                if child.role is Role.MODEL:
-                    child.role = Role.PLUMBING
         sent = sent_ns(delivery)
         for message, is_request in delivery.payload():
             identity = text_of(message.get("id") or message)

@@ -14,6 +14,8 @@ _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 # By a part of the instrumentation scope's name; the first that matches holds.
 _CONTENT_FIXES = {
     "failtrace": "unset FAILTRACE_CONTENT, or set it to compact",
+    "openai_agents": "pass RunConfig(trace_include_sensitive_data=True), and unset the OPENINFERENCE_HIDE_* "
+    "variables",
     "openinference": "unset the OPENINFERENCE_HIDE_* variables, and the hide_* options of TraceConfig",
     "openai_v2": f"set {_CAPTURE}=true and export logs to /v1/logs too; or set {_CAPTURE}=span_only "
     "with OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental",

@@ -105,6 +105,10 @@ class Trace:
                 self.tops.append(node)
             else:
                 node.parent = parent
+                if node.goes_by_graph:
+                    node.agent = parent.graph_name
+                elif parent.picks_speakers and node.role is Role.MODEL:
+                    node.role = Role.PLUMBING
                 children[parent].append(node)
         for parent, below in children.items():
             parent.children = below

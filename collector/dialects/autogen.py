@@ -78,12 +78,7 @@ class Delivery(Reading):
     role = Role.TRANSPORT
 
     def classify(self) -> None:
-        pass
-
-    @property
-    def is_manager(self) -> bool:
-        """A model call directly below the team's manager only picks the next speaker."""
-        return self.attributes.get("recipient_agent_class") == "SelectorGroupChatManager"
+        self.picks_speakers = self.attributes.get("recipient_agent_class") == "SelectorGroupChatManager"
 
     def payload(self) -> Iterator[tuple[dict[str, Any], bool]]:
         """Each chat message in it, and whether it is part of what the team was asked."""

@@ -60,6 +60,9 @@ def classify(reading: Reading, name: str, metadata: dict[str, Any]) -> None:
         reading.fallback_name = next((part for part in reversed(path) if part and not _is_inner(part)), None)
         if is_chain:
             reading.role = Role.PART
+    if is_chain and name != UNNAMED_GRAPH:
+        reading.graph_name = name
+        reading.goes_by_graph = name == node and node in ("agent", "model") and not declared
     if node == name and (step := metadata.get("langgraph_step")) is not None:
         reading.wave = text_of(step)
 
@@ -86,7 +89,7 @@ def state_outputs(state: Any, *, whole: bool) -> list[Message]:
         state = state["update"]
     if not isinstance(state, dict):
         return [Message(ASSISTANT, text_of(state))] if state else []
-    if whole and (answer := _pick(state, _ANSWER_KEYS)):
+    if answer := _pick(state, _ANSWER_KEYS if whole else ("structured_response",)):
         return [Message(ASSISTANT, answer)]
     if messages := state.get("messages"):
         last = read_message(messages[-1] if isinstance(messages, list) else messages, ASSISTANT)

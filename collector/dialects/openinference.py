@@ -53,7 +53,7 @@ class OpenInference(GenAI):
             else:
                 self.agent = name
         elif self.role is Role.PART and (not self.span.parent_id or "team_id" in self.attributes):
-            self.role = Role.WORKFLOW
+            self.role, self.picks_speakers = Role.WORKFLOW, name.startswith("SelectorGroupChat.")
         if metadata := get("metadata"):
             self._classify_langchain(mapping(metadata))
 
@@ -143,18 +143,19 @@ class OpenInference(GenAI):
         if value is raw and isinstance(raw, str):
             if raw == "null" or is_withheld(raw):
                 return None
-            is_json = "json" in text_of(self.attributes.get(key.replace(".value", ".mime_type")))
             # A model may really write arguments that break off.
-            is_arguments = self.role is Role.TOOL and key == "input.value"
-            if is_json and raw.startswith(('{"', '[{"')) and not is_arguments:
+            if not raw.startswith(('{"', '[{"')) or (self.role is Role.TOOL and key == "input.value"):
+                return raw
+            if "json" in text_of(self.attributes.get(key.replace(".value", ".mime_type"))):
                 self.damaged = True
                 return raw if self.role is Role.TOOL else None
         return value
 
     def _messages(self, prefix: str, role: str) -> list[Message]:
-        return [
-            message for fields in numbered(self.attributes, prefix) for message in _unflatten(fields, role)
-        ]
+        found: list[Message] = []
+        for fields in numbered(self.attributes, prefix):
+            found += _unflatten(fields, role)
+        return found
 
     def _raw_reply(self) -> list[Message]:
         """The reply as the client library returned it."""

@@ -41,7 +41,7 @@ class OpenLLMetry(GenAI):
         else:
             super().classify()
         metadata = {key: value for key in _METADATA if (value := get(_PROPERTY + key)) is not None}
-        if metadata:
+        if metadata or get("gen_ai.provider.name") == "langgraph":
             langgraph.classify(self, name, metadata)
 
     def implied_operation(self) -> str:

@@ -74,6 +74,11 @@ class Reading:
     """The name that the span itself gives."""
     fallback_name: str | None = None
     """What to call the agent if no span at or above this one names it."""
+    graph_name: str | None = None
+    goes_by_graph = False
+    """It is where a prebuilt agent calls its model, and only the graph around it has the agent's name."""
+    picks_speakers = False
+    """A model call directly below it only chooses who speaks next."""
     tool: str | None = None
     call_id: str | None = None
     recipient: str | None = None

@@ -15,9 +15,11 @@ def name_of(value: Any) -> str | None:
 
 
 def count_of(value: Any) -> int:
-    if isinstance(value, str):
-        return int(value) if value.isdecimal() and len(value) < 13 else 0
-    return int(value) if isinstance(value, int | float) and 0 < value < 10**12 else 0
+    if value is None:
+        return 0
+    if isinstance(value, (int, float)):
+        return int(value) if 0 < value < 10**12 else 0
+    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 13 else 0
 
 
 def is_true(value: Any) -> bool:

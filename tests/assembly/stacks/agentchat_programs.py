@@ -1,13 +1,24 @@
+import os
+
 import harness
 from autogen_agentchat.agents import AssistantAgent, BaseChatAgent, SocietyOfMindAgent, UserProxyAgent
 from autogen_agentchat.conditions import MaxMessageTermination, SourceMatchTermination, TextMentionTermination
 from autogen_agentchat.messages import StructuredMessage, TextMessage
-from autogen_agentchat.teams import DiGraphBuilder, GraphFlow, RoundRobinGroupChat, SelectorGroupChat, Swarm
+from autogen_agentchat.teams import (
+    DiGraphBuilder,
+    GraphFlow,
+    MagenticOneGroupChat,
+    RoundRobinGroupChat,
+    SelectorGroupChat,
+    Swarm,
+)
 from autogen_agentchat.tools import AgentTool
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 from harness import INSTRUMENTOR, MODEL, TASK, Total, app_span, price, prompt, provider, scenario
 
-if INSTRUMENTOR == "openinference":
+if INSTRUMENTOR == "no_runtime":
+    os.environ["AUTOGEN_DISABLE_RUNTIME_TRACING"] = "true"
+if INSTRUMENTOR:
     from openinference.instrumentation.autogen_agentchat import AutogenAgentChatInstrumentor
     from openinference.instrumentation.openai import OpenAIInstrumentor
 
@@ -170,6 +181,13 @@ async def society():
         "buying", inner, OpenAIChatCompletionClient(model=MODEL), instruction=prompt("planner")
     )
     await team(buying, agent("writer")).run(task=TASK)
+
+
+@scenario
+async def orchestrated():
+    await MagenticOneGroupChat(
+        [agent("writer"), agent("finder")], OpenAIChatCompletionClient(model=MODEL)
+    ).run(task=TASK)
 
 
 harness.run()

@@ -63,6 +63,8 @@ def prompt(name):
 def _script(request):
     if request.path.endswith("/responses"):
         return _respond(request)
+    if "is_request_satisfied" in request.last_text:
+        return _ledger(is_done=FOUND in request.text)
     if "select the next role" in request.text:
         return "writer" if FOUND in request.text else "finder"
     introduced = re.search(r"You are (\w+)\. Play", request.text)
@@ -119,6 +121,18 @@ def _script(request):
             time.sleep(0.2)
     replies = {"finder": FOUND, "checker": CHECKED, "router": "Handed over.", "clumsy": "No price was found."}
     return say(replies.get(name, TOTAL))
+
+
+def _ledger(is_done):
+    """How Magentic-One's orchestrator says who is next."""
+    answers = {
+        "is_request_satisfied": is_done,
+        "is_in_loop": False,
+        "is_progress_being_made": True,
+        "next_speaker": "finder",
+        "instruction_or_question": "Price both items.",
+    }
+    return json.dumps({key: {"reason": "", "answer": answer} for key, answer in answers.items()})
 
 
 def _respond(request):

@@ -315,6 +315,19 @@ def prebuilt_limit():
 
 
 @scenario
+def prebuilt_delegation():
+    def prebuilt(name, tools):
+        return create_react_agent(ChatOpenAI(model=MODEL), tools, prompt=prompt(name), name=name)
+
+    @tool
+    def ask_finder(request: str) -> str:
+        """Ask the finder."""
+        return prebuilt("finder", [price]).invoke({"messages": [("user", request)]})["messages"][-1].content
+
+    prebuilt("boss", [ask_finder]).invoke(ASKED)
+
+
+@scenario
 def fanned_out():
     def pricer(state):
         return {"notes": [tool(price).invoke({"item": state["question"]})]}

@@ -1,0 +1,177 @@
+"""When a run has failed: each rule, and their order."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from failtrace.collector.outcome import decide
+from failtrace.core import attributes
+from failtrace.core.answers import compare
+from failtrace.core.run import Mark, Outcome
+from failtrace.core.span import Event
+from tests.support.genai import Tracer, raised
+
+FAILED, PASSED, UNKNOWN = Outcome.FAILED, Outcome.PASSED, Outcome.UNKNOWN
+CRASH = raised("ValueError", "no such lamp")
+EXPECTS = {attributes.EXPECTED: "40 EUR"}
+
+
+def answering(answer="It costs 40 EUR.", values=None, repeats=0, **ending):
+    tracer = Tracer()
+    with tracer.workflow(values, **ending), tracer.agent("clerk"):
+        for _ in range(repeats):
+            tracer.uses("price", "no match", item="lammp")
+        tracer.chat(answer)
+    return tracer
+
+
+def verdict(run):
+    return run.symptom.kind if run.symptom else run.outcome
+
+
+def evaluated(name="correctness", **score):
+    fields = {f"gen_ai.evaluation.score.{key}": value for key, value in score.items()}
+    return {"events": (Event("gen_ai.evaluation.result", 0, {"gen_ai.evaluation.name": name, **fields}),)}
+
+
+@pytest.mark.parametrize(
+    ("tracer", "expected"),
+    [
+        (answering(), "unknown"),
+        (answering(values=EXPECTS), "passed"),
+        (answering("It costs 400 EUR.", EXPECTS), "wrong_answer"),
+        (answering("I will ask a colleague.", EXPECTS), "unknown"),
+        (answering(**CRASH), "error"),
+        (answering(repeats=2), "unknown"),
+        (answering(repeats=3), "loop"),
+        (answering(**raised("GraphRecursionError", "Recursion limit of 25 reached")), "limit"),
+        (answering(**raised("TimeoutError", "")), "limit"),
+        (answering(values={attributes.ENDED_BY: "signal"}), "died"),
+        (answering(values={attributes.REPORTED_OUTCOME: "failed"}), "reported"),
+        (answering(**evaluated(label="Fail")), "reported"),
+        (answering(**evaluated(label="pass")), "passed"),
+        (answering(**evaluated(value=0)), "reported"),
+        (answering(**evaluated(value=0.4)), "unknown"),
+        (answering(**evaluated("toxicity", value=0)), "unknown"),
+        (answering(**evaluated("toxicity", value=1)), "reported"),
+        # Where two rules apply, the earlier one holds.
+        (answering(values={**EXPECTS, attributes.REPORTED_OUTCOME: "failed"}), "reported"),
+        (answering("400 EUR", {**EXPECTS, attributes.REPORTED_OUTCOME: "passed"}), "passed"),
+        (answering(values={attributes.REPORTED_OUTCOME: "passed"}, **CRASH), "passed"),
+        (answering(values={**EXPECTS, attributes.ANSWER: "400 EUR"}, **CRASH), "wrong_answer"),
+        (answering(values=EXPECTS, repeats=3), "passed"),
+        (answering(repeats=3, **CRASH), "error"),
+        (answering(repeats=3, **raised("MaxTurnsExceeded", "Max turns (3) exceeded")), "loop"),
+    ],
+)
+def test_the_rules(tracer, expected):
+    run = tracer.run()
+    assert verdict(run) == expected
+    assert (run.outcome is FAILED) == (expected not in ("passed", "unknown"))
+    assert decide(run) == run
+
+
+@pytest.mark.parametrize(
+    ("tracer", "mark", "expected"),
+    [
+        (answering(**CRASH), Mark(PASSED), "passed"),
+        (answering(values={attributes.REPORTED_OUTCOME: "passed"}), Mark(FAILED), "reported"),
+        (answering(), Mark(UNKNOWN, "40 EUR"), "passed"),
+        (answering(values=EXPECTS), Mark(UNKNOWN, "45 EUR"), "wrong_answer"),
+        (answering(), Mark(FAILED, by_judge=True), "judged"),
+        (answering(), Mark(PASSED, by_judge=True), "unknown"),
+        (answering("Forty euros or so.", EXPECTS), Mark(PASSED, by_judge=True), "passed"),
+        (answering(values=EXPECTS), Mark(FAILED, by_judge=True), "passed"),
+        (answering(**CRASH), Mark(PASSED, by_judge=True), "error"),
+    ],
+)
+def test_a_person_ranks_above_every_rule_and_a_judge_below(tracer, mark, expected):
+    assert verdict(tracer.run(mark)) == expected
+
+
+@pytest.mark.parametrize(
+    ("word", "expected"), [({}, "unknown"), ({attributes.REPORTED_OUTCOME: "failed"}, "reported")]
+)
+def test_a_tool_error_that_the_agent_gets_past_is_in_the_history_and_no_failure(word, expected):
+    """https://github.com/microsoft/autogen/issues/5340"""
+    tracer = Tracer()
+    with tracer.workflow(word), tracer.agent("clerk"):
+        tracer.uses("price", None, CRASH, item="lammp")
+        tracer.chat("It costs 40 EUR.")
+    run = tracer.run()
+    assert (run.steps[2].error, verdict(run)) == ("ValueError: no such lamp", expected)
+
+
+def test_an_error_after_which_nothing_happens_is_a_failure_under_a_clean_root():
+    tracer = Tracer()
+    with tracer.workflow(), tracer.agent("clerk"):
+        tracer.uses("price", None, CRASH, item="lammp")
+    assert (verdict(tracer.run()), tracer.run().answer) == ("error", None)
+
+
+def test_an_agent_that_crashes_and_is_replaced_is_no_failure():
+    tracer = Tracer()
+    with tracer.workflow():
+        with tracer.agent("clerk", **CRASH):
+            pass
+        tracer.turn("stand-in", "40 EUR.")
+    assert verdict(tracer.run()) == "unknown"
+
+
+@pytest.mark.parametrize(("results", "expected"), [("aaab", "unknown"), ("baaa", "loop")])
+def test_polling_that_ends_in_another_result_is_no_loop(results, expected):
+    tracer = Tracer()
+    with tracer.agent("clerk"):
+        for result in results:
+            tracer.uses("status", result, order=7)
+        tracer.chat("Done.")
+    assert verdict(tracer.run()) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected", "outcome"),
+    [
+        ("It comes to about 600.00 USD.", "600 USD", PASSED),
+        ("$600", "600 usd", PASSED),
+        ("1,081.60 EUR", "1081.6 EUR", PASSED),
+        ("1.081,60 €", "1081.60 EUR", PASSED),
+        ("12 000 km", "12000 kilometres", PASSED),
+        ("1.2 million", "1200000", PASSED),
+        ("2.5%", "2.5 percent", PASSED),
+        ("3.14159", "3.14", PASSED),
+        ("1995.8 EUR", "about 1996 EUR", PASSED),
+        ("Three are left.", "3", PASSED),
+        ("The call is at 06:00 UTC.", "6:00 UTC", PASSED),
+        ("It is on SHELF  F-12.", "shelf F-12", PASSED),
+        ("The capital is Paris.", "paris", PASSED),
+        ("384.00 USD", "600 USD", FAILED),
+        ("6000 USD", "600 USD", FAILED),
+        ("600.4 USD", "600 USD", FAILED),
+        ("600 EUR", "600 USD", FAILED),
+        ("-4 degrees", "4 degrees", FAILED),
+        ("B-240 booked", "B-204 booked", FAILED),
+        ("Lyon", "Paris", FAILED),
+        ("No, it is closed.", "yes", FAILED),
+        ("", "Paris", FAILED),
+        ("1082 EUR", "1081.60 EUR", UNKNOWN),
+        ("600", "600 USD", UNKNOWN),
+        ("I could not find the price.", "600 USD", UNKNOWN),
+        ("We will not be indoors.", "indoors", UNKNOWN),
+        ("Join us outdoors in the garden!", "indoors", UNKNOWN),
+        ("Paris", "", UNKNOWN),
+    ],
+)
+def test_answers(answer, expected, outcome):
+    assert compare(answer, expected) is outcome
+
+
+@given(st.decimals(1, 10**9, places=2), st.sampled_from(["{}", "{:,}", "{:.4f}"]))
+def test_a_number_matches_in_any_format_and_another_does_not(number, form):
+    assert compare(f"About {form.format(number)} usd in all.", f"{number} USD") is PASSED
+    assert compare(f"About {form.format(number * 2)} usd in all.", f"{number} USD") is FAILED
+
+
+@given(st.text("0123456789.,-% ek$\u00a0٣²"), st.text())
+def test_any_text_can_be_compared(first, second):
+    assert compare(first, second) in Outcome
+    assert compare(first + "x", first + "X") is PASSED
