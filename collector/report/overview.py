@@ -50,7 +50,7 @@ def overview(tally: Tally, *, by_tokens: bool = False, limit: int | None = None)
     # By the interval's lower end, so that one failure in one run does not come first.
     agents = sorted(map(_rated, tally.agents), key=lambda agent: (-agent.low, -agent.runs, agent.who))
     handoffs = sorted(tally.handoffs, key=lambda pair: (-pair.broken, pair.runs, pair.sender, pair.receiver))
-    ranked = {
+    ranked: dict[str, Any] = {
         "patterns": tuple(map(described, sorted(tally.patterns, key=rank)[:limit])),
         "agents": tuple(agents[:limit]),
         "handoffs": tuple(handoffs[:limit]),

@@ -145,7 +145,7 @@ def _agents(select: _Selection, patterns: tuple[PatternTally, ...]) -> tuple[Age
 
 
 def _handoffs(select: _Selection) -> tuple[HandoffTally, ...]:
-    broken = dict(
+    broken: dict[str, int] = dict(
         select("SELECT handoff, count(*) FROM chosen WHERE pattern IS NOT NULL AND handoff <> '' GROUP BY 1")
     )
     made = select(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -94,7 +94,7 @@ def bar_chart(
 def column_chart(
     title: str,
     labels: Sequence[str],
-    layers: dict[str, Sequence[float]],
+    layers: Mapping[str, Sequence[float]],
     *,
     unit: str = "",
     frame: Frame = _FILE,
