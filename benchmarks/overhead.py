@@ -20,8 +20,9 @@ from typing import TypedDict
 
 STEPS_PER_RUN = 50
 SCENARIOS = {"One message": False, "History growing to 50": True}
-CONTENDERS = ("untraced", "A handler that does nothing", "failtrace", "OpenInference", "OpenLLMetry")
-RIVALS = CONTENDERS[3:]
+JOINED = "failtrace, also into the program's own provider"
+RIVALS = ("OpenInference", "OpenLLMetry")
+CONTENDERS = ("untraced", "A handler that does nothing", "failtrace", JOINED, *RIVALS)
 TELEMETRY_OFF = {
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
@@ -62,14 +63,15 @@ def build_graph(growing):
 
 def start_tracing(contender, sizes):
     """Returns a function that flushes. Each contender batches and encodes OTLP, and adds to `sizes`."""
-    if contender == "failtrace":
+    if contender in ("failtrace", JOINED):
         import failtrace
         from failtrace.instrumentation import tracer
         from failtrace.instrumentation.export.transport import Http
 
         Http.send = lambda self, request: sizes.append(len(request))
-        failtrace.instrument()
-        return tracer.active.exporter.flush
+        provider = encoding_provider(sizes) if contender == JOINED else None
+        failtrace.instrument(tracer_provider=provider)
+        return provider.force_flush if provider else tracer.active.exporter.flush
     if contender in RIVALS:
         return start_rival(contender, sizes)
     if contender != "untraced":
@@ -84,7 +86,7 @@ def start_tracing(contender, sizes):
     return lambda: None
 
 
-def start_rival(contender, sizes):
+def encoding_provider(sizes):
     from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
@@ -96,6 +98,11 @@ def start_rival(contender, sizes):
 
     provider = TracerProvider()
     provider.add_span_processor(BatchSpanProcessor(Encoder()))
+    return provider
+
+
+def start_rival(contender, sizes):
+    provider = encoding_provider(sizes)
     if contender == "OpenInference":
         from openinference.instrumentation.langchain import LangChainInstrumentor as Instrumentor
     else:
@@ -120,7 +127,7 @@ def measure(contender, steps):
                 graph.invoke({"messages": [HumanMessage(SENTENCE)], "step": 0}, {"recursion_limit": 1000})
             flush()
             spent = time.process_time() - began
-        if not sizes and contender in ("failtrace", *RIVALS):
+        if not sizes and contender in ("failtrace", JOINED, *RIVALS):
             sys.exit(f"{contender} exported nothing")
         figures[scenario] = (spent * 1e6 / (runs * STEPS_PER_RUN), sum(sizes) / (runs * STEPS_PER_RUN))
     return figures
@@ -141,6 +148,9 @@ def print_table(samples):
     def added(contender, scenario):
         return median(contender, scenario, 0) - median("untraced", scenario, 0)
 
+    def share(contender, scenario):
+        return added(contender, scenario) / min(added(name, scenario) for name in RIVALS)
+
     def row(title, cell, last=""):
         print(f"| {title} | {' | '.join(map(cell, SCENARIOS))} | {last} |")
 
@@ -149,13 +159,11 @@ def print_table(samples):
     row("Untraced, in all", lambda scenario: f"{median('untraced', scenario, 0):,.0f}")
     for name in CONTENDERS[1:]:
         sizes = " to ".join(f"{median(name, scenario, 1) / 1000:.1f}" for scenario in SCENARIOS)
-        row(f"{name}, added", lambda scenario, name=name: f"{added(name, scenario):,.0f}", sizes)
-    row(
-        "failtrace ÷ the better of the two",
-        lambda scenario: (
-            f"{added('failtrace', scenario) / min(added(name, scenario) for name in RIVALS):.2f}"
-        ),
-    )
+        row(f"Added by: {name}", lambda scenario, name=name: f"{added(name, scenario):,.0f}", sizes)
+    for name in ("failtrace", JOINED):
+        row(
+            f"Share of the better rival's: {name}", lambda scenario, name=name: f"{share(name, scenario):.2f}"
+        )
 
 
 def main():

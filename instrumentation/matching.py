@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
-from itertools import takewhile, zip_longest
+from itertools import pairwise, takewhile, zip_longest
 
 from failtrace.core.history import to_json
 from failtrace.core.masking import PLACEHOLDER
@@ -27,12 +27,20 @@ class Recording:
         self._by_hash: dict[str, list[RecordedCall]] = defaultdict(list)
         for call in self.calls:
             self._by_hash[call.input_hash].append(call)
+        self._is_parallel = any(
+            second.start_ns < first.end_ns and first.span_id not in second.inside
+            for first, second in pairwise(self.calls)
+        )
 
     def matches(self, made: RecordedCall, loosely: bool) -> list[RecordedCall]:
         """Best first: unused before used, the same agent's before another's, then in recorded order."""
         found = self._by_hash.get(made.input_hash, [])
         if loosely and all(call.span_id in self.used for call in found):
             found = found + [call for call in self._alike(made) if _stable(call) == _stable(made)]
+        if loosely and self._is_parallel and all(call.span_id in self.used for call in found):
+            # Branches that are answered at once may end in another order than they did.
+            lines = _in_any_order(made)
+            found = found + [call for call in self._alike(made) if _in_any_order(call) == lines]
         return sorted(found, key=lambda call: (call.span_id in self.used, call.name != made.name))
 
     def difference(self, made: RecordedCall) -> str:
@@ -74,6 +82,10 @@ def _stable(call: RecordedCall) -> Sequence[str]:
     return (
         [stable_text(call.input[0])] if call.kind is CallKind.TOOL else list(map(_stable_message, call.input))
     )
+
+
+def _in_any_order(call: RecordedCall) -> list[str]:
+    return sorted(line for text in _stable(call) for line in text.replace(": ", "\n", 1).splitlines())
 
 
 @cache

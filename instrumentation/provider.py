@@ -80,6 +80,16 @@ class Bridge:
             self._resource(getattr(provider, "resource", None)), SCOPE, self.origin.scope_version
         )
 
+    def processor_for(self, url: str) -> Any:
+        """The one of the program's span processors that exports to this host and port, if any does."""
+        for provider in self._joined[-1:]:
+            group = getattr(provider, "_active_span_processor", None)
+            for processor in getattr(group, "_span_processors", ()):
+                endpoint = getattr(getattr(processor, "span_exporter", None), "_endpoint", None)
+                if isinstance(endpoint, str) and _host(endpoint) == _host(url):
+                    return processor
+        return None
+
     def start_mirror(self, data: Span, above: trace.Span) -> trace.Span | None:
         """The twin of one of our spans in the program's provider, whose ids ours then takes."""
         if self.tracer is None:
@@ -97,7 +107,8 @@ class Bridge:
         if not mirror.is_recording():
             return
         # What the program added through `get_current_span()` belongs in our copy too.
-        added = self._cleaned(getattr(mirror, "attributes", None))
+        theirs = getattr(mirror, "attributes", None) or {}
+        added = self._cleaned({key: theirs[key] for key in theirs if key not in data.attributes})
         events = self._events_of(mirror) if hasattr(mirror, "events") else ()
         mirror.set_attributes(
             {
@@ -214,6 +225,10 @@ class Bridge:
         if str(theirs.get("service.name")).startswith("unknown_service"):
             del theirs["service.name"]
         return self.origin.resource | theirs
+
+
+def _host(url: str) -> str:
+    return url.split("://")[-1].partition("/")[0]
 
 
 def span_context(ids: Span | Link) -> trace.SpanContext:

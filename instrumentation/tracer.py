@@ -39,8 +39,12 @@ class Tracer:
         except BadInput as error:
             warn_once(str(error), f"{error}; no content is recorded until the variable is fixed")
             self.content = "none"
-        self.exporter = Exporter(transport_from(env, endpoint), _flush_seconds(env))
+        transport = transport_from(env, endpoint)
+        self.exporter = Exporter(transport, _flush_seconds(env))
         self.bridge = Bridge(Origin(self._resource(env), SCOPE, SPAN_FORMAT), self.exporter, self.masker)
+        if not (endpoint or env.get("FAILTRACE_ENDPOINT")):
+            # The standard variables may name a backend that the program feeds, and that shows doubles.
+            self.exporter.other_route = lambda: self.bridge.processor_for(transport.url)
         self.patches = Patches()
         self.sequels = Sequels()
         self.open: dict[str, OpenSpan] = {}

@@ -6,7 +6,9 @@ import re
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from itertools import islice
+from typing import Any
 
 from opentelemetry import context
 
@@ -31,6 +33,8 @@ class Exporter:
     def __init__(self, transport: Transport, patience: float) -> None:
         self._transport = transport
         self._patience = patience
+        self.other_route: Callable[[], Any] = lambda: None
+        """Finds a span processor of the program's that sends the same spans to the same place."""
         self._shown_url = re.sub(
             r"//[^/]*@|\?.*", lambda match: "//" * match[0].startswith("//"), transport.url
         )
@@ -83,6 +87,8 @@ class Exporter:
         while not self._closed:
             with contextlib.suppress(queue.Empty):
                 waiting.append(self._flushes.get(timeout=INTERVAL_SECONDS))
+            if self._leave_to_program(flush=bool(waiting)):
+                self._finished.clear()
             self._encode()
             if waiting or time.monotonic() >= next_attempt:
                 try:
@@ -98,6 +104,13 @@ class Exporter:
                     )
             while waiting:
                 waiting.pop().set()
+
+    @guarded
+    def _leave_to_program(self, flush: bool) -> bool:
+        processor = self.other_route()
+        if processor and flush:
+            processor.force_flush()
+        return processor is not None
 
     def _encode(self) -> None:
         for _ in range(len(self._finished)):

@@ -272,6 +272,11 @@ def test_correcting_a_step_heals_the_run(chat, step, text, lookups):
     assert all("150 USD" in request.text for request in healed.requests)
 
 
+@pytest.mark.parametrize("chat", ["sync", "async"])
+def test_no_call_is_made_before_the_chosen_step(chat):
+    traced(lambda: CHATS[chat]().chat_history[-1]["content"], shop_model("desk")).assert_each_step_replays()
+
+
 def test_a_tool_that_may_not_run_stops_the_replay():
     stopped = traced(group_chat, shop_model("desk")).replay(1, '{"item": "chair"}')
     assert "--live-tools" in stopped.replay_result.problem

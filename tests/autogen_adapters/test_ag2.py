@@ -1,6 +1,7 @@
 """Real ag2 1.x agents. Only the model is scripted."""
 
 import asyncio
+import threading
 from functools import partial
 
 import pytest
@@ -170,6 +171,25 @@ def test_correcting_a_step_heals_the_run(step, text, lookups):
     healed = traced(pipeline, shop_model("desk")).replay(step, text, live_tools=("unit_price",))
     assert (healed.result, healed.lookups) == ("The total is 600 USD.", lookups)
     assert all("150 USD" in request.text for request in healed.requests)
+
+
+def test_no_call_is_made_before_the_chosen_step():
+    traced(pipeline, shop_model("desk")).assert_each_step_replays()
+
+
+def test_a_change_in_one_of_two_parallel_branches_leaves_the_other_as_recorded():
+    async def program():
+        async with failtrace.run(task=TASK):
+            agents = [Agent(name, ACCOUNTANT, config=OpenAIConfig("scripted")) for name in ("left", "right")]
+            replies = await asyncio.gather(agents[0].ask("1 USD"), agents[1].ask("2 USD"))
+        return [reply.body for reply in replies]
+
+    both = threading.Barrier(2, timeout=120)
+    execution = traced(program, lambda request: (both.wait(), shop_model()(request))[1])
+    [left] = [step for step in execution.run.steps if step.agent == "left"]
+    changed = execution.replay(left.index, "None")
+
+    assert (changed.result, changed.requests) == (["None", "The total is 8 USD."], [])
 
 
 def test_a_failed_tool_can_be_given_a_result():

@@ -3,9 +3,9 @@
 import asyncio
 import contextlib
 import gc
-import logging
 import subprocess
 import sys
+import threading
 from functools import partial
 
 import pytest
@@ -45,6 +45,7 @@ from tests.support.executions import (
     untraced,
 )
 from tests.support.model_server import Call, Raw, Reply, in_order
+from tests.support.tracing import complaints
 
 ABILITIES = ModelInfo(
     family="unknown", function_calling=True, json_output=True, structured_output=True, vision=False
@@ -370,6 +371,43 @@ def test_correcting_a_step_heals_the_run(team, step, text, lookups):
     assert all("150 USD" in request.text for request in healed.requests)
 
 
+@pytest.mark.parametrize("team", ["round robin", "streamed selector", "nested teams"])
+def test_no_call_is_made_before_the_chosen_step(team):
+    async def program():
+        return (await TEAMS[team]().run(task=TASK)).messages[-1].content
+
+    traced(program, shop_model("desk")).assert_each_step_replays()
+
+
+def test_parallel_branches_replay_though_they_end_in_another_order():
+    async def program():
+        start, checker = Parrot("start", "Go"), AssistantAgent("checker", model(), system_message="Check")
+        first, last, graph = buyer(), accountant(), DiGraphBuilder()
+        for member in (start, first, checker, last):
+            graph.add_node(member)
+        for branch in (first, checker):
+            graph.add_edge(start, branch).add_edge(branch, last)
+        team = GraphFlow([start, first, checker, last], graph.build())
+        async for item in team.run_stream(task=TASK):
+            if isinstance(item, TextMessage) and item.source == "buyer":
+                bought.set()
+        return item.messages[-1].content
+
+    def script(request):
+        return bought.wait(120) and "Fine" if request.system == "Check" else shop_model("desk")(request)
+
+    bought = threading.Event()
+    execution = traced(program, script)
+    assert execution.requests[-1].last_text == "Fine"
+
+    replayed = execution.replay()
+    assert (replayed.result, replayed.requests) == ("The total is 1680 USD.", [])
+    [result] = [step for step in execution.run.steps if step.kind == "tool_result"]
+    healed = execution.replay(result.index, "150 USD")
+    assert healed.result == "The total is 600 USD."
+    assert [request.system for request in healed.requests] == [BUYER, ACCOUNTANT]
+
+
 def test_a_tool_that_may_not_run_stops_the_replay():
     stopped = traced(running(round_robin), shop_model("desk")).replay(1, '{"item": "chair"}')
     assert "--live-tools" in stopped.replay_result.problem
@@ -437,13 +475,13 @@ def test_a_stream_closed_from_another_task_logs_nothing_and_leaks_no_context(mak
     roots = [span for span in execution.batch.spans if not span.parent_id]
     assert [span.attributes["failtrace.task"] for span in roots] == ["first", "second"]
     assert len(execution.batch.trace_ids) == 2
-    assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
+    assert complaints(caplog) == []
 
 
 def test_abandoned_streams_all_end_and_none_fails(caplog, monkeypatch):
     """https://github.com/mlflow/mlflow/issues/25790"""
     unraisable = []
-    gc.collect()  # Clients that other tests left behind complain when they are collected in a new loop.
+    gc.collect()  # What other tests left behind.
     monkeypatch.setattr(sys, "unraisablehook", unraisable.append)
 
     async def abandon(way):
@@ -467,7 +505,7 @@ def test_abandoned_streams_all_end_and_none_fails(caplog, monkeypatch):
     assert execution.left_open == 0
     assert [len(execution.spans(kind)) for kind in ("invoke_workflow", "invoke_agent", "chat")] == [1000] * 3
     assert all(span.status != STATUS_ERROR for span in execution.batch.spans)
-    assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
+    assert complaints(caplog) == []
     assert unraisable == []
 
 

@@ -11,7 +11,7 @@ import failtrace
 from failtrace.core.span import STATUS_ERROR
 from failtrace.instrumentation import tracer
 from failtrace.instrumentation.export import exporter
-from tests.support.tracing import agent_of, said, tracing
+from tests.support.tracing import agent_of, complaints, said, tracing
 
 
 @pytest.fixture
@@ -136,7 +136,7 @@ def test_a_thousand_abandoned_streams_all_end_and_none_fails(traced, caplog):
     assert len({span.trace_id for span in turns}) == 1000
     assert {(span.status, span.attributes["failtrace.ended_by"]) for span in turns} == {(0, "cancel")}
     assert tracer.active.open == {}
-    assert not caplog.records
+    assert complaints(caplog) == []
 
 
 def test_threads_inherit_the_run_but_a_pool_does_not_keep_it(traced):

@@ -26,7 +26,7 @@ from failtrace.core.span import STATUS_ERROR
 from failtrace.instrumentation import tracer
 from tests.support.chat_models import ScriptedModel, ask, asking, in_a_row, side_by_side, speaker
 from tests.support.model_server import ModelServer
-from tests.support.tracing import agent_of, said, tracing
+from tests.support.tracing import agent_of, complaints, said, tracing
 
 
 @pytest.fixture
@@ -230,7 +230,7 @@ def test_a_stream_closed_from_another_task_leaves_no_trace_open(traced, caplog):
     first, second = traced.spans("invoke_workflow")
     assert first.trace_id != second.trace_id
     assert first.attributes["failtrace.ended_by"] == "cancel"
-    assert not caplog.records
+    assert complaints(caplog) == []
 
 
 def test_abandoned_streams_all_end_and_none_fails(traced):

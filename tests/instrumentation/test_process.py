@@ -143,6 +143,20 @@ for span in reversed(own.get_finished_spans()):
     assert spans[2].attributes["auth"].startswith("Bearer [secret:")
 
 
+@pytest.mark.parametrize("ending", ["", "os.kill(os.getpid(), 15); time.sleep(300)"], ids=["exit", "SIGTERM"])
+def test_a_backend_that_the_program_already_feeds_gets_each_span_once(receiver, ending):
+    source = """
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+with trace.get_tracer("app").start_as_current_span("request"), failtrace.run():
+    echo(1)
+"""
+    result = python(PROVIDER + source + ending, OTEL_EXPORTER_OTLP_ENDPOINT=receiver.url)
+
+    assert (receiver.names(), result.stderr) == (["request", "invoke_workflow run", "execute_tool echo"], "")
+
+
 def test_with_the_collector_down_the_program_runs_and_is_warned_once():
     url = f"http://127.0.0.1:{free_port()}"
     result = python("with failtrace.run(): echo(1); time.sleep(0.5); print(echo(2))", FAILTRACE_ENDPOINT=url)

@@ -2,14 +2,18 @@ import asyncio
 import dataclasses
 import json
 import operator
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from typing import Annotated, TypedDict
 
 import openai
 import pytest
 from langchain.agents import create_agent
+from langchain_core.documents import Document
 from langchain_core.messages import ToolMessage
+from langchain_core.retrievers import BaseRetriever
 from langchain_core.tools import ToolException, tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -32,7 +36,7 @@ from failtrace.core.replay import (
 )
 from failtrace.core.span import Batch, Origin, Span
 from tests.support.chat_models import ScriptedModel, ask, asking, in_a_row, side_by_side, speaker
-from tests.support.model_server import Call, ModelServer
+from tests.support.model_server import Call, ModelServer, Raw, in_order
 from tests.support.tracing import Receiver, tracing
 
 
@@ -144,6 +148,24 @@ def test_a_control_asks_again_and_answers_a_matching_tool_from_the_recording(rec
 
     assert "limit of 2 live" in first.replay(("chat", 0), max_model_calls=2).result.stopped
     assert made == ["buyer", "buyer"]
+
+
+def test_a_kept_step_is_as_recorded_and_only_what_follows_is_live(record, shop, made):
+    first = record(shop)
+    for step, part, calls in [(("chat", 1), Part.TEXT, 1), (("execute_tool", 0), Part.TOOL_RESULT, 2)]:
+        again = first.replay(step, part, Action.KEEP, live_tools=(ALL_TOOLS,))
+        assert (again.output, again.result.changed, made) == (
+            first.output,
+            True,
+            ["buyer", "writer"][-calls:],
+        )
+
+
+def test_a_tool_call_can_take_the_place_of_a_text(record, shop, made):
+    change = ("chat", 1), Part.TOOL_CALL, Action.REPLACE, 'price({"item": "lamp"})'
+
+    assert record(shop).replay(*change, live_tools=("price",)).output == "Quote: 600 USD"
+    assert made == ["price lamp", "buyer", "writer"]
 
 
 def test_drift_stops_the_replay_and_names_the_first_difference(record, shop, made):
@@ -327,6 +349,47 @@ def test_traces_that_cannot_be_replayed_say_why(record, plain):
         record(plain, content="none").replay()
     with pytest.raises(BadInput, match="comes from openinference"):
         recording(Batch([Span("1" * 32, "1" * 16, origin=Origin(scope="openinference"))]))
+
+
+def test_results_that_threads_gather_in_another_order_still_match(record, made):
+    both = threading.Barrier(2, timeout=120)
+    fetch = failtrace.tool("fetch")(lambda item: (both.wait(), made.append(item), item.upper())[2])
+    model = ScriptedModel(script=lambda messages: made.append("model") or "Both")
+
+    def program(order):
+        with ThreadPoolExecutor(2) as pool:
+            return model.invoke("\n".join(pool.map(fetch, order))).content
+
+    again = record(lambda: program("ab")).replay(program=lambda: program("ba"))
+    assert (again.output, again.result.problem, made) == ("Both", None, [])
+
+
+def test_a_retrievers_documents_can_be_replaced_by_texts(record):
+    class Shelf(BaseRetriever):
+        def _get_relevant_documents(self, query):
+            return [Document(f"No {query}", metadata={"page": 1})]
+
+    first = record(lambda: [(item.page_content, item.metadata) for item in Shelf().invoke("lamp")])
+    step = ("execute_tool", 0)
+
+    assert first.replay().output == [("No lamp", {"page": 1})]
+    assert first.replay(step, Part.TOOL_RESULT, Action.REPLACE, '["A lamp"]').output == [("A lamp", {})]
+    asked = first.replay(step, Part.TOOL_CALL, Action.REPLACE, '{"query": "desk"}', live_tools=("Shelf",))
+    assert asked.output[0][0] == "No desk"
+
+
+def test_further_choices_and_the_id_of_a_response_come_back(record):
+    choices = [{"index": n, "message": {"role": "assistant", "content": f"Vote {n}"}} for n in range(2)]
+    bodies = Raw(200, {"choices": choices}), Raw(200, {"id": "resp_7", "output": []})
+
+    with ModelServer(in_order(*bodies)) as server:
+
+        def program():
+            client = openai.OpenAI(base_url=server.url, api_key="none")
+            votes = client.chat.completions.create(model="m", messages=[], n=2).choices
+            return [vote.message.content for vote in votes], client.responses.create(model="m", input="").id
+
+        assert record(program).replay().output == (["Vote 0", "Vote 1"], "resp_7")
 
 
 @pytest.mark.parametrize("stream", [False, True])

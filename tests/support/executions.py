@@ -118,19 +118,17 @@ class Execution:
         return replayed
 
     def assert_each_step_replays(self):
-        """Put in its own place, any step leaves the run as it was, and no call is made up to it."""
-        calls = {span.span_id: span for span in (*self.spans("chat"), *self.spans("execute_tool"))}
-        fixed = {span.span_id for span in self.spans("handoff")}
+        """Put in its own place, any step leaves the run as it was, and just the later calls are made."""
+        spans = {span.span_id: span for span in self.batch.spans}
         for step in self.run.steps:
-            if step.kind is StepKind.TASK or step.span_id in fixed:
+            if step.kind is StepKind.TASK or spans[step.span_id].name.startswith("handoff"):
                 continue
             replayed = self.replay(step.index, step.content, [ALL_TOOLS])
             assert (replayed.replay_result.problem, replayed.replay_result.changed) == (None, True), step
-            assert (replayed.result, sorted(replayed.history)) == (self.result, sorted(self.history)), step
-            later = [calls[s.span_id] for s in self.run.steps if s.index > step.index and s.span_id in calls]
-            names = {span.span_id: span.name for span in later if span.span_id != step.span_id}.values()
-            assert len(replayed.requests) <= sum(name.startswith("chat") for name in names), step
-            assert not replayed.lookups or any(span.name.endswith("unit_price") for span in later), step
+            assert (replayed.result, replayed.history) == (self.result, self.history), step
+            later = [span.name for span in spans.values() if span.start_ns > spans[step.span_id].end_ns]
+            assert len(replayed.requests) == sum(name.startswith("chat") for name in later), step
+            assert len(replayed.lookups) == later.count("execute_tool unit_price"), step
 
 
 def untraced(program, script):

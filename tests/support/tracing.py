@@ -106,6 +106,12 @@ def tracing(env=None, status=lambda body: 200, **options):
         raise faults[0]
 
 
+def complaints(caplog):
+    """Logged warnings, but for those of HTTP clients that an earlier test left to the garbage collector."""
+    logged = [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
+    return [text for text in logged if "AsyncClient.aclose" not in text]
+
+
 def agent_of(span):
     return span.attributes.get("gen_ai.agent.name")
 

@@ -11,7 +11,8 @@ plan_path)`. The program keeps a `Result` up to date beside that file, so it sur
 How the program's calls are answered:
 
 - A call matches a recorded one by the hash of its input, in whatever order parallel branches run.
-  Failing that, it matches one whose input differs only in UUIDs, timestamps and masked secrets.
+  Failing that, it matches one whose input differs only in UUIDs, timestamps and masked secrets or,
+  in a run with parallel calls, in the order of its messages and lines.
 - Until the changed step, and throughout a plan with no change, every call must match. It is answered
   from the recording and not made; a recorded error is raised again. A call with no match stops the replay.
 - After the changed step, model calls are live, except those of parallel branches that had begun before
