@@ -18,11 +18,14 @@ from failtrace.core.text import one_line
 _SETTINGS: dict[str, Any] = {
     "memory_limit": "384MB",  # The default is 80% of the machine.
     "threads": 1,  # Our queries are small, and handing them to other threads costs more than it saves.
+    "checkpoint_threshold": "48MB",  # Each checkpoint writes the indexes again, whatever has changed.
+    "index_scan_max_count": 2**20,  # By default, a lookup that finds over 2,048 rows scans the table.
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
 # With the default of 122,880 rows, one checkpoint can stall ingest for many seconds.
 _ROW_GROUP_SIZE = 2048
+_ANY = "= ANY(?)"
 _TRANSIENT = (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.TransactionException)
 
 # The operating system's lock keeps out other processes, but not a second opening by this one.
@@ -32,11 +35,15 @@ _open_files_lock = threading.Lock()
 
 class DuckSession:
     for_update = skip_locked = ""
+    # A checkpoint writes a table's last row group again, so its rows must be small.
+    piece_bytes = 4000
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
 
     def execute(self, sql: str, *parameters: Any) -> list[Row]:
+        if _ANY in sql:
+            sql, parameters = _without_lists_of_one(sql, parameters)
         return self.connection.execute(sql, parameters).fetchall()
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
@@ -172,6 +179,15 @@ class DuckEngine:
                 raise TryLater(f"{self.name} is in use by another process", retry_after=0.05) from None
             kind = TryLater if self._broken else FailtraceError
             raise kind(f"cannot open the database {self.name}: {one_line(str(error))}") from None
+
+
+def _without_lists_of_one(sql: str, parameters: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
+    """`= ANY` is planned as a join, which takes twice as long as a comparison."""
+    head, _, tail = sql.partition(_ANY)
+    position = head.count("?")
+    if len(keys := parameters[position]) != 1:
+        return sql, parameters
+    return f"{head}= ?{tail}", (*parameters[:position], keys[0], *parameters[position + 1 :])
 
 
 def _attach(path: Path) -> duckdb.DuckDBPyConnection:

@@ -27,6 +27,8 @@ class Session(Protocol):
     """Ends a SELECT whose rows no other transaction may change."""
     skip_locked: str
     """The same, but passes over rows that another transaction holds."""
+    piece_bytes: int
+    """The longest value that suits the engine. A chunk's body is stored in pieces of this size."""
 
     def execute(self, sql: str, *parameters: Any) -> list[Row]: ...
 

@@ -27,6 +27,7 @@ _PATIENCE_SECONDS = 3
 class PostgresSession:
     for_update = "FOR UPDATE"
     skip_locked = "FOR UPDATE SKIP LOCKED"
+    piece_bytes = 2**20
 
     def __init__(self, connection: psycopg.Connection[Row]) -> None:
         self.connection = connection

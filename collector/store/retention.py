@@ -7,7 +7,7 @@ from failtrace.collector.store.engine import Engine, Lock, Session
 from failtrace.core.store import Retention
 
 TRACE_TABLES = (
-    *("chunks", "pending", "traces", "links", "runs", "verdicts", "jobs", "marks", "labels"),
+    *("chunks", "pieces", "pending", "traces", "links", "runs", "verdicts", "jobs", "marks", "labels"),
     *("outbox", "forwarded"),
 )
 """Every table with rows of a trace."""

@@ -27,7 +27,9 @@ MIGRATIONS = (
         common="""
         CREATE TABLE chunks (
             trace_id {id} NOT NULL, seq INTEGER NOT NULL, is_logs BOOLEAN NOT NULL,
-            arrived_at FLOAT8 NOT NULL, size BIGINT NOT NULL, keys {bytes}, body {bytes});
+            arrived_at FLOAT8 NOT NULL, size BIGINT NOT NULL, keys {bytes});
+        CREATE TABLE pieces (
+            trace_id {id} NOT NULL, seq INTEGER NOT NULL, start INTEGER NOT NULL, body {bytes});
         CREATE TABLE pending (
             trace_id {id} NOT NULL, seq INTEGER NOT NULL, arrived_at FLOAT8 NOT NULL,
             not_before FLOAT8 NOT NULL);
@@ -83,10 +85,12 @@ MIGRATIONS = (
         # Its writers take turns, so it needs no keys to settle races. The queues are short, and scanned.
         duckdb="""
         CREATE INDEX chunks_by_trace ON chunks (trace_id);
+        CREATE INDEX pieces_by_trace ON pieces (trace_id);
         CREATE INDEX verdicts_by_trace ON verdicts (trace_id);
         """,
         postgres="""
         ALTER TABLE chunks ADD PRIMARY KEY (trace_id, seq);
+        ALTER TABLE pieces ADD PRIMARY KEY (trace_id, seq, start);
         ALTER TABLE pending ADD PRIMARY KEY (trace_id, seq);
         ALTER TABLE verdicts ADD PRIMARY KEY (trace_id, revision);
         ALTER TABLE jobs ADD PRIMARY KEY (trace_id);

@@ -14,7 +14,7 @@ MAX_BYTES_PER_TRACE = 256 * 2**20
 
 _PORTION_BYTES = 16 * 2**20
 _PORTION_KEYS = 512
-_COLUMNS = ("trace_id", "seq", "is_logs", "arrived_at", "size", "keys", "body")
+_COLUMNS = ("trace_id", "seq", "is_logs", "arrived_at", "size", "keys")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +50,7 @@ def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
     stored = _stored(session, delivery)
     now = session.now()
     rows: list[Row] = []
+    pieces: list[Row] = []
     endings = []
     new, rejected, reason = 0, delivery.rejected, delivery.reason
     for raw_id, records in sorted(delivery.traces.items()):
@@ -67,23 +68,35 @@ def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
             )
         if kept:
             new += len(kept)
-            rows.append((trace_id, before.chunks, delivery.is_logs, now, len(body), b"".join(kept), body))
+            rows.append((trace_id, before.chunks, delivery.is_logs, now, len(body), b"".join(kept)))
+            step = session.piece_bytes
+            pieces += (
+                (trace_id, before.chunks, at, body[at : at + step]) for at in range(0, len(body), step)
+            )
             if raw_id in delivery.rooted:
                 only_chunk = None if before.chunks else Chunk(False, now, body)
                 endings.append(Ending(trace_id, before.chunks + 1, before.size + len(body), only_chunk))
     session.insert("chunks", _COLUMNS, rows)
+    session.insert("pieces", ("trace_id", "seq", "start", "body"), pieces)
     pending.add(session, [(trace_id, seq) for trace_id, seq, *_ in rows], now)
     return Receipt(new, rejected, reason, endings)
 
 
 def load(session: Session, trace_ids: Collection[str]) -> dict[str, list[Chunk]]:
     """Each stored trace's chunks, in order of arrival."""
+    keys = list(trace_ids)
     rows = session.execute(
-        "SELECT trace_id, seq, is_logs, arrived_at, body FROM chunks WHERE trace_id = ANY(?)", list(trace_ids)
+        "SELECT trace_id, seq, is_logs, arrived_at FROM chunks WHERE trace_id = ANY(?)", keys
     )
+    pieces: dict[tuple[str, int], list[bytes]] = {}
+    for trace_id, seq, _, piece in sorted(
+        session.execute("SELECT trace_id, seq, start, body FROM pieces WHERE trace_id = ANY(?)", keys)
+    ):
+        pieces.setdefault((trace_id, seq), []).append(piece)
     chunks: dict[str, list[Chunk]] = {}
-    for trace_id, _, is_logs, arrived_at, body in sorted(rows, key=lambda row: row[1]):
-        chunks.setdefault(trace_id, []).append(Chunk(is_logs, arrived_at, body))
+    for trace_id, seq, is_logs, arrived_at in sorted(rows):
+        if body := b"".join(pieces.pop((trace_id, seq), ())):  # Else it was deleted between the two reads.
+            chunks.setdefault(trace_id, []).append(Chunk(is_logs, arrived_at, body))
     return chunks
 
 
