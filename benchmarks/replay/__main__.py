@@ -1,6 +1,7 @@
 """How often the blame is right alone, after `train` on injected faults, and after `--verify`.
 
-    python -m benchmarks.replay [PROGRAM...] [--cases N] [--faults N] [--seed N] [--work FOLDER]
+    python -m benchmarks.replay [PROGRAM...] [--cases N] [--passing N] [--faults N] [--seed N]
+                                [--histories none others twin] [--work FOLDER]
 
 The programs really run and are really replayed; their models are scripted. With --work, a second
 start goes on where the first one stopped.
@@ -14,7 +15,7 @@ import statistics
 import sys
 import tempfile
 from contextlib import closing
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from benchmarks.replay.cases import Recorder
@@ -32,7 +33,7 @@ from failtrace.attributor.scoring import Rate
 from failtrace.collector.store import open_database
 from tests.support.model_server import ModelServer
 
-HISTORIES = {"none": "none", "others": "8, on other tasks", "twin": "those, and one on the same task"}
+HISTORIES = {"none": "none", "others": "others: on other tasks", "twin": "twin: also one on the same task"}
 TRIALS = 1
 """The scripted models always answer alike, so more trials would only repeat the first."""
 
@@ -48,26 +49,20 @@ def blame(run, similar, model=None):
     return find_method("auto")(run, Context(similar_runs=similar, model=model))
 
 
-def verified(recorder, case, passing):
+def verified(recorder, case, similar):
     """The verifier gets the run and the passing runs. Only the scripted model is told of the fault."""
-    run, twin = recorder.store.run(case["run"]), recorder.store.run(case["twin"])
-    recorder.model.fault = case["fault"]
-    replayer = recorder.replayer(run)
-    replayer.replay = cache(replayer.replay)  # The three histories try many of the same changes.
-    results = {}
-    for history, similar in zip(HISTORIES, ([], passing, [twin, *passing]), strict=True):
-        verifier = Verifier(replayer, blame(run, similar), similar, TRIALS)
-        verdict = revised(verifier, verifier.verify())
-        tried = verdict.verification.tried
-        results[history] = {
-            "default": verifier.verdict.when,
-            "when": verdict.when,
-            "verified": verdict.verified,
-            "suspects": len({trial.when for trial in tried}),
-            "replays": sum(trial.trials for trial in tried)
-            + sum({trial.when: trial.control_trials for trial in tried}.values()),
-        }
-    return results
+    run, recorder.model.fault = recorder.store.run(case["run"]), case["fault"]
+    verifier = Verifier(recorder.replayer(run), blame(run, similar), similar, TRIALS)
+    verdict = revised(verifier, verifier.verify())
+    tried = verdict.verification.tried
+    controls = {trial.when: trial.control_trials for trial in tried}
+    return {
+        "default": verifier.verdict.when,
+        "when": verdict.when,
+        "verified": verdict.verified,
+        "suspects": len(controls),
+        "replays": sum(trial.trials for trial in tried) + sum(controls.values()),
+    }
 
 
 def measure(name, options, folder):
@@ -75,10 +70,14 @@ def measure(name, options, folder):
         shutil.rmtree(folder, ignore_errors=True)  # Half a recording would hold some injections twice.
     folder.mkdir(parents=True, exist_ok=True)
     location, model = str(folder / "runs.duckdb"), Model()
-    with ModelServer(model) as server, forking(name) as command, closing(open_database(location)) as store:
+    with (
+        ModelServer(model) as server,
+        forking(name, server) as command,
+        closing(open_database(location)) as store,
+    ):
         os.environ.update(server.env, OTEL_SERVICE_NAME=name)
         recorder = Recorder(name, command, model, store)
-        sizes = options.seed, options.cases, options.faults
+        sizes = options.seed, options.cases, options.passing, options.faults
         recorded = remembered(folder / "cases.json", lambda: recorder.record(*sizes))
         passing = [store.run(key) for key in recorded["passing"]]
         injected = [
@@ -93,9 +92,13 @@ def measure(name, options, folder):
 
         for number, case in enumerate(recorded["cases"]):
             run, kind = store.run(case["run"]), case["fault"]["kind"]
-            results = remembered(
-                folder / f"{number}.json", lambda case=case: verified(recorder, case, passing)
-            )
+            known = {"none": [], "others": passing, "twin": [store.run(case["twin"]), *passing]}
+            results = {
+                history: remembered(
+                    folder / f"{number}-{history}.json", partial(verified, recorder, case, known[history])
+                )
+                for history in options.histories
+            }
             authored = [step.index for step in run.steps if is_authored(step)]
             yield results | {
                 "program": name,
@@ -103,6 +106,7 @@ def measure(name, options, folder):
                 "truth": case["when"],
                 "silent": not any(step.error for step in run.steps),
                 "seen": any(why == f"injected: {kind}" for _, why in examples),
+                "default": blame(run, passing).when,
                 "trained": blame(run, passing, trained(None)).when,
                 "left out": blame(run, passing, trained(kind)).when,
                 "injected": len(examples),
@@ -126,7 +130,7 @@ def is_proven(case, history):
     return case[history]["verified"] and case[history]["when"] == case["truth"]
 
 
-def report(cases):
+def report(cases, histories):
     injected = sum({case["program"]: case["injected"] for case in cases}.values())
     silent = sum(case["silent"] for case in cases)
     print(
@@ -138,9 +142,8 @@ def report(cases):
         for truths in ([case["truth"] for case in cases if case["program"] == name] for name in PROGRAMS)
         if truths
     )
-    print(
-        f"A random agent step is right in {chance:.1%}, each program's best constant in {constant / len(cases):.1%}.\n"
-    )
+    print(f"A random agent step is right in {chance:.1%},", end=" ")
+    print(f"each program's best constant in {constant / len(cases):.1%}.\n")
     table(
         [
             "Passing runs in the store",
@@ -153,7 +156,7 @@ def report(cases):
         ],
         [
             [
-                title,
+                HISTORIES[history],
                 share(case[history]["default"] == case["truth"] for case in cases),
                 share(case[history]["when"] == case["truth"] for case in cases),
                 sum(is_proven(case, history) for case in cases),
@@ -163,7 +166,7 @@ def report(cases):
                     for key in ("suspects", "replays")
                 ),
             ]
-            for history, title in HISTORIES.items()
+            for history in histories
         ],
     )
     table(
@@ -182,16 +185,15 @@ def report(cases):
                 "Default",
                 "Trained",
                 "Kind left out",
-                "Verified",
-                "Verified with no passing run",
+                *(f"Verified: {history}" for history in histories),
             ],
             [
                 [
                     name,
                     len(group),
-                    sum(case["others"]["default"] == case["truth"] for case in group),
+                    sum(case["default"] == case["truth"] for case in group),
                     *(sum(case[how] == case["truth"] for case in group) for how in ("trained", "left out")),
-                    *(sum(is_proven(case, history) for case in group) for history in ("others", "none")),
+                    *(sum(is_proven(case, history) for case in group) for history in histories),
                 ]
                 for name, group in groups.items()
                 if group
@@ -203,7 +205,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("programs", nargs="*", metavar="PROGRAM", help=", ".join(PROGRAMS))
     parser.add_argument("--cases", type=int, default=34, help="for each program")
-    parser.add_argument("--faults", type=int, default=15, help="to inject into each passing run")
+    parser.add_argument("--passing", type=int, default=8, help="runs of each program")
+    parser.add_argument("--faults", type=int, default=10, help="to inject into each passing run")
+    parser.add_argument("--histories", nargs="+", choices=HISTORIES, default=list(HISTORIES))
     parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--work", type=Path, help="keeps the runs and the results")
     options = parser.parse_args()
@@ -214,7 +218,7 @@ def main():
             print(f"{name} ...", file=sys.stderr)
             folder = (options.work or Path(scratch)) / f"{name}-{options.seed}-{options.cases}"
             cases += measure(name, options, folder)
-    report(cases)
+    report(cases, options.histories)
 
 
 if __name__ == "__main__":

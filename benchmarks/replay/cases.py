@@ -14,7 +14,6 @@ from failtrace.app.replay.replayer import Program, Replayer
 from failtrace.core.replay import ALL_TOOLS
 from failtrace.core.run import Mark, Outcome
 
-PASSING_RUNS = 8
 _ATTEMPTS = 4
 
 
@@ -27,17 +26,17 @@ class Recorder:
         program = Program([*self.command, run.task, run.expected], (ALL_TOOLS,), 120, 50)
         return Replayer(Original(self.store, run.trace_id), program)
 
-    def record(self, seed, count, faults):
+    def record(self, seed, count, sound, faults):
         """The ids of the passing runs, and the test cases. No task serves for both, or twice."""
         random, tasks = Random(f"{self.name} {seed}"), {}
-        while len(tasks) < PASSING_RUNS + count:
+        while len(tasks) < sound + count:
             tasks[task_for(self.name, random)] = None
         tasks = list(tasks)
-        passing = [self._sound_run(task)[0] for task in tasks[:PASSING_RUNS]]
+        passing = [self._sound_run(task)[0] for task in tasks[:sound]]
         for run in passing:
             list(inject(self.store, self.replayer(run), faults))
         kinds = cycle(random.sample(list(FAULTS), len(FAULTS)))
-        cases = [self._case(task, kinds, random) for task in tasks[PASSING_RUNS:]]
+        cases = [self._case(task, kinds, random) for task in tasks[sound:]]
         return {"passing": [run.trace_id for run in passing], "cases": cases}
 
     def _run(self, fault, *arguments):

@@ -17,9 +17,7 @@ from random import Random
 
 import failtrace
 from benchmarks.replay import programs
-from benchmarks.replay.faults import Model
 from benchmarks.replay.models import task_for
-from tests.support.model_server import ModelServer
 
 CLIENT = """
 import _socket, marshal, posix, sys
@@ -31,12 +29,14 @@ sys.exit(link.recv(1) != b"0")
 
 
 @contextmanager
-def forking(name):
+def forking(name, model):
     """The command that runs the program, to which a task and its expected answer are added."""
     with tempfile.TemporaryDirectory() as folder:
         address = str(Path(folder, "socket"))
         with subprocess.Popen(
-            [sys.executable, "-m", __name__, name, address], stdout=subprocess.PIPE
+            [sys.executable, "-m", __name__, name, address],
+            stdout=subprocess.PIPE,
+            env=os.environ | model.env,
         ) as server:
             try:
                 if not server.stdout.readline():
@@ -47,10 +47,7 @@ def forking(name):
 
 
 def serve(name, address):
-    # A model of its own, so that no fork inherits a connection to the one that it will use.
-    with ModelServer(Model()) as model:
-        os.environ.update(model.env)
-        programs.answer(name, task_for(name, Random(0)))
+    programs.answer(name, task_for(name, Random(0)))  # Frameworks load much on first use.
     failtrace.instrument()
     failtrace.uninstrument()
     # Each new client would spend a third of a replay on loading certificates that plain HTTP never uses.

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+from functools import cache
 
 import failtrace
 from benchmarks.replay import tools
@@ -12,12 +13,15 @@ def role(name):
     return f"You are the {name}."
 
 
+@cache
 def graph_agent(name, *functions):
     """A LangGraph node that works with its tools in private, and adds its last word to the shared chat."""
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
 
-    agent = create_agent(ChatOpenAI(model="scripted"), functions, name=name, system_prompt=role(name))
+    # The agent outlives the process that it was built in, so it must hold no connection.
+    model = ChatOpenAI(model="scripted", default_headers={"Connection": "close"})
+    agent = create_agent(model, functions, name=name, system_prompt=role(name))
 
     def node(state):
         return {"messages": agent.invoke(state)["messages"][-1:]}
@@ -56,17 +60,18 @@ async def trip(task):
     return (await graph.compile().ainvoke({"messages": [("user", task)]}))["messages"][-1].text
 
 
+def ask(name, question, *functions):
+    return graph_agent(name, *functions)[0]({"messages": [("user", question)]})["messages"][0].text
+
+
+def ask_clerk(question: str) -> str:
+    """Ask about an order."""
+    return ask("clerk", question, tools.find_order)
+
+
 def refund(task):
     """LangChain, with one agent as another's tool."""
-
-    def ask(name, functions, question):
-        return graph_agent(name, *functions)[0]({"messages": [("user", question)]})["messages"][0].text
-
-    def ask_clerk(question: str) -> str:
-        """Ask about an order."""
-        return ask("clerk", [tools.find_order], question)
-
-    return ask("supervisor", [ask_clerk, tools.handling_fee], task)
+    return ask("supervisor", task, ask_clerk, tools.handling_fee)
 
 
 async def shipping(task):

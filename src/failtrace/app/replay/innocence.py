@@ -68,7 +68,8 @@ class Innocence:
             sight, bool(invented), {value.key for value in unknowable}
         ):
             return Objection(f"the correction supplies {unknowable[0].text}, which the step could not know")
-        is_own_fault = is_authored(step) and invented and not unknowable
+        # A number that takes a long sum to reach may have gone wrong for want of any of its parts.
+        is_own_fault = is_authored(step) and invented and all(value.key in sight.keys for value in new)
         if not is_own_fault and (doubted := next(filter(self.is_doubtful, earlier), None)):
             return Objection(f"its input, step {doubted.index}, is itself in doubt", doubted)
         return None
@@ -150,7 +151,8 @@ def is_beside_the_point(step: Step, text: str, later: Sight, later_text: str) ->
     if step.tool or not (before or after):
         return False
     right = {value.key for value in values(later_text)} - keys_in(later.step.content)
-    sums = [formula for key in right if isinstance(key, float) for formula in formulas(key, later.numbers)]
+    operands = [*numbers_in(later_text), *(key for key in after if isinstance(key, float)), *later.numbers]
+    sums = [formula for key in right if isinstance(key, float) for formula in formulas(key, operands)]
     wrong = {value.key for value in values(later.step.content)} - keys_in(later_text)
     return (after - before).isdisjoint(right.union(*(each.operands for each in sums))) and wrong.isdisjoint(
         before - after

@@ -1,0 +1,87 @@
+import sys
+import textwrap
+
+import pytest
+
+from tests.support.cli import failtrace, failtrace_json
+
+SHOP = """
+    import os, sys, time
+    import failtrace
+
+    FAULT = os.environ.get("FAULT", "")
+
+    def log(call):
+        with open(sys.argv[0] + ".log", "a") as file:
+            print(call, file=file)
+
+    @failtrace.tool
+    def price(item):
+        log(f"price {item}")
+        return {"lamp": "150 USD", "desk": "420 USD"}.get(item, "35 USD")
+
+    @failtrace.tool
+    def multiply(a, b):
+        log(f"multiply {a} {b}")
+        return a * b
+
+    def number(text):
+        return next((int(word) for word in text.split() if word.isdigit()), 0)
+
+    @failtrace.agent
+    def clerk(item):
+        rate = number(price(item))
+        return f"One costs {180 if FAULT == 'misread' else rate} USD"
+
+    @failtrace.agent
+    def greeter():
+        return "Welcome to shop 12"
+
+    @failtrace.agent
+    def cashier(offer):
+        if "wait" in offer:
+            time.sleep(600)
+        return f"Please pay {multiply(number(offer), 4)} USD"
+
+    for item in sys.argv[1:] or ["lamp"]:
+        with failtrace.run("sale", task=f"What do 4 of the {item} cost?", expected=os.environ.get("EXPECTED")) as run:
+            offer = clerk(item)
+            greeter()
+            run.answer(answer := cashier(offer))
+        print(answer, end="")
+"""
+
+
+class Shop:
+    """A program with no framework. It logs each tool call that it really makes."""
+
+    def __init__(self, folder):
+        self.path, self._log = folder / "shop.py", folder / "shop.py.log"
+        self.path.write_text(textwrap.dedent(SHOP))
+        self.env = {"FAILTRACE_DB": str(folder / "runs.duckdb"), "EXPECTED": "600 USD", "FAULT": "misread"}
+        self.arguments = []
+
+    def record(self, *arguments, **env):
+        self.env, self.arguments = self.env | env, arguments
+        self.failtrace("run", "--", sys.executable, self.path, *arguments)
+        return self
+
+    def replay(self, *options, run="last", expect=0):
+        self._log.write_text("")
+        command = (sys.executable, self.path, *self.arguments)
+        return self.failtrace("replay", run, *options, "--", *command, expect=expect)
+
+    def failtrace(self, *arguments, expect=0):
+        return failtrace(*arguments, env=self.env, cwd=self.path.parent, expect=expect)
+
+    def json(self, *arguments):
+        return failtrace_json(*arguments, env=self.env)
+
+    @property
+    def calls(self):
+        return self._log.read_text().splitlines()
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Shop(tmp_path)
