@@ -7,9 +7,13 @@ const ROWS = 60;
 
 export function replays({ view }) {
   const { run, verdict } = view;
-  const proofs = (verdict?.verification?.tried ?? []).filter((trial) => trial.when === verdict.when && trial.flipped);
-  const proof = proofs.at(-1)?.trace_id;
-  const others = view.replays.map((replay) => [replay.trace_id, `${replay.outcome} · ${moment(replay.start_ns)} · ${replay.trace_id.slice(0, 8)}`]);
+  const tried = verdict?.verification?.tried ?? [];
+  const proof = tried.find((trial) => trial.when === verdict.when && trial.flipped && !trial.note)?.trace_id;
+  const purpose = (replay) => {
+    const trial = tried.find((each) => each.trace_id === replay.trace_id);
+    return trial ? `step ${trial.when}, ${trial.source}` : replay.labelled ? "injected fault" : moment(replay.start_ns);
+  };
+  const others = view.replays.map((replay) => [replay.trace_id, `${replay.outcome} · ${purpose(replay)} · ${replay.trace_id.slice(0, 8)}`]);
   const first = run.replay_of ?? others.find(([id]) => id === proof)?.[0] ?? others[0]?.[0];
   if (!first) return null;
 
@@ -27,9 +31,23 @@ export function replays({ view }) {
   );
 }
 
+// By each agent's own order, since parallel branches interleave differently from run to run.
+function paired(original, replay) {
+  const unpaired = [...replay];
+  const pairs = original.map((step) => {
+    const at = unpaired.findIndex((other) => other.agent === step.agent);
+    return [step, at < 0 ? undefined : unpaired.splice(at, 1)[0]];
+  });
+  for (const step of unpaired) {
+    const at = pairs.findLastIndex(([, other]) => other && other.index < step.index);
+    pairs.splice(at + 1, 0, [undefined, step]);
+  }
+  return pairs;
+}
+
 function columns(original, replay) {
-  const length = Math.max(original.steps.length, replay.steps.length);
-  const pairs = Array.from({ length }, (_, position) => [original.steps[position], replay.steps[position]]);
+  const pairs = paired(original.steps, replay.steps);
+  const { length } = pairs;
   const differ = ([before, after]) => before?.content !== after?.content || before?.agent !== after?.agent;
   const parting = pairs.findIndex(differ);
   const start = Math.max(0, parting - 1);

@@ -58,9 +58,10 @@ function method(verdict) {
 }
 
 function replayResult({ verification, when }) {
-  const [proof] = verification.tried.filter((trial) => trial.when === when).sort((a, b) => b.flipped - a.flipped);
-  if (!verification.verified || !proof) return "No correction flipped the outcome.";
-  return `Corrected, the run succeeds ${proof.flipped} of ${proof.trials} times; unchanged, ${proof.control_flipped} of ${proof.control_trials}.`;
+  const flips = verification.tried.filter((trial) => trial.flipped);
+  const proof = verification.verified && flips.find((trial) => trial.when === when && !trial.note);
+  if (proof) return `Corrected, the run succeeds ${proof.flipped} of ${proof.trials} times; unchanged, ${proof.control_flipped} of ${proof.control_trials}.`;
+  return flips.length ? `Correcting step ${flips[0].when} flipped the outcome, but ${flips[0].note}.` : "No correction flipped the outcome.";
 }
 
 export function suspects(page) {

@@ -79,10 +79,14 @@ def _method(verdict: Verdict) -> str:
 def _replay_result(verdict: Verdict) -> str:
     assert verdict.verification
     tried = verdict.verification.tried
-    proofs: list[Trial] = [trial for trial in tried if verdict.verified and trial.when == verdict.when]
+    flips: list[Trial] = [trial for trial in tried if trial.flipped]
+    proofs = [trial for trial in flips if verdict.verified and trial.when == verdict.when and not trial.note]
     if not proofs:
-        steps = ", ".join(dict.fromkeys(str(trial.when) for trial in tried))
-        return f"not verified: no correction flipped the outcome (steps tried: {steps or 'none'})"
+        steps = ", ".join(dict.fromkeys(str(trial.when) for trial in tried if trial.trials)) or "none"
+        result = "no correction flipped the outcome"
+        if flips:
+            result = f"correcting step {flips[0].when} flipped the outcome, but {flips[0].note}"
+        return f"not verified: {result} (steps tried: {steps})"
     proof = max(proofs, key=lambda trial: trial.flipped)
     return (
         f"verified: corrected, the run succeeds {proof.flipped} of {proof.trials} times;"
