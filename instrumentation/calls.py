@@ -193,7 +193,7 @@ class ModelCall(_Call):
         ]
         texts, digests, keys = zip(*whole, strict=True) if whole else ((), (), ())
         self.attributes[names.INPUT_HASH] = joint_hash(keys)
-        if whole and not self.data.parent_id and (call_id := answered_call(whole[-1])):
+        if whole and self.parent is None and (call_id := answered_call(whole[-1])):
             for asker in self.tracer.sequels.askers(call_id)[:1]:
                 self._continue(asker)
         if not self.records:
@@ -218,7 +218,7 @@ class ModelCall(_Call):
             attributes["gen_ai.usage.output_tokens"] = reply.output_tokens
         if reply.tool_calls:
             memory.add_requests([(request, self.agent) for request in reply.tool_calls])
-            if self.tracer and not self.data.parent_id:
+            if self.tracer and self.parent is None:
                 self.tracer.sequels.note_requests(self, {request.id for request in reply.tool_calls})
         if not (self.records and self.tracer):
             return
@@ -274,7 +274,7 @@ class ToolCall(_Call):
         if not self.tracer:
             return
         copy = plain(parsed(arguments))
-        for source in [self] if self.data.parent_id else self.tracer.sequels.askers(call_id):
+        for source in [self] if self.parent else self.tracer.sequels.askers(call_id):
             if taken := source.memory.take_request(self.name, call_id, copy):
                 call_id, self.agent = taken[0].id, agent or taken[1] or self.agent
                 if source is not self:

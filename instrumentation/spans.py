@@ -199,11 +199,12 @@ class OpenSpan:
             tracer.sequels.relay(self.data, *exchange)
 
     def _continue(self, earlier: "OpenSpan") -> None:
-        """Move a new outermost span into an earlier one's run."""
-        self.memory.requests = earlier.memory.requests
-        if self._mirror is None:
-            self.data.trace_id, self.memory = earlier.data.trace_id, earlier.memory
-        else:  # The program's provider has given it a trace already.
+        """Move a new span, with none of ours around it, into an earlier one's run."""
+        if self._mirror is None and not self.data.parent_id:
+            self.data.trace_id = earlier.data.trace_id
+        if self.data.trace_id == earlier.data.trace_id:
+            self.memory = earlier.memory
+        elif not self.data.parent_id:  # The program's provider has given it a trace already.
             self.data.links = (Link(earlier.data.trace_id, earlier.data.span_id),)
 
     @guarded

@@ -4,6 +4,7 @@ import json
 
 import openai
 import pytest
+from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
 import failtrace
@@ -31,6 +32,16 @@ def test_a_hand_written_tool_loop_is_one_run(provider):
     assert execution.history == QUOTE[:3]
     assert len(execution.batch.trace_ids) == (3 if provider else 1)
     execution.assert_replays_offline()
+
+
+def test_a_loop_under_the_programs_own_span_is_written_compactly():
+    def program():
+        with trace.get_tracer("app").start_as_current_span("request"):
+            tool_loop()
+
+    execution = traced(program, shop_model("desk"))
+    assert len(execution.batch.trace_ids) == 1
+    assert ["failtrace.input" in span.attributes for span in execution.spans("chat")] == [False, True]
 
 
 def test_each_loop_and_each_new_question_is_a_run_of_its_own():
