@@ -8,6 +8,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from sys import intern
 
 from failtrace.attributor.evidence import Analysis
 from failtrace.attributor.evidence.case import Case
@@ -17,16 +18,15 @@ from failtrace.attributor.learning.norms import Norms, move, move_at
 from failtrace.attributor.learning.ranker import Features
 
 _HEAD = 600
-_WORDS = 3.0
-"""The length of a step's word vector. A longer one is penalised less, and so is learnt sooner."""
+_ENDING = 300
 _SUPPOSES = re.compile(
-    r"\b(?:assum\w+|simulat\w+|hypothetic\w+|suppos\w+|placeholder|for example|example data|sample data|mock"
-    r"|let's say|approximat\w+|estimat\w+|likely|probably|guess\w*)\b",
+    r"\b(?:assum\w+|simulat\w+|hypothetic\w+|suppos\w+|placeholder|for example|example data|sample data"
+    r"|mock|let's say|approximat\w+|estimat\w+|likely|probably|guess\w*)\b",
     re.I,
 )
 _SETBACK = re.compile(
-    r"\b(?:apolog\w+|sorry|mistake|incorrect|unfortunately|it seems|it appears|unable|cannot|could not|did not"
-    r"|failed|instead|different approach|try again|issue|error)\b",
+    r"\b(?:apolog\w+|sorry|mistake|incorrect|unfortunately|it seems|it appears|unable|cannot|could not"
+    r"|did not|failed|instead|different approach|try again|issue|error)\b",
     re.I,
 )
 _CONCLUDES = re.compile(r"\b(?:therefore|thus|hence|in conclusion|final answer|the answer is|total)\b", re.I)
@@ -36,13 +36,24 @@ _APPROVES = re.compile(r"\b(?:verified|confirmed|is correct|are correct|successf
 def step_features(analysis: Analysis, norms: Norms) -> list[Features]:
     """One row for each step of the run."""
     case = analysis.case
-    signs = _signs(case, norms)
-    rows = []
-    for node, place, marks in zip(case.nodes, _places(case), _with_firsts(signs), strict=True):
+    signs = _with_firsts(_signs(case, norms))
+    general = []
+    for node, marks in zip(case.nodes, signs, strict=True):
         row = {f"evidence:{name}": value for name, value in analysis.features(node.step.index).items()}
-        row |= place | marks | _amounts(case, node) | _identity(case, node) | _wording(node)
-        rows.append({name: value for name, value in row.items() if value})
+        general.append({name: value for name, value in (row | marks | _amounts(case, node)).items() if value})
+    rows = []
+    for node, own, place in zip(case.nodes, general, _places(case), strict=True):
+        row = own | {name: value for name, value in place.items() if value}
+        # What a feature means may depend on the agent and on the steps around, though less than on itself.
+        row |= _scaled(f"in {move(node.step)}", row)
+        for family, position in (("previous", node.position - 1), ("next", node.position + 1)):
+            row |= _scaled(family, general[position] if 0 <= position < len(general) else {})
+        rows.append(row | _identity(case, node) | _wording(node))
     return rows
+
+
+def _scaled(family: str, row: Features) -> Features:
+    return {intern(f"{family}:{name}"): value / 2 for name, value in row.items()}
 
 
 def _places(case: Case) -> Iterator[Features]:
@@ -139,5 +150,9 @@ def _identity(case: Case, node: Node) -> Features:
 
 
 def _wording(node: Node) -> Features:
-    row = {f"word:{stem}": _WORDS / len(node.stems) ** 0.5 for stem in sorted(node.stems)}
-    return row | {f"opening:{' '.join(words(node.text[:60])[:2])}": 1.0}
+    row = {f"opening:{' '.join(words(node.text[:60])[:2])}": 1.0}
+    ending = set(words(node.text[-_ENDING:]))
+    for family, held, length in (("word", node.stems, 3.0), ("ending", ending, 2.0)):
+        # A longer vector is penalised less, and so is learnt sooner.
+        row |= {intern(f"{family}:{word}"): length / len(held) ** 0.5 for word in sorted(held)}
+    return row

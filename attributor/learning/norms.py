@@ -119,9 +119,9 @@ class Norms:
         alike = [other for other in alike if other.before == step.before] or alike
         yield from _wording(step, alike)
         yield from _values(step, alike)
-        if witnesses := [other for other in alike if step.given and other.given == step.given]:
-            if all(other.keys != step.keys for other in witnesses):
-                yield "answers the same input differently"
+        witnesses = [other for other in alike if step.given and other.given == step.given]
+        if witnesses and all(other.keys != step.keys for other in witnesses):
+            yield "answers the same input differently"
 
 
 def _wording(step: _Sketch, alike: Sketches) -> Iterator[str]:

@@ -6,15 +6,15 @@ With every weight at 0 the ranker is its prior, and the penalty holds it there u
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from failtrace.attributor.learning.matrix import matrix_of
-from failtrace.attributor.learning.minimise import Vector, dot, minimise
+from failtrace.attributor.learning.minimise import Array, minimise
 
 Features = dict[str, float]
 """A name that is absent means 0."""
+Chances = list[float]
 
 _LEAST_RUNS = 3
 """A feature that fewer runs show can only memorise them."""
@@ -28,7 +28,7 @@ class Choice:
     rows: Sequence[Features]
     prior: Sequence[float]
     """Logarithms of each step's chance, up to a constant."""
-    vectors: Any = None
+    vectors: Array = None
     """A matrix with each step's embedding."""
 
 
@@ -45,7 +45,7 @@ class Ranker:
     weights: dict[str, float] = field(default_factory=dict)
     embedding_weights: tuple[float, ...] = ()
 
-    def chances(self, choice: Choice) -> Vector:
+    def chances(self, choice: Choice) -> Chances:
         weight = self.weights.get
         scores = [
             prior + sum(weight(name, 0.0) * value for name, value in row.items())
@@ -56,7 +56,7 @@ class Ranker:
         return softmax(scores)
 
 
-def softmax(scores: Sequence[float]) -> Vector:
+def softmax(scores: Sequence[float]) -> Chances:
     highest = max(scores, default=0.0)
     odds = [math.exp(score - highest) for score in scores]
     total = sum(odds)
@@ -72,33 +72,50 @@ def surprise(lesson: Lesson, chances: Sequence[float]) -> float:
     return -lesson.weight * math.log(max(sum(chances[position] for position in lesson.right), 1e-300))
 
 
-def fit(lessons: Sequence[Lesson], penalties: Sequence[float]) -> Iterator[Ranker]:
-    """A ranker for each penalty. Each starts from the one before, so put the strongest first."""
-    shown = Counter(name for lesson in lessons for name in set[str]().union(*lesson.choice.rows))
-    names = sorted(name for name, runs in shown.items() if runs >= _LEAST_RUNS)
-    columns = {name: column for column, name in enumerate(names)}
-    rows = []
-    for row in (row for lesson in lessons for row in lesson.choice.rows):
-        kept = [name for name in row if name in columns]
-        rows.append(([columns[name] for name in kept], [row[name] for name in kept]))
-    blocks = [lesson.choice.vectors for lesson in lessons if lesson.choice.vectors is not None]
-    matrix = matrix_of(rows, len(names), blocks)
+class Course:
+    """Lessons, set out once for any number of fits."""
 
-    def objective(weights: Vector) -> tuple[float, Vector]:
-        scores = iter(matrix.by_row(weights))
-        loss, errors = penalty / 2 * dot(weights, weights), []
-        for lesson in lessons:
-            chances = softmax([prior + next(scores) for prior in lesson.choice.prior])
-            loss += surprise(lesson, chances)
-            on_right = max(sum(chances[position] for position in lesson.right), 1e-300)
-            for position in lesson.right:
-                chances[position] -= chances[position] / on_right
-            errors += [lesson.weight * error for error in chances]
-        return loss, [slope + penalty * w for slope, w in zip(matrix.by_column(errors), weights, strict=True)]
+    def __init__(self, lessons: Sequence[Lesson]) -> None:
+        self._lessons = lessons
+        shown = Counter(name for lesson in lessons for name in set[str]().union(*lesson.choice.rows))
+        self._names = sorted(name for name, runs in shown.items() if runs >= _LEAST_RUNS) or [""]
+        columns = {name: column for column, name in enumerate(self._names)}
+        rows = []
+        for row in (row for lesson in lessons for row in lesson.choice.rows):
+            kept = list(filter(columns.__contains__, row))
+            rows.append((list(map(columns.__getitem__, kept)), list(map(row.__getitem__, kept))))
+        blocks = [lesson.choice.vectors for lesson in lessons if lesson.choice.vectors is not None]
+        self._matrix = matrix_of(rows, len(self._names), blocks)
 
-    weights = [0.0] * matrix.width
-    for penalty in penalties:  # noqa: B007
-        weights = minimise(objective, weights)
-        rounded = [round(weight, _DIGITS) for weight in weights]
-        named = {name: weight for name, weight in zip(names, rounded, strict=False) if weight}
-        yield Ranker(named, tuple(rounded[len(names) :]))
+    def fit(self, penalty: float) -> Ranker:
+        weights = [round(weight, _DIGITS) for weight in self._solve(penalty, (), self._matrix.zeros).tolist()]
+        named = {name: weight for name, weight in zip(self._names, weights, strict=False) if weight}
+        return Ranker(named, tuple(weights[len(self._names) :]))
+
+    def rehearse(self, penalties: Sequence[float], skipped: Container[int]) -> Iterator[list[Chances]]:
+        """For each penalty in turn, every lesson's chances after a fit to those that are not skipped."""
+        weights = self._matrix.zeros
+        for penalty in penalties:
+            weights = self._solve(penalty, skipped, weights)
+            yield self._chances(weights)
+
+    def _chances(self, weights: Array) -> list[Chances]:
+        scores = iter(self._matrix.by_row(weights))
+        return [softmax([prior + next(scores) for prior in lesson.choice.prior]) for lesson in self._lessons]
+
+    def _solve(self, penalty: float, skipped: Container[int], start: Array) -> Array:
+        def objective(weights: Array) -> tuple[float, Array]:
+            loss, errors = penalty / 2 * (weights @ weights), []
+            for number, chances in enumerate(self._chances(weights)):
+                lesson = self._lessons[number]
+                if number in skipped:
+                    errors += [0.0] * len(chances)
+                    continue
+                loss += surprise(lesson, chances)
+                on_right = max(sum(chances[position] for position in lesson.right), 1e-300)
+                for position in lesson.right:
+                    chances[position] -= chances[position] / on_right
+                errors += [lesson.weight * error for error in chances]
+            return loss, self._matrix.by_column(errors) + weights * penalty
+
+        return minimise(objective, start)

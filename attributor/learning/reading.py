@@ -37,7 +37,7 @@ class Reading:
         prior = [math.log(self.untrained_chance(step.index) + _UNSUSPECTED) for step in run.steps]
         rows = step_features(self.analysis, Norms(similar_runs, known))
         for row, value in zip(rows, prior, strict=True):
-            row["evidence:prior"] = value / 2
+            row["evidence:prior"] = 2 * value  # So that labels can soon say how far to trust it.
         self.choice = Choice(rows, prior, _vectors(run, prior, encoder) if encoder and run.steps else None)
 
     def untrained_chance(self, index: int) -> float:

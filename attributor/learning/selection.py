@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from failtrace.attributor.learning.minimise import Vector
-from failtrace.attributor.learning.ranker import Choice, Lesson, Ranker, fit, likeliest, surprise
+from failtrace.attributor.learning.ranker import Chances, Choice, Course, Lesson, Ranker, likeliest, surprise
 
-_PENALTIES = (30.0, 10.0, 3.0, 1.0, 0.3, 0.1)
+_PENALTIES = (20.0, 7.0, 2.0, 0.5, 0.1)
 _INNER_FOLDS = 4
 _CALIBRATION_PENALTY = 2.0
 _SUREST = 0.99
@@ -23,10 +22,10 @@ class Chooser:
     calibration: Ranker
     """Chooses between "the first choice is right" and "it is wrong"."""
 
-    def chances(self, choice: Choice) -> Vector:
+    def chances(self, choice: Choice) -> Chances:
         return self.calibrated(self.ranker.chances(choice))
 
-    def calibrated(self, chances: Vector) -> Vector:
+    def calibrated(self, chances: Chances) -> Chances:
         """The order of the steps stays as it is."""
         if not chances:
             return []
@@ -48,29 +47,28 @@ def assign_folds(groups: Sequence[str], count: int) -> list[int]:
     return [folds[group] for group in groups]
 
 
-def select(lessons: Sequence[Lesson], groups: Sequence[str]) -> tuple[Chooser, list[Vector]]:
+def select(lessons: Sequence[Lesson], groups: Sequence[str]) -> tuple[Chooser, list[Chances]]:
     """The chooser, and for each lesson the chances from a ranker that had not seen its group."""
     if len(set(groups)) < 2:
         groups = [str(number) for number in range(len(lessons))]
     folds = assign_folds(groups, _INNER_FOLDS)
-    paths = {
-        held: fit([lesson for lesson, fold in zip(lessons, folds, strict=True) if fold != held], _PENALTIES)
-        for held in sorted(set(folds))
-    }
-    depth, least, held_out = 0, math.inf, []
-    for _ in _PENALTIES:
-        rankers = {fold: next(path) for fold, path in paths.items()}
-        chances = [rankers[fold].chances(lesson.choice) for lesson, fold in zip(lessons, folds, strict=True)]
+    course = Course(lessons)
+    paths = [
+        course.rehearse(_PENALTIES, {number for number, fold in enumerate(folds) if fold == held})
+        for held in range(max(folds) + 1)
+    ]
+    best, least, held_out = _PENALTIES[0], math.inf, []
+    for penalty, *by_fold in zip(_PENALTIES, *paths, strict=True):
+        chances = [by_fold[fold][number] for number, fold in enumerate(folds)]
         loss = sum(map(surprise, lessons, chances))
         if loss >= least:
             break
-        depth, least, held_out = depth + 1, loss, chances
-    *_, ranker = fit(lessons, _PENALTIES[:depth])
+        best, least, held_out = penalty, loss, chances
     outcomes = [
         Lesson(_right_or_wrong(max(chances)), frozenset([int(likeliest(chances) not in lesson.right)]))
         for lesson, chances in zip(lessons, held_out, strict=True)
     ]
-    chooser = Chooser(ranker, next(fit(outcomes, [_CALIBRATION_PENALTY])))
+    chooser = Chooser(course.fit(best), Course(outcomes).fit(_CALIBRATION_PENALTY))
     return chooser, [chooser.calibrated(chances) for chances in held_out]
 
 

@@ -92,7 +92,7 @@ class Poll:
         )
 
     def _blame_by_count(self) -> Verdict:
-        """Voters read the same run and err alike, so their agreement adds nothing to their mean confidence."""
+        """Voters err alike, so their agreement adds nothing to their mean confidence."""
         shares = self.shares()
         winner = max(sorted(self._named.values()), key=shares.__getitem__)
         means = [0.0] * len(shares)
