@@ -19,13 +19,13 @@ def place_deliveries(nodes: Sequence[Reading]) -> None:
     seen: set[str] = set()
     added: dict[Reading, list[Reading]] = defaultdict(list)
 
-    def sent_ns(delivery: Delivery) -> int:
+    def sender(delivery: Delivery) -> Reading:
         """A delivery links to the span in which its message was sent."""
         links = delivery.span.links
-        return (by_id.get(links[0].span_id, delivery) if links else delivery).span.start_ns
+        return by_id.get(links[0].span_id, delivery) if links else delivery
 
-    for delivery in sorted(deliveries, key=sent_ns):
-        sent = sent_ns(delivery)
+    for delivery in sorted(deliveries, key=lambda delivery: sender(delivery).span.start_ns):
+        sent = sender(delivery).span.start_ns
         for message, is_request in delivery.payload():
             identity = text_of(message.get("id") or message)
             if identity in seen:
@@ -36,7 +36,7 @@ def place_deliveries(nodes: Sequence[Reading]) -> None:
             is_relayed = turn is None and not is_request and message["source"] == "user"
             if is_relayed or turn in turns.with_model_calls:
                 continue
-            owner, created = turn or delivery, created_ns(message)
+            owner, created = turn or (delivery if is_request else sender(delivery)), created_ns(message)
             # A nested agent's messages are passed on late, but know when they were made.
             said = created if turn and created and turn.span.start_ns <= created <= sent else sent
             spoken = Spoken(replace(owner.span, start_ns=said, end_ns=said), message, is_request)

@@ -14,9 +14,14 @@ def mark_doubles(nodes: Sequence[Reading]) -> None:
     for node in nodes:
         if node.children and node.role in (Role.MODEL, Role.TOOL):
             _pair_nested(node)
-    if len({node.span.origin.scope for node in nodes}) > 1:
+    if len({_source(node) for node in nodes}) > 1:
         for role in _PAIRED_ROLES:
             _pair_overlapping([node for node in nodes if node.role is role and not node.is_double])
+
+
+def _source(node: Reading) -> str:
+    """Which instrumentor wrote it. Not every back end keeps the scope."""
+    return node.span.origin.scope or type(node).__name__
 
 
 def _pair_nested(outer: Reading) -> None:
@@ -24,7 +29,7 @@ def _pair_nested(outer: Reading) -> None:
     inner = [child for child in outer.children if child.role is outer.role and child.tool == outer.tool]
     if not inner:
         return
-    if inner[-1].span.origin.scope == outer.span.origin.scope:
+    if _source(inner[-1]) == _source(outer):
         if outer.role is Role.TOOL:
             is_same = outer.call_id is not None and outer.call_id == inner[-1].call_id
         else:
@@ -41,7 +46,7 @@ def _pair_overlapping(nodes: list[Reading]) -> None:
     unfinished: deque[Reading] = deque(maxlen=_OVERLAPS_CHECKED)
     met: set[tuple[Reading, str]] = set()
     for node in sorted(nodes, key=lambda node: node.span.start_ns):
-        scope = node.span.origin.scope
+        scope = _source(node)
         while unfinished and unfinished[0].span.end_ns <= node.span.start_ns:
             unfinished.popleft()
         for other in unfinished:
@@ -56,7 +61,7 @@ def _pair_overlapping(nodes: list[Reading]) -> None:
 
 
 def _is_same_call(first: Reading, second: Reading) -> bool:
-    if first.span.origin.scope == second.span.origin.scope or first.span.end_ns <= second.span.start_ns:
+    if _source(first) == _source(second) or first.span.end_ns <= second.span.start_ns:
         return False
     if first.role is Role.TURN:
         return first.agent == second.agent

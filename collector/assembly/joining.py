@@ -83,9 +83,7 @@ def group(traces: Sequence[Trace], known: Mapping[str, Joins]) -> list[list[Trac
 def _may_join(key: str, earlier: Trace, later: Trace) -> bool:
     if key.startswith(_RELAY):
         is_soon = 0 <= later.start_ns - earlier.end_ns <= _RELAY_WITHIN_NS
-        answer = earlier.exchange[1].rstrip(_CLOSING)
-        # An answer that repeats its own request ties nothing to it: the next run may be asked the same.
-        return is_soon and answer in later.exchange[0] and earlier.exchange[0] != later.exchange[0]
+        return is_soon and _own_words(earlier) in later.exchange[0]
     if key.startswith(_THREAD) and later.resumption is None:
         return is_paused(earlier)
     return True
@@ -127,8 +125,8 @@ def _by_relay(trace: Trace, offers: set[str], seeks: set[str]) -> None:
     process = resource.get("service.instance.id") or resource.get("process.pid")
     if process is None or top.own or top.span.parent_id or top is not trace.opening[0]:
         return
-    request, answer = trace.exchange
-    offers.update(_key(_RELAY, process, ending) for ending in _endings(answer.rstrip(_CLOSING))[-1:])
+    request = trace.exchange[0]
+    offers.update(_key(_RELAY, process, ending) for ending in _endings(_own_words(trace))[-1:])
     stops = [match.start() for match in _STOP.finditer(request)]
     for stop in {*stops[:4], *stops[-8:]}:
         before = request[max(0, stop - _ENDING_LENGTHS[-1]) : stop]
@@ -141,8 +139,17 @@ def _by_relay(trace: Trace, offers: set[str], seeks: set[str]) -> None:
             keys.update(_key(_CALL, process, request, call_id) for call_id in call_ids if call_id)
 
 
+def _own_words(trace: Trace) -> str:
+    """Its answer, unless its request held that already, as the next run's request then will."""
+    request, answer = trace.exchange
+    words = answer.rstrip(_CLOSING)
+    return "" if words in request else words
+
+
 def _endings(text: str) -> list[str]:
     """An answer is found by how it ends, since a prompt that quotes it has a stop or a new line there."""
+    if len(text) < _ENDING_LENGTHS[0]:
+        return [text] if any(map(str.isdigit, text)) else []
     return [text[-length:] for length in _ENDING_LENGTHS if len(text) >= length]
 
 

@@ -76,7 +76,7 @@ def _listen(told: Transcript, node: Reading, frame: Frame, given: list[Message])
     latest = told.latest.get(agent)
     for call_id, result in results.items():
         unanswered = latest if not call_id and latest and told.is_waiting(latest) else None
-        if step := told.hear(result, node.span, unanswered):
+        if step := told.hear(agent, result, node.span, unanswered):
             frame.before, frame.last = told.lineage.nearest((*frame.before, step.index)), step
 
     is_first_of_turn = frame.turn is None or frame.turn.last is None
@@ -120,5 +120,7 @@ def _add_untraced(told: Transcript, node: Reading, frame: Frame, given: list[Mes
             step = told.add(
                 message.name or ANONYMOUS, StepKind.MESSAGE, message.text, graph.span, frame.before
             )
+            if not message.name and ANONYMOUS not in told.unnamed:
+                told.unnamed.append(ANONYMOUS)
             step.time_ns = step.end_ns = node.span.start_ns
             frame.before = (step.index,)

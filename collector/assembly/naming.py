@@ -47,10 +47,14 @@ def name_the_unnamed(timeline: Sequence[Moment]) -> list[str]:
 
 def _called(calls: list[Reading]) -> dict[Reading, str | None]:
     """A reply may come back signed in a later input. The name then holds for all calls with that prompt."""
-    openings, signed = {}, {}
-    for node in calls:
+    openings: dict[Reading, list[Message]] = {}
+    by_id = {node.span.span_id: node for node in calls}
+    signed: dict[str, str] = {}
+    for node in sorted(calls, key=lambda node: node.span.start_ns):
         given = node.inputs()
-        openings[node] = given[:2]
+        base = by_id.get(node.base.span_id) if node.base else None
+        kept = openings.get(base, [])[: node.base.keep] if base and node.base else []
+        openings[node] = (kept + given[:2])[:2]
         signed.update({said.text: said.name for said in given[-3:] if said.name and said.text})
     prompts = {node: given[0].text for node, given in openings.items() if given and given[0].role == SYSTEM}
     names: dict[Reading | str, str] = {}

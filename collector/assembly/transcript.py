@@ -50,6 +50,8 @@ class Transcript:
         """Each agent's last reply or call."""
         self.lineage = Lineage()
         self._calls: dict[str, Step] = {}
+        self._own_calls: dict[tuple[str, str], Step] = {}
+        """By agent too, since some servers start their ids again in every reply."""
         self._unclaimed: dict[str, dict[int, Step]] = defaultdict(dict)
         """By tool: the calls that no span has carried out yet."""
         self._results: dict[int, Step] = {}
@@ -107,6 +109,7 @@ class Transcript:
             step.kind, step.content = StepKind.TOOL_CALL, clean(write_call(step.tool, arguments))
         if call.id:
             step.call_id, self._calls[call.id] = well_formed(call.id), step
+            self._own_calls[step.agent, call.id] = step
             self.lineage.note_call(call.id, step)
         self._unclaimed[step.tool][step.index] = step
         if recipient := self._transfer_target(call):
@@ -145,9 +148,10 @@ class Transcript:
             self.lineage.note_call(call.call_id, step)
         return step
 
-    def hear(self, result: Result, span: Span, call: Step | None = None) -> Step | None:
+    def hear(self, agent: str, result: Result, span: Span, call: Step | None = None) -> Step | None:
         """A result as a model was told it, which may be the only record. Returns the step if it is new."""
-        call = call or self._calls.get(result.call_id or "")
+        call_id = result.call_id or ""
+        call = call or self._own_calls.get((agent, call_id)) or self._calls.get(call_id)
         if call is None or call.kind is StepKind.HANDOFF:
             return None
         known = self._results.get(call.index)

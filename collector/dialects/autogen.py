@@ -26,6 +26,8 @@ _UNSPOKEN = (
     "SelectorEvent",
     "UserInputRequestedEvent",
 )
+_MANAGERS_WITH_A_MODEL = ("SelectorGroupChatManager", "MagenticOneOrchestrator")
+"""What the orchestrator decides is delivered as its messages."""
 _MESSAGE_TYPE = "messaging.message.type"
 
 
@@ -78,7 +80,7 @@ class Delivery(Reading):
     role = Role.TRANSPORT
 
     def classify(self) -> None:
-        self.picks_speakers = self.attributes.get("recipient_agent_class") == "SelectorGroupChatManager"
+        self.picks_speakers = self.attributes.get("recipient_agent_class") in _MANAGERS_WITH_A_MODEL
 
     def payload(self) -> Iterator[tuple[dict[str, Any], bool]]:
         """Each chat message in it, and whether it is part of what the team was asked."""

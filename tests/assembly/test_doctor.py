@@ -11,6 +11,7 @@ from tests.support.captures import capture, capture_files
 from tests.support.cli import failtrace, failtrace_json, free_port
 from tests.support.collector import Collector
 from tests.support.genai import Tracer
+from tests.support.model_server import ModelServer
 
 
 def problems(report):
@@ -33,6 +34,14 @@ def test_a_working_set_up(tmp_path):
     assert collector.url in texts["collector"]
     assert "langgraph" in texts["frameworks"]
     assert "no judge" in texts["judge"]
+
+
+def test_a_named_judge_is_greeted(tmp_path):
+    with ModelServer(lambda request: '{"ready": true}') as server:
+        env = {**server.env, "FAILTRACE_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
+        report = failtrace_json("doctor", "--db", tmp_path / "db", "--model", "small", env=env)
+    assert report["checks"][-1]["text"] == "small answers"
+    assert [request.body["model"] for request in server.requests] == ["small"]
 
 
 def test_a_broken_set_up(tmp_path):

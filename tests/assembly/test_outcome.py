@@ -10,6 +10,7 @@ from failtrace.core.answers import compare
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Event
 from tests.support.genai import Tracer, raised
+from tests.support.needs import ROOT
 
 FAILED, PASSED, UNKNOWN = Outcome.FAILED, Outcome.PASSED, Outcome.UNKNOWN
 CRASH = raised("ValueError", "no such lamp")
@@ -163,6 +164,13 @@ def test_polling_that_ends_in_another_result_is_no_loop(results, expected):
 )
 def test_answers(answer, expected, outcome):
     assert compare(answer, expected) is outcome
+
+
+def test_the_answers_in_the_docs():
+    table = (ROOT / "docs/traces.md").read_text().partition("| Answer | Expected | Outcome |\n")[2]
+    rows = [line.strip("| ").split(" | ") for line in table.partition("\n\n")[0].splitlines()[1:]]
+    assert rows
+    assert [compare(answer, expected) for answer, expected, _ in rows] == [row[2] for row in rows]
 
 
 @given(st.decimals(1, 10**9, places=2), st.sampled_from(["{}", "{:,}", "{:.4f}"]))

@@ -123,6 +123,13 @@ def test_an_agent_that_is_given_anothers_answer_continues_its_run(prompt, second
     assert len(tracer.runs()) == runs
 
 
+def test_an_answer_that_every_prompt_offers_joins_nothing():
+    tracer = Tracer(**{"service.instance.id": "one"})
+    for review in ("Too dim.", "It flickers."):
+        tracer.turn("rater", "negative", [text("user", f"{review} Say positive or negative.")])
+    assert len(tracer.runs()) == 2
+
+
 def test_pipelines_side_by_side_that_give_the_same_answer_stay_two_runs():
     tracer, answer = Tracer(**{"service.instance.id": "one"}), "A lamp costs 40 EUR."
     for _ in range(2):

@@ -103,7 +103,9 @@ NO_FUNCTION_NODES = {
     "mangled_call": Story(["mangler: "]),
     "typed": Story(["typist calls Total"]),
 }
+ORDERS = ("We are working to address the following user request:", "Price both items.", TOTAL)
 AGENTCHAT = {
+    "orchestrated": Story([*(f"MagenticOneOrchestrator: {order}" for order in ORDERS), *FINDER], TOTAL),
     "loop": Story(LOOP, "no match", "loop"),
     "endless_review": Story(review(69), "Draft 70.", "limit"),
 }

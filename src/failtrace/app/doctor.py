@@ -8,6 +8,8 @@ from importlib import metadata
 from urllib.parse import urlsplit
 
 from failtrace.attributor.judge import Judge, JudgeSettings
+from failtrace.attributor.judge.client import PromptTooLong
+from failtrace.attributor.judge.messages import Prompt
 from failtrace.core.errors import FailtraceError, NotFound
 from failtrace.core.run import GapKind, Run
 from failtrace.core.store import Store
@@ -22,6 +24,17 @@ _FRAMEWORKS = {
     "openai": (1,),
 }
 _SELF_TRACING = ("pydantic-ai-slim", "openai-agents", "strands-agents", "smolagents")
+_GREETING = Prompt(
+    "Answer in JSON.",
+    'Say {"ready": true}.',
+    {
+        "type": "object",
+        "properties": {"ready": {"type": "boolean"}},
+        "required": ["ready"],
+        "additionalProperties": False,
+    },
+)
+_GREETING_TOKENS = 16
 _COSTS = {
     GapKind.NO_CONTENT: "only errors can be blamed: no rule or judge can see a wrong value or answer",
     GapKind.TRUNCATED: "a mistake in what was cut cannot be found, and a later step may take the blame",
@@ -177,11 +190,11 @@ def _judge(settings: JudgeSettings | None) -> Check:
             "name one with --model or FAILTRACE_MODEL",
         )
     try:
-        Judge(settings, None).prepare()
-    except FailtraceError as error:
+        Judge(settings).ask(_GREETING, _GREETING_TOKENS)
+    except (FailtraceError, PromptTooLong) as error:
         fix = "correct --model, --judge-url or --api-key"
         return Check("judge", Level.PROBLEM, str(error), "no method that needs a judge can run", fix)
-    return Check("judge", Level.OK, f"{settings.model} is configured; it was not called")
+    return Check("judge", Level.OK, f"{settings.model} answers")
 
 
 def _version(distribution: str) -> str | None:

@@ -26,8 +26,8 @@ _COLOURS = {"ok": "green", "note": "yellow", "problem": "red"}
 def doctor(target: str | None, judge: JudgeSettings | None, db: str, as_json: bool) -> None:
     """Find what is missing from the set-up or a trace, and the fix.
 
-    With no argument it checks the collector, the database, the installed frameworks and the judge's
-    settings. The exit code is 0 whenever the checks could be made; --json has "ok" for scripts.
+    With no argument it checks the collector, the database, the installed frameworks and the judge, which is
+    sent one short greeting. The exit code is 0 whenever the checks could be made; --json has "ok".
     """
     checks = _checks(target, judge, db)
     problems = sum(check.status == "problem" for check in checks)

@@ -1,5 +1,3 @@
-import os
-
 import harness
 from autogen_agentchat.agents import AssistantAgent, BaseChatAgent, SocietyOfMindAgent, UserProxyAgent
 from autogen_agentchat.conditions import MaxMessageTermination, SourceMatchTermination, TextMentionTermination
@@ -16,9 +14,7 @@ from autogen_agentchat.tools import AgentTool
 from autogen_ext.models.openai import OpenAIChatCompletionClient
 from harness import INSTRUMENTOR, MODEL, TASK, Total, app_span, price, prompt, provider, scenario
 
-if INSTRUMENTOR == "no_runtime":
-    os.environ["AUTOGEN_DISABLE_RUNTIME_TRACING"] = "true"
-if INSTRUMENTOR:
+if INSTRUMENTOR == "openinference":
     from openinference.instrumentation.autogen_agentchat import AutogenAgentChatInstrumentor
     from openinference.instrumentation.openai import OpenAIInstrumentor
 
