@@ -19,8 +19,31 @@ from statistics import median
 from failtrace.attributor.method import Context
 from failtrace.attributor.registry import find_method
 from failtrace.collector import files
+from failtrace.core.run import Outcome, Run, Step, StepKind
+from failtrace.core.tool_calls import write_call
 
 ROUNDS = 3
+HOSTILE = {
+    "one word": "a",
+    "capitals": "A",
+    "digits": "1",
+    "spaces": " ",
+    "line breaks": "\n",
+    "joined words": "a-",
+    "dotted digits": "1.",
+    "grouped digits": "1,000",
+    "names": "Aa Bb ",
+    "sums": "1 + 2 x 3 = ",
+    "times": "10:30 pm 4 May ",
+    "conditions": "must not keep only 5 with ",
+    "verdicts": "failed approved ",
+    "answers": "answer: \\boxed{",
+    "fences": "```**",
+    "brackets": '[{"a":',
+    "errors": "a.Error tool ",
+    "many numbers": " ".join(f"{n * 37 + 11} kg," for n in range(300)),
+    "many identifiers": " ".join(f"AB-{n * 37 + 1100}" for n in range(300)),
+}
 OURS = """
 import json, sys
 from pathlib import Path
@@ -89,6 +112,21 @@ def joined(runs, length):
     return replace(runs[0], steps=tuple(steps), symptom=None)
 
 
+def hostile_run(piece, length):
+    """A short failed run with the piece repeated in the task, a call, a result, an error and each message."""
+    text = (piece * length)[:length]
+    steps = (
+        Step(0, "user", StepKind.TASK, text),
+        Step(1, "a", StepKind.TOOL_CALL, write_call("send", {"from": text, "to": text[1:]}), tool="send"),
+        Step(2, "a", StepKind.TOOL_RESULT, text, tool="send"),
+        Step(3, "a", StepKind.HANDOFF, f"7 {text}", recipient="b"),
+        Step(4, "b", StepKind.TOOL_CALL, write_call("find", text), tool="find"),
+        Step(5, "b", StepKind.TOOL_RESULT, text, text, tool="find"),
+        Step(6, "b", StepKind.MESSAGE, f"{text} 8"),
+    )
+    return Run("0" * 32, steps, text, {"a": text}, steps[-1].content, text[: length // 2], Outcome.FAILED)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
@@ -108,6 +146,10 @@ def main():
     for length in (100, 1000, 10_000):
         spent = seconds(joined(list(long.values()), length)) * 1000
         print(f"| {length:,} | {spent:,.0f} | {spent / length:.2f} |")
+    print(f"\n| Characters in each of 7 steps | CPU ms, slowest of {len(HOSTILE)} hostile texts |\n|---|---|")
+    for length in (490, 1190, 10_000, 100_000, 1_000_000):
+        spent, name = max((seconds(hostile_run(piece, length)), name) for name, piece in HOSTILE.items())
+        print(f"| {length:,} | {spent * 1000:,.0f} ({name}) |")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ STATES = _choices("""
     safe | unsafe dangerous
     positive | negative
     increased rose rising grew improved | decreased fell falling dropped shrank worsened
+    minor cosmetic low | critical severe urgent
     profit gain surplus | loss deficit
     delivered complete finished | pending transit running queued
     confirmed scheduled | cancelled canceled
@@ -56,7 +57,7 @@ OPTIONS = _choices("""
     domestic | international
     internal | external
     public | private
-    viewer readonly | editor | admin administrator
+    viewer readonly | editor | admin administrator owner
     checking | savings
     buy | sell
     credit | debit

@@ -33,13 +33,18 @@ class Analysis:
 
     @cached_property
     def conclusive(self) -> bool:
-        enough = _ENOUGH_IF_FAILED if self.case.failed else _ENOUGH_OTHERWISE
+        enough = _ENOUGH_IF_FAILED if self.case.failed else _ENOUGH_OTHERWISE + 0.15 * (not self.case.plain)
         return bool(self._ranked) and self._ranked[0].evidence >= enough
+
+    @property
+    def scores(self) -> list[float]:
+        """The suspects' scores before calibration."""
+        return [standing.score for standing in self._ranked]
 
     @cached_property
     def suspects(self) -> tuple[Suspect, ...]:
         """Every step that could be blamed, most suspect first. A score is the chance that it is decisive."""
-        chances = confidences([standing.score for standing in self._ranked])
+        chances = confidences(self.scores, self.case.plain)
         trust = 0.5 if self.run.outcome is Outcome.PASSED else 1.0
         return tuple(
             Suspect.at(

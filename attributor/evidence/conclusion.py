@@ -15,7 +15,7 @@ _LOOK_BACK = 4
 def conclusions(texts: Sequence[str]) -> list[str]:
     """`texts` are the run's messages, last first; so is the result, which is never empty."""
     recent = dict.fromkeys(_CODE.sub(" ", text[-4000:]).strip() for text in texts[:_LOOK_BACK])
-    return [_gist(text) for text in recent if not _is_sign_off(text)] or [next(iter(recent), "")]
+    return [_gist(text) for text in recent if not is_sign_off(text)] or [next(iter(recent), "")]
 
 
 def _gist(text: str) -> str:
@@ -26,6 +26,6 @@ def _gist(text: str) -> str:
     return "; and ".join(_EMPHASIS.findall(text)[-3:]) or text[-_PLAIN_ANSWER:].partition(" ")[2]
 
 
-def _is_sign_off(text: str) -> bool:
+def is_sign_off(text: str) -> bool:
     """Nothing, or a lone keyword in capitals."""
     return not text or (text.isupper() and len(words(text)) == 1 and len(text) > 3 and text.isalpha())

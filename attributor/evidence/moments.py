@@ -61,6 +61,8 @@ def _read(match: re.Match[str]) -> Moment:
 
 
 def _after_month(text: str, start: int) -> Moment | None:
+    if text[start - 1 : start] != " ":
+        return None
     word = text[max(0, start - 12) : max(0, start - 1)].rpartition(" ")[2].lstrip("(\"'*\n")
     if word.rstrip(".").lower() in _MONTHS and (match := _MONTH_FIRST.match(text, start - 1 - len(word))):
         return Moment(True, f"{_MONTHS[match[1].lower()]:02}-{int(match[2]):02}", *match.span())

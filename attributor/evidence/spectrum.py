@@ -3,9 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding, Rule, replaced, short
+from failtrace.attributor.evidence.graph import READ_LIMIT
 from failtrace.attributor.evidence.rules import findings_in
 from failtrace.attributor.evidence.traits import (
     ARGUMENT,
@@ -23,7 +25,10 @@ from failtrace.core.run import Outcome, Run
 from failtrace.core.verdict import Category
 
 _MOST_RUNS = 60
-_MOST_STEPS = 6000
+_FEWEST_RUNS = 4
+_MOST_CHARACTERS = 450_000
+"""Bounds the time spent on other runs. A step costs as much as `_STEP_COST` characters."""
+_STEP_COST = 150
 _MOST_KNOWN = 400
 _STRONGEST = 0.66
 """Being unusual is less than being wrong, so a difference never outweighs firm evidence."""
@@ -58,7 +63,7 @@ _Habit = tuple[str, str, str | None]
 """A rule, and the agent and tool that it fires on."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class _Peer:
     """All that is needed of a run that did not fail."""
 
@@ -73,20 +78,26 @@ _known_peers: dict[int, _Peer] = {}
 
 def contrasted(case: Case, findings: Iterable[Finding], similar: Sequence[Run]) -> list[Finding]:
     """The findings, less what passing runs show to be harmless, and with what they show to be unusual."""
-    peers, task = list(map(_peer, _usable(case, similar))), case.task.stems
+    peers, task = tuple(map(_peer, _usable(case, similar))), case.task.stems
     likeness = [share(task, peer.task) + share(peer.task, task) for peer in peers]
     closest = sorted(likeness, reverse=True)[:4]
-    alike = Spectrum(peer.answers for peer, like in zip(peers, likeness, strict=True) if like >= closest[-1])
-    everyone = Spectrum(peer.answers for peer in peers)
-    return [*_excused(case, findings, peers), *_differences(case, everyone, alike)]
+    alike = tuple(peer for peer, like in zip(peers, likeness, strict=True) if like >= closest[-1])
+    return [*_excused(case, findings, peers), *_differences(case, _spectrum(peers), _spectrum(alike))]
+
+
+@lru_cache(maxsize=16)
+def _spectrum(peers: tuple[_Peer, ...]) -> Spectrum:
+    return Spectrum(peer.answers for peer in peers)
 
 
 def _usable(case: Case, similar: Sequence[Run]) -> Iterator[Run]:
-    budget, agents = _MOST_STEPS, set(case.run.agents)
+    budget, agents, taken = _MOST_CHARACTERS, set(case.run.agents), 0
     for run in similar[:_MOST_RUNS]:
-        sound = run.outcome is not Outcome.FAILED and run is not case.run
-        if sound and not agents.isdisjoint(run.agents) and len(run.steps) <= budget:
-            budget -= len(run.steps)
+        if run.outcome is Outcome.FAILED or run is case.run or agents.isdisjoint(run.agents):
+            continue
+        size = sum(min(len(step.content), READ_LIMIT) + _STEP_COST for step in run.steps)
+        if size <= budget or (taken < _FEWEST_RUNS and size <= 3 * _MOST_CHARACTERS):
+            budget, taken = budget - size, taken + 1
             yield run
 
 
@@ -110,7 +121,7 @@ def _habit(case: Case, finding: Finding) -> _Habit:
     return finding.rule, step.agent, step.tool
 
 
-def _excused(case: Case, findings: Iterable[Finding], peers: list[_Peer]) -> Iterator[Finding]:
+def _excused(case: Case, findings: Iterable[Finding], peers: Sequence[_Peer]) -> Iterator[Finding]:
     """What a rule also finds in most passing runs is how the program works."""
     habits = Counter(habit for peer in peers for habit in peer.habits)
     for finding in findings:
@@ -130,7 +141,7 @@ def _differences(case: Case, everyone: Spectrum, alike: Spectrum) -> Iterator[Fi
                 strongest[trait.node.position] = surprise, trait, spectrum
     weight = _STRONGEST if case.failed else 0.6 * _STRONGEST
     for _, (surprise, trait, spectrum) in sorted(strongest.items()):
-        yield _finding(case, trait, spectrum.answers[trait.slot], weight * surprise, spectrum is alike)
+        yield _finding(case, trait, spectrum.answers[trait.slot], weight * surprise, spectrum is not everyone)
         weight *= 1 - 0.6 * surprise  # Once a run has left the beaten path, all that follows is new.
 
 

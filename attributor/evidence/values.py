@@ -92,7 +92,8 @@ def scan(text: str) -> tuple[set[Key], set[Key]]:
     if len(text) <= 2000 and float in map(type, marks):
         moments = list(moments_in(text))
         # Read by itself, the 7:30 of "7:30 pm" was taken for the morning.
-        marks -= {bare.key for found in moments for bare in moments_in(text[found.start : found.end - 2])}
+        halves = (text[found.start : found.end - 2] for found in moments if text[found.end - 1] in "mM")
+        marks -= {bare.key for half in halves for bare in moments_in(half)}
         marks.update(moment.key for moment in moments)
         if not common.isdisjoint(_SCALES):
             marks.update(value.key for value in values_in(text))

@@ -12,11 +12,13 @@ A leading `*` marks the step that is at fault.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from failtrace.collector.outcome import decide
 from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKind
 
+TUNED_ON = ("planted_faults", "varied_faults", "wordy_faults", "broken_runs", "team_faults")
 _LINE = re.compile(r"(\w+)(?: -> (\w+))?([:>!]) ?(.*)")
 
 
@@ -80,6 +82,14 @@ class Scenario:
     def run(self, **changes):
         settings = {"expected": self.expected, "symptom": self.symptom and SymptomKind(self.symptom)}
         return scripted(self.script, **settings | changes)
+
+
+def as_traced(scenario, expected):
+    """The run as a trace shows it, with no word from a person: its outcome is left to the rules."""
+    run = scenario.run(expected=expected)
+    if not scenario.symptom and run.symptom.kind is not SymptomKind.ERROR:
+        run = replace(run, outcome=Outcome.UNKNOWN, symptom=None)
+    return decide(run)
 
 
 def scenarios(name):

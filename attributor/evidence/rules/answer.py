@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, short
@@ -38,6 +39,7 @@ def check(case: Case) -> Iterator[Finding]:
         yield from _trace(case, value, _Trail(value, weight))
     if (not wrong or weight < 0.2) and (case.plain or case.expected.text or not actions):
         yield from _wording(case)
+        yield from _code(case)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,18 +111,27 @@ def _trace(case: Case, value: Value, trail: _Trail) -> Iterator[Finding]:
 
 def _from_a_tool(case: Case, value: Value, result: Node, trail: _Trail) -> Iterator[Finding]:
     call, ending = result.author, trail.ends(case, value)
-    reader = next((node for node in case.after(result) if node.authored and value.key in node.keys), None)
-    offered = sum(other.kind is value.kind and other.key in result.fresh for other in result.values)
-    if reader and offered > 1 and not all(other.key in reader.keys for other in result.values):
+    offered = {other.key for other in result.values if other.kind is value.kind and other.key in result.fresh}
+    takers = (node for node in case.after(result) if node.authored and value.key in node.keys)
+    picker = next((node for node in takers if not offered <= node.keys), None)
+    if picker:
         why = f"picked {short(value.text)} out of {place(result)}, {ending}"
-        beside = [(result, value.text)]
+        weight, beside = trail.weight * (0.8 if case.plain else 0.6), [(result, value.text)]
         yield ANSWER_ORIGIN.at(
-            reader, trail.weight * 0.6, why, quote=value.text, beside=beside, wrong=value.key
+            picker,
+            weight,
+            why,
+            quote=value.text,
+            beside=beside,
+            wrong=value.key,
+            category=Category.MISREAD_RESULT,
         )
     inputs = [other for other in call.values if _is_open(case, other.key, call)] if call.brief else []
     # A lookup of one thing that it was told to look up leaves the caller little room for error.
     no_choice = call.role is Role.CALL and len(call.arguments) <= 1 and len(call.values) <= 1
     room = 0.55 if no_choice else 0.65 if inputs else 0.85
+    if call.role is Role.CALL and not call.arguments and call.text.endswith(("()", "({})")):
+        room = 0.4
     act = "wrote the code that printed" if "```" in call.text else "made the call that returned"
     yield ANSWER_ORIGIN.at(
         call,
@@ -178,7 +189,9 @@ def _wording(case: Case) -> Iterator[Finding]:
                 node is not case.nodes[-1] or not brought
             ):
                 novel -= new
-                brought += [(node, len(new), spelling(node.text, min(new)))] * (node.role is not Role.GIVEN)
+                receipt = node.role is Role.RESULT and node.author.changes_the_world
+                if node.role is not Role.GIVEN and not receipt:
+                    brought.append((node, len(new), spelling(node.text, min(new))))
     else:
         said = {key for key in case.answer.keys - case.expected.keys - STOP_WORDS if isinstance(key, str)}
         origins = [(origin, word) for word in sorted(said) if (origin := case.origin(word))]
@@ -188,7 +201,9 @@ def _wording(case: Case) -> Iterator[Finding]:
         if case.expected.text:
             why = f"answered {quoted(case.answer.text)}, which no earlier step had said{_expected(case)}."
             yield ANSWER_ORIGIN.at(case.nodes[-1].author, 0.17, why)
-    elif brought and (case.expected.text or any(node.role is Role.RESULT for node in case.nodes)):
+    elif brought and (
+        case.expected.text or not case.plain or any(node.role is Role.RESULT for node in case.nodes)
+    ):
         source, _, word = max(brought, key=lambda item: (item[0].authored or not case.plain, item[1]))
         why = f"brought in {quoted(word)}, which the answer repeats{_expected(case)}."
         weight = 0.28 if case.expected.text and (source.authored or not case.plain) else 0.17
@@ -198,18 +213,27 @@ def _wording(case: Case) -> Iterator[Finding]:
         yield from _departure(case)
 
 
+def _code(case: Case) -> Iterator[Finding]:
+    """What the run made is a program: the step that first wrote most of its last version."""
+    drafts = [node for node in case.authored() if "```" in node.text]
+    if drafts and (code := keys_in(max(drafts[-1].text.split("```")[1::2], key=len))):
+        writer = next((node for node in drafts if share(code, node.keys) >= 0.6), drafts[-1])
+        yield ANSWER_ORIGIN.at(
+            writer, 0.18, "first wrote the code that the failed run ended with.", quote="```"
+        )
+
+
 def _departure(case: Case) -> Iterator[Finding]:
-    """The first message after a tool's result that has next to nothing in common with what it was told."""
+    """The first reply that has next to nothing in common with what it replies to."""
     informed = False
-    for node in case.nodes:
-        informed = informed or node.role is Role.RESULT
-        if informed and node.role is Role.CLAIM and (own := node.stems - case.task.stems):
-            told = [other for other in case.before(node, 3) if other.position >= 0]
-            if (
-                share(own, frozenset().union(*(other.stems for other in told))) < 0.25
-                and not node.has_numbers
-                and node.stems.isdisjoint(case.expected.stems)
-            ):
-                why = f"said {quoted(node.text)}, which nothing in {place(told[0])} supports."
-                yield UNSUPPORTED_CLAIM.at(node, 0.2, why, beside=[(told[0], "")])
-                return
+    for before, node in pairwise(case.nodes):
+        informed = informed or before.role is Role.RESULT or (before.authored and bool(case.expected.text))
+        own = node.stems - case.task.stems - case.expected.stems
+        if not informed or node.role is not Role.CLAIM or not own or before.author.changes_the_world:
+            continue
+        told = frozenset().union(*(other.stems for other in case.before(node, 3)))
+        relays = any(value.key not in node.fresh | case.task.keys for value in node.values)
+        if share(own, told) < 0.25 and not relays:
+            why = f"said {quoted(node.text)}, which nothing in {place(before)} supports."
+            yield UNSUPPORTED_CLAIM.at(node, 0.2, why, beside=[(before, "")])
+            return

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from itertools import permutations
 from typing import Any
 
 from failtrace.attributor.evidence.case import Case
@@ -37,6 +38,7 @@ def check(case: Case) -> Iterator[Finding]:
     for node in case.nodes:
         if node.role is Role.CALL and node.arguments:
             yield from _swapped(case, node)
+            yield from _mislabelled(case, node)
             yield from _scaled(case, node)
             yield from _unasked_unit(case, node)
             yield from _misspelt(case, node)
@@ -65,6 +67,22 @@ def _swapped(case: Case, call: Node) -> Iterator[Finding]:
         correction = replaced(call, {start: end, end: start})
         beside = [(source, quote)] if source is not call else []
         yield SWAPPED_ARGUMENTS.at(call, 0.88, why, quote=start, beside=beside, correction=correction)
+
+
+def _mislabelled(case: Case, call: Node) -> Iterator[Finding]:
+    """Told "City: York", the call has York under another name and something else under `city`."""
+    texts = [(name, item) for name, item in leaves(call.arguments)[:8] if isinstance(item, str) and item]
+    for source in case.before(call, 3) if len(texts) > 1 and call.terse else ():
+        told = source.text.lower().replace('"', "") if source.terse and source.role is not Role.CALL else ""
+        for (name, item), (other, theirs) in permutations(texts, 2):
+            crossed = f"{other}: {item}".lower() in told and f"{name}: {theirs}".lower() in told
+            if crossed and item != theirs and name != other:
+                why = f"{did(call)} {short(name)}={short(item)}, the {short(other)} in {place(source)}."
+                correction = replaced(call, {item: theirs, theirs: item})
+                yield SWAPPED_ARGUMENTS.at(
+                    call, 0.85, why, quote=item, beside=[(source, item)], correction=correction
+                )
+                return
 
 
 def _backwards(case: Case, call: Node, name: str, start: str, end: str) -> tuple[Node, str, str] | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from failtrace.attributor.evidence.case import Case
+from failtrace.attributor.evidence.conclusion import is_sign_off
 from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, short
 from failtrace.attributor.evidence.graph import TERSE, Node, Role
 from failtrace.attributor.evidence.wording import is_negated, share, stem, stems, vocabulary
@@ -17,7 +18,8 @@ UNFILLED_OUTPUT = Rule("unfilled_output", Category.MALFORMED_OUTPUT)
 BROKEN_JSON = Rule("broken_json", Category.MALFORMED_OUTPUT)
 
 _DONE = re.compile(
-    r"\b(?:(?:I|we)(?: have|'ve)?|(?:has|have) been|was|were|is(?: now)?|are) (?:successfully |now |just )?"
+    r"\b(?:(?:I|we)(?: have|'ve)?|(?:has|have) been|was|were|is(?: now)?|are now) "
+    r"(?:successfully |now |just )?"
     r"(booked|sent|emailed|cancell?ed|refunded|deleted|deployed|scheduled|ordered|paid|submitted|saved"
     r"|reserved|transferred|issued|placed|created|updated|filed)\b",
     re.I,
@@ -142,6 +144,14 @@ def _broken_json(node: Node) -> Iterator[Finding]:
         yield BROKEN_JSON.at(node, 0.55, "wrote JSON that does not parse.")
 
 
+def _unmentioned(case: Case) -> str | None:
+    """The last part of a task of several, if its verb never comes up."""
+    parts = _PARTS.split(case.task.text[:TERSE])
+    verb = stems(" ".join(parts[-1].split()[:1]))
+    named = any(verb & (node.stems | stems(node.step.agent)) for node in case.authored())
+    return parts[-1] if len(parts) > 1 and verb and not named else None
+
+
 def _stopped(case: Case) -> Iterator[Finding]:
     last = case.nodes[-1] if case.nodes else None
     if not last or last.role is not Role.CLAIM or not case.failed or last.step.error:
@@ -152,5 +162,7 @@ def _stopped(case: Case) -> Iterator[Finding]:
     if last.terse and (promise := _UNFINISHED.search(last.text)):
         why = f'ended the run with the work undone: "{short(last.text[promise.start() :], 90)}"'
         yield STOPPED_EARLY.at(last, 0.15 if stuck else 0.55, why, quote=promise[0])
+    elif case.plain and is_sign_off(last.text) and last.text and (undone := _unmentioned(case)):
+        yield STOPPED_EARLY.at(last, 0.35, f"ended the run, and no step had turned to {quoted(undone)}.")
     elif not last.text.strip() and any(node.text for node in case.authored() if node.role is Role.CLAIM):
         yield STOPPED_EARLY.at(last, 0.15 if stuck else 0.4, "ended the run with an empty reply.")

@@ -20,6 +20,9 @@ _CONDITION = re.compile(
     r"|\b\w{1,20}(?:-free| only| allergy| allergies)\b|\bnon-\w{3,20}",
     re.I,
 )
+_EXTRA = re.compile(
+    r"\b(?:with|including|plus|that (?:is|has|allows)|and (?:one|an?|\d{1,3}))(?: \w{1,30}){1,3}"
+)
 _MARKERS = stems("avoid except excluding require least less within budget make sure")
 _FORBIDS = re.compile(
     r"\b(?:without|no|never|avoid|except|excluding|allergic to|(?:must|do) not|don't) "
@@ -58,21 +61,22 @@ def _in_task(case: Case, phrase: str) -> list[tuple[Node, str]]:
     return [(node, phrase) for node in case.nodes[:2] if node.role is Role.GIVEN and phrase in node.text]
 
 
-def _conditions(case: Case) -> list[str]:
-    stated = [match[0] for match in _CONDITION.finditer(case.task.text)]
-    if any(value.kind is Kind.NUMBER for value in case.expected.values):
-        return stated
-    # What the expected answer shares with the task is a condition too, however it was worded.
-    lacking = case.task.stems - case.answer.stems
-    return stated + [word for word in words(case.expected.text[:200]) if stem(word) in lacking]
+def _conditions(case: Case) -> dict[str, float]:
+    """Each with how sure it is to be one."""
+    likely = dict.fromkeys(_EXTRA.findall(case.task.text) if case.failed and case.plain else (), 0.7)
+    if not any(value.kind is Kind.NUMBER for value in case.expected.values):
+        # What the expected answer shares with the task is a condition too, however it was worded.
+        lacking = case.task.stems - case.answer.stems
+        likely |= {word: 0.7 for word in words(case.expected.text[:200]) if stem(word) in lacking}
+    return likely | {match[0]: 1.0 for match in _CONDITION.finditer(case.task.text)}
 
 
 def _dropped(case: Case) -> Iterator[Finding]:
     """The first step that restates the task, if it leaves out a condition that no agent takes up again."""
     steps = [node for node in case.nodes[:200] if node.authored]
-    for condition in _conditions(case):
+    for condition, certainty in _conditions(case).items():
         marks = stems(condition) - _MARKERS
-        amounts = {key for key in keys_in(condition) if isinstance(key, float)}
+        amounts = {key for key in keys_in(condition) if isinstance(key, float) and key != 1}
         if amounts:
             taken_up = any(amounts & node.keys for node in steps)
         else:
@@ -94,7 +98,7 @@ def _dropped(case: Case) -> Iterator[Finding]:
         plain = relay.role is not Role.CALL and relay.data is None
         yield DROPPED_CONSTRAINT.at(
             relay,
-            weight,
+            weight * certainty,
             f'passed the task on without "{short(condition)}", and no later step takes it up.',
             beside=_in_task(case, condition),
             correction=f"{relay.step.content} Also: {condition}." if plain else None,

@@ -44,7 +44,8 @@ def _explain(case: Case, gap: _Gap) -> Finding | None:
             if found := _wrong_input(case, inner, source.author) or _explain(case, inner):
                 return found
     if source.role is Role.RESULT and len(inputs) < 2:
-        return _left_unworked(case, gap, source) if case.plain and not inputs and not gap.depth else None
+        looked_up = not inputs or source.author.only_reads
+        return _left_unworked(case, gap, source) if case.plain and looked_up and not gap.depth else None
     return _wrong_formula(case, gap, source, inputs)
 
 
@@ -131,8 +132,10 @@ def _left_unworked(case: Case, gap: _Gap, result: Node) -> Finding | None:
     had, needed = gap.had, gap.needed
     relays = [node for node in case.after(result, 20) if node.role is Role.CLAIM and had.key in node.keys]
     for node in relays:
-        if node is not relays[-1] and result.stems and result.stems <= node.stems:
-            continue  # It only repeats the tool, word for word.
+        figures = {value.key for value in result.values}
+        repeats = figures <= node.keys if len(figures) > 1 else result.stems and result.stems <= node.stems
+        if node is not relays[-1] and repeats:
+            continue  # It only repeats the tool.
         right = case.numbers_at(node).reach(needed)
         formula = str(right) if right and not right.may_be_chance and had.key in right.operands else None
         for factor in _EVERYDAY_FACTORS if len(result.stems) > 1 else ():

@@ -174,9 +174,11 @@ def _crash(case: Case, failure: Failure) -> Iterator[Finding]:
     elif writer and _BLOCKED.search(gist):
         yield CRASH.at(writer, 0.7, f"wrote output that was blocked: {said}.", beside=[(node, gist)])
     elif _OVERFLOW.search(gist):
-        largest = max(case.nodes[: node.position + 1], key=lambda other: len(other.step.content))
-        why = f"brought in the run's longest text, of {len(largest.step.content):,} characters; then came "
-        if largest.role is not Role.GIVEN:
+        largest = max([node, *case.before(node, 50)], key=lambda other: len(other.step.content))
+        why = f"brought in the longest text, of {len(largest.step.content):,} characters; then came "
+        if largest.role is Role.GIVEN or largest is node:
+            yield CRASH.at(node, 0.6, f"stopped with {said}.", quote=gist)
+        else:
             yield CRASH.at(largest.author, 0.6, f"{why}{said}.", beside=[(node, gist)])
     elif _CUT_OFF.search(gist):
         yield CRASH.at(node, 0.15, f"was cut off by {said}.", quote=gist)

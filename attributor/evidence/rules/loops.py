@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.failures import Trouble
-from failtrace.attributor.evidence.finding import Finding, Rule, place, short
+from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.wording import share
 from failtrace.core.verdict import Category
@@ -20,6 +21,11 @@ _SENDS_BACK = re.compile(
     r"|rework|request(?:ing)? changes|changes requested|insufficient|improve|one more|not enough)\b",
     re.I,
 )
+_COMPLAINT = re.compile(
+    r"\b(?:(?:that|this|it)(?:'s| is| was) (?:not (?:right|correct|what)|wrong|incorrect)"
+    r"|I (?:didn't|did not) ask|(?:doesn't|does not|didn't|did not) work|nothing happen|invalid \w+|error:|traceback)",
+    re.I,
+)
 _LAST_STEPS = 100
 _SAME_REQUEST = 0.4
 _DIGITS = re.compile(r"\d+")
@@ -29,6 +35,20 @@ def check(case: Case) -> Iterator[Finding]:
     yield from _repeats(case)
     yield from _asked_again(case)
     yield from _done_twice(case)
+    yield from _disputed(case)
+
+
+def _disputed(case: Case) -> Iterator[Finding]:
+    """The first step that a person or an environment answers with a complaint."""
+    for step, reply in pairwise(case.nodes if case.failed else ()):
+        if (
+            step.authored
+            and reply.role is Role.GIVEN
+            and (complaint := _COMPLAINT.search(reply.text, 0, 200))
+        ):
+            why = f"got the reply {quoted(reply.text)} at step {reply.step.index}."
+            yield UNMET_REQUEST.at(step, 0.25, why, beside=[(reply, complaint[0])])
+            return
 
 
 def _done_twice(case: Case) -> Iterator[Finding]:
@@ -68,7 +88,9 @@ def _repeats(case: Case) -> Iterator[Finding]:
         to_the_end = len(case.nodes) - nodes[-1].position <= 2 * (nodes[1].position - first.position) + 2
         if not acts and not stuck and len(first.text) < 40:
             continue  # A stock phrase.
-        weight = 0.65 if acts else 0.1
+        # Word for word the same reply, with the same answer each time, is an action in all but form.
+        rebuffed = len({reply.text for node in nodes[:3] for reply in case.after(node, 1)}) == 1
+        weight = 0.65 if acts else 0.25 if rebuffed else 0.1
         if stuck and (to_the_end or acts):
             weight = 0.3 if rank else 0.85
         did = f"called {short(first.tool)}" if first.step.tool else "said this"

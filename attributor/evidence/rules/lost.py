@@ -26,7 +26,7 @@ def check(case: Case) -> Iterator[Finding]:
     right = next((value for value in holder.values if value.key in marks), None)
     if right and len(holders) > 1 and holder.authored and _rival(case, holder, right, fresh=True):
         holder, loser = holders[-2], holder  # It named the right value, and made the wrong one of it.
-    elif later := [node for node in case.after(holder) if node.authored and node.text]:
+    elif later := [node for node in case.after(holder) if node.authored and node.text and _saw(node, holder)]:
         loser = next((node for node in later if holder in node.heard), later[0])
     else:
         return
@@ -48,6 +48,11 @@ def check(case: Case) -> Iterator[Finding]:
         beside=[(holder, quote)],
         correction=replaced(loser, {said: quote}) if instead else None,
     )
+
+
+def _saw(node: Node, holder: Node) -> bool:
+    """A step in a parallel branch did not."""
+    return max(node.step.depends_on, default=holder.step.index) >= holder.step.index
 
 
 def _rival(case: Case, node: Node, right: Value, *, fresh: bool = False) -> Value | None:

@@ -60,6 +60,8 @@ def _predicates(node: Node) -> frozenset[str]:
 def _opposite(node: Node, source: Node) -> Iterator[Finding]:
     if "?" in source.text:
         return
+    if source.role is Role.HANDOFF:
+        return  # An order states no finding.
     if node.stems.isdisjoint(source.stems) and node.stems.isdisjoint(_HAVE_OPPOSITES):
         return
     claimed, found = _stances(node), _stances(source)

@@ -36,7 +36,7 @@ _CORRECTS = re.compile(
 
 def check(case: Case) -> Iterator[Finding]:
     for node in case.authored():
-        if not node.brief or not (node.terse or node.heard):
+        if not node.brief or not (node.terse or node.heard) or not node.marks:
             continue
         sources = [
             source for source in case.before(node, 6) if len(source.text) <= TERSE or source in node.heard
