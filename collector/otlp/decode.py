@@ -1,6 +1,7 @@
 """OTLP protobuf messages to the core's span types."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -9,6 +10,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
+from failtrace.collector.otlp.columns import attribute_pairs
 from failtrace.core.span import Attributes, Event, Link, LogRecord, Origin, Span
 
 _SCALARS = frozenset({"string_value", "int_value", "double_value", "bool_value", "bytes_value"})
@@ -21,6 +23,21 @@ def decode_spans(request: ExportTraceServiceRequest) -> list[Span]:
             origin = decode_origin(by_resource, by_scope)
             spans.extend(decode_span(span, origin) for span in by_scope.spans)
     return spans
+
+
+def decode_stored_spans(body: bytes) -> list[Span]:
+    """The same as `decode_spans` gives, but faster, for a request whose spans protobuf itself wrote."""
+    request = ExportTraceServiceRequest.FromString(body)
+    spans = [
+        (span, origin, len(span.attributes))
+        for by_resource in request.resource_spans
+        for by_scope in by_resource.scope_spans
+        for origin in [decode_origin(by_resource, by_scope)]
+        for span in by_scope.spans
+    ]
+    if (pairs := attribute_pairs(body, sum(count for _, _, count in spans), _value)) is None:
+        return decode_spans(request)
+    return [_span(span, origin, dict(islice(pairs, count))) for span, origin, count in spans]
 
 
 def decode_logs(request: ExportLogsServiceRequest) -> list[LogRecord]:
@@ -47,26 +64,31 @@ def decode_origin(
 
 
 def decode_span(span: trace_pb2.Span, origin: Origin) -> Span:
+    return _span(span, origin, _attributes(span.attributes))
+
+
+def _span(span: trace_pb2.Span, origin: Origin, attributes: Attributes) -> Span:
     status, events, links, parent = span.status, span.events, span.links, span.parent_span_id
+    # By position, for eighteen keywords take longer than the rest.
     return Span(
-        trace_id=span.trace_id.hex(),
-        span_id=span.span_id.hex(),
-        parent_id=parent.hex() if any(parent) else "",  # Some senders give a root a parent of zeros.
-        name=span.name,
-        start_ns=span.start_time_unix_nano,
-        end_ns=span.end_time_unix_nano,
-        attributes=_attributes(span.attributes),
-        origin=origin,
-        kind=span.kind,
-        status=status.code,
-        status_message=status.message,
-        events=tuple(map(_event, events)) if events else (),
-        links=tuple(map(_link, links)) if links else (),
-        flags=span.flags,
-        trace_state=span.trace_state,
-        dropped_attributes=span.dropped_attributes_count,
-        dropped_events=span.dropped_events_count,
-        dropped_links=span.dropped_links_count,
+        span.trace_id.hex(),
+        span.span_id.hex(),
+        parent.hex() if any(parent) else "",  # Some senders give a root a parent of zeros.
+        span.name,
+        span.start_time_unix_nano,
+        span.end_time_unix_nano,
+        attributes,
+        origin,
+        span.kind,
+        status.code,
+        status.message,
+        tuple(map(_event, events)) if events else (),
+        tuple(map(_link, links)) if links else (),
+        span.flags,
+        span.trace_state,
+        span.dropped_attributes_count,
+        span.dropped_events_count,
+        span.dropped_links_count,
     )
 
 

@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from failtrace.collector.otlp.decode import decode_logs, decode_spans
+from failtrace.collector.otlp.decode import decode_logs, decode_stored_spans
 from failtrace.collector.otlp.ids import INVALID_IDS, valid_ids
 from failtrace.core.span import Batch
 
@@ -97,7 +97,7 @@ def read_batch(chunks: Iterable[Chunk]) -> Batch:
         if chunk.is_logs:
             batch.logs += decode_logs(ExportLogsServiceRequest.FromString(chunk.body))
         else:
-            batch.spans += decode_spans(ExportTraceServiceRequest.FromString(chunk.body))
+            batch.spans += decode_stored_spans(chunk.body)
     return batch
 
 

@@ -59,8 +59,8 @@ def clear(session: Session, chunks: Mapping[str, int]) -> None:
 
 def among(session: Session, trace_ids: Collection[str]) -> dict[str, int]:
     """Those of these traces that are pending, with how many chunks each has."""
-    query = "SELECT trace_id, max(seq) + 1 FROM pending WHERE trace_id = ANY(?) GROUP BY trace_id"
-    return dict(session.execute(query, list(trace_ids)))
+    rows = session.execute("SELECT trace_id, seq FROM pending WHERE trace_id = ANY(?)", list(trace_ids))
+    return {trace_id: seq + 1 for trace_id, seq in sorted(rows)}
 
 
 def everything(session: Session) -> list[str]:

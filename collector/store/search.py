@@ -11,6 +11,9 @@ from failtrace.collector.store.runs import short
 MAX_OPERATIONS = 10_000
 """Span names that hold ids would else fill the list for ever. The rest can still be searched for."""
 
+_FALSE_MATCHES = 200
+"""Allowed for in the first scan, so that a rare tag seldom needs a second."""
+
 # Tags that are laid over the spans as they leave, and what they stand for in `runs`.
 _BLAME_TAGS = {
     "failtrace.outcome": "outcome",
@@ -100,7 +103,7 @@ def _candidates(session: Session, query: TraceQuery, words: tuple[int, ...]) -> 
         tests.append(
             f"run_id IN (SELECT trace_id FROM runs WHERE {' AND '.join(f'{one} = ?' for one in blame)})"
         )
-    after, size = "", min(max(query.limit, 1), 1000)
+    after, size = "", min(max(query.limit, 0) + _FALSE_MATCHES, 1000)
     while rows := session.execute(
         f"SELECT start_ns, trace_id FROM traces WHERE {' AND '.join(tests)} {after} "
         f"ORDER BY start_ns DESC, trace_id DESC LIMIT {size}",

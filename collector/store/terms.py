@@ -14,6 +14,8 @@ from failtrace.core.span import STATUS_ERROR, Span
 FILTER_COLUMNS = tuple(f"filter{word}" for word in range(16))
 _WORDS = struct.Struct(f"<{len(FILTER_COLUMNS)}q")
 _HASH_BYTES = 8
+_PLACES = struct.Struct("<6H")
+_BITS = [1 << place for place in range(1024)]
 # Longer values are prompts and replies, which nobody types into a search box.
 _LONGEST_VALUE = 256
 _KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
@@ -31,26 +33,28 @@ def operation_term(name: str) -> Term:
 
 def terms_of(spans: Iterable[Span]) -> set[Term]:
     terms: set[Term] = set()
-    origin = None
+    sources, origin = [], None
     for span in spans:
         terms.add(operation_term(span.name))
         terms.add(("span.kind", _KINDS.get(span.kind, "")))
         if span.status == STATUS_ERROR:
             terms.update((("error", "true"), ("otel.status_code", "ERROR")))
-        sources = [span.attributes, *(event.attributes for event in span.events)]
+        sources.append(span.attributes)
+        if span.events:
+            sources += (event.attributes for event in span.events)
         if span.origin is not origin:
             origin = span.origin
             sources.append(origin.resource)
-        for attributes in sources:
-            for key, value in attributes.items():
-                kind = type(value)
-                if kind is str:
-                    if len(value) <= _LONGEST_VALUE:
-                        terms.add((key, value))
-                elif kind is int or kind is float:
-                    terms.add((key, str(value)))
-                elif kind is bool:
-                    terms.add((key, "true" if value else "false"))
+    for attributes in sources:
+        for pair in attributes.items():
+            kind = type(value := pair[1])
+            if kind is str:
+                if len(value) <= _LONGEST_VALUE:
+                    terms.add(pair)
+            elif kind is int or kind is float:
+                terms.add((pair[0], str(value)))
+            elif kind is bool:
+                terms.add((pair[0], "true" if value else "false"))
     return terms
 
 
@@ -70,8 +74,8 @@ def holds_all(stored: bytes, wanted: bytes) -> bool:
 
 @lru_cache(maxsize=8192)
 def _hashed(term: Term) -> tuple[bytes, int]:
-    digest = blake2b("\0".join(term).encode(errors="replace"), digest_size=_HASH_BYTES).digest()
-    number, mask = int.from_bytes(digest), 0
-    for shift in range(0, 60, 10):
-        mask |= 1 << (number >> shift & 1023)
-    return digest, mask
+    digest = blake2b("\0".join(term).encode(errors="replace")).digest()
+    mask = 0
+    for number in _PLACES.unpack_from(digest, _HASH_BYTES):
+        mask |= _BITS[number & 1023]
+    return digest[:_HASH_BYTES], mask

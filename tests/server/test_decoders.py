@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -12,7 +13,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from failtrace.collector.otlp import wire
-from failtrace.collector.otlp.decode import decode_logs, decode_spans
+from failtrace.collector.otlp.decode import decode_logs, decode_spans, decode_stored_spans
 from failtrace.collector.otlp.encode import encode_spans
 from failtrace.collector.otlp.json_form import message_from_json, message_to_json
 from failtrace.collector.otlp.wire import TooLarge, parse_json, parse_protobuf
@@ -53,6 +54,7 @@ def from_json(body):
 
 
 def survives_storage(request):
+    assert repr(decode_stored_spans(request.SerializeToString())) == repr(decode_spans(request))
     again = ExportTraceServiceRequest.FromString(encode_spans(decode_spans(request)).SerializeToString())
     json.dumps(message_to_json(again), allow_nan=False)
     return len(decode_spans(again)) == len(decode_spans(request))
@@ -118,6 +120,19 @@ def test_gzip_is_inflated_wherever_it_is_cut_into_pieces(content, repeats, size)
     packed = gzip.compress(content * 400) * repeats
     pieces = [packed[start : start + size] for start in range(0, len(packed), size)]
     assert b"".join(inflate(pieces)) == content * 400 * repeats
+
+
+@given(st.lists(st.dictionaries(st.text(min_size=1), values, max_size=5), max_size=3))
+def test_the_fast_reader_of_stored_spans_agrees_with_the_plain_one(attributes):
+    assert survives_storage(encode_spans([replace(SAMPLE[0], attributes=each) for each in attributes]))
+
+
+def test_a_pair_with_no_key_and_one_with_no_value_do_not_shift_the_rest():
+    request = encode_spans(SAMPLE[:1])
+    pairs = request.resource_spans[0].scope_spans[0].spans[0].attributes
+    pairs[0].ClearField("key")
+    pairs[-1].ClearField("value")
+    assert survives_storage(request)
 
 
 def test_bytes_that_are_not_text_cost_only_themselves():

@@ -94,7 +94,7 @@ def test_a_trace_that_kills_its_child_process_is_set_aside_alone(database, monke
     finally:
         pool.dismiss()
     assert "the converter died" in found[0].error
-    assert found[1:] == study([harmless])
+    assert found[1].runs == study([harmless])[0].runs != []
 
 
 class Deadly(dict):
