@@ -8,6 +8,7 @@ table of runs are then copied, with new ids, times, versions and token counts.
 
 import argparse
 import json
+import os
 import resource
 import tempfile
 import time
@@ -145,6 +146,7 @@ def commands(location, repeats):
         processor = (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used) / repeats
         return f"{seconds:.2f} s ({processor:.2f})"
 
+    cli.failtrace("report", "--db", location)
     return {name: command(arguments) for name, arguments in COMMANDS.items()}
 
 
@@ -174,6 +176,8 @@ def main():
     options = parser.parse_args()
     total, repeats, columns = options.runs, options.repeats, {}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
+        # An installed package has its bytecode, whatever this shell says.
+        os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(Path(folder, "bytecode")))
         recorded = record(str(Path(folder, "recorded.duckdb")))
         rows = [row for _, row in recorded]
         file = fill(str(Path(folder, "typical.duckdb")), copies(rows, total, 1))
