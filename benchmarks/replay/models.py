@@ -215,8 +215,10 @@ def task_for(program, random):
             f"We are {few} guests. Price a {room} room at the Hotel {hotel} in {here} for {some} nights.",
         ),
         "trip": (
-            f"Budget a trip from {here} to {there} for {few} people: the cheapest flight, and a car for {some} days.",
-            f"{few} people fly cheaply from {here} to {there} and hire a car for {some} days. What is the cost?",
+            f"Budget a trip from {here} to {there} for {few} people:"
+            f" the cheapest flight, and a car for {some} days.",
+            f"{few} people fly cheaply from {here} to {there} and hire a car for {some} days."
+            " What is the cost?",
         ),
         "refund": (
             f"I return {min(few, 6)} items from order ORD-{code}. How much do I get back?",
@@ -228,7 +230,8 @@ def task_for(program, random):
         ),
         "salary": (
             f"What is the net pay of E{code}, who worked {many} hours and earned a bonus of {amount} USD?",
-            f"E{code} of team {few} gets a bonus of {amount} USD on top of {many} hours. Work out the net pay.",
+            f"E{code} of team {few} gets a bonus of {amount} USD on top of {many} hours."
+            " Work out the net pay.",
         ),
         "restock": (
             f"We must ship {amount} units of SKU-{code}. What does it cost to buy those that we lack?",

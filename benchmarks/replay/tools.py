@@ -36,10 +36,8 @@ def city_tax(city: str) -> str:
 
 def fares(origin: str, destination: str) -> str:
     """The flights between two cities."""
-    return "; ".join(
-        f"flight TP{fact(100, 999, origin, destination, n, 'id')} at {fact(90, 480, origin, destination, n)} EUR"
-        for n in range(3)
-    )
+    keys = [(origin, destination, number) for number in range(3)]
+    return "; ".join(f"flight TP{fact(100, 999, *key, 'id')} at {fact(90, 480, *key)} EUR" for key in keys)
 
 
 def car_rate(city: str) -> str:

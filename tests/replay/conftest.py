@@ -44,7 +44,8 @@ SHOP = """
         return f"Please pay {multiply(number(offer), 4)} USD"
 
     for item in sys.argv[1:] or ["lamp"]:
-        with failtrace.run("sale", task=f"What do 4 of the {item} cost?", expected=os.environ.get("EXPECTED")) as run:
+        task = f"What do 4 of the {item} cost?"
+        with failtrace.run("sale", task=task, expected=os.environ.get("EXPECTED")) as run:
             offer = clerk(item)
             greeter()
             run.answer(answer := cashier(offer))

@@ -126,6 +126,28 @@ def test_a_later_step_that_is_handed_the_right_value_is_not_verified(team, when,
     assert [suspect.when for suspect in verdict.suspects] == [4, when]
 
 
+def test_a_poor_fix_for_the_guilty_step_does_not_move_the_blame_to_a_later_one(team):
+    team.record({("buyer", 2): "The total is 6834 USD."}).judged(9, "It should have checked again.", 10)
+    assert proof_of(team.verify()).when == 9
+
+
+def test_a_call_is_taken_out_of_a_judges_sentence(team):
+    team.record({("buyer", 0): Call("expired_offers", {"sku": "SKU-2998"})})
+    proof = proof_of(team.judged(5, 'It should have called offers({"sku": "SKU-2998"}) here.').verify())
+    assert (proof.when, proof.source) == (5, "judge")
+
+
+def test_a_rewording_that_steers_a_later_step_clear_of_its_mistake_is_not_verified(team):
+    def first_number(view):
+        return "The amount is {} USD.".format(view.number(r"(\d+) USD"))
+
+    team.record(
+        {("buyer", 2): "The best price is 21 USD. The total is 6384 USD.", ("writer", 0): first_number}
+    )
+    verdict = team.judged(9, "The total is 6384 USD.").verify()
+    assert (verdict.verification.tried[0].flipped, proof_of(verdict).when) == (1, 10)
+
+
 def test_a_refuted_suspect_drops_in_rank(team):
     verdict = team.record(MISCOUNT).judged(1, "Check SKU-2998, 419 units.", 4, 10).verify()
     assert verdict.verification.tried[0].flipped == 0
@@ -160,9 +182,8 @@ def test_a_slip_that_does_not_come_again_is_proven_by_a_fresh_sample(team):
 
 
 def test_luck_at_a_later_step_proves_nothing_against_an_earlier_one(team):
-    luck = itertools.chain(
-        [False, True, True, False, True], iter(lambda dice=Random(1): dice.random() < 0.5, None)
-    )
+    dice = Random(1)
+    luck = iter([False, True, True, False, True, *(dice.random() < 0.5 for _ in range(1000))])
     team.record({("writer", 0): lambda view: None if next(luck) else "The amount is 6834 USD."})
     verdict = team.judged(9, "The best price is 21 USD. The total is 6384 USD in all.", 10).verify(trials=3)
 

@@ -152,8 +152,7 @@ def _line_up(theirs: str, ours: str) -> tuple[tuple[tuple[str, ...], _Meaning], 
                 if at not in paired and (shapes[0][at] == _A_NUMBER) == (shapes[1][other] == _A_NUMBER)
             ]
         elif tag == "replace" and max(end - start, last - first) <= _LONGEST_PHRASE:
-            if _VALUE_SHAPES.isdisjoint(shapes[0][start:end]):
-                spans.append((start, end, first, last))
+            spans += [(start, end, first, last)] if _VALUE_SHAPES.isdisjoint(shapes[0][start:end]) else []
     around = ("", *old, "")
     return tuple(
         (

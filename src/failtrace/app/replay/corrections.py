@@ -1,25 +1,30 @@
 """What a suspect step might have said instead."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from difflib import get_close_matches
 from enum import StrEnum
 from itertools import combinations, islice
 
 from failtrace.app.replay.formulas import formulas, one_step
-from failtrace.app.replay.reading import Sight, is_authored, numbers_in, substituted, values
-from failtrace.attributor.evidence.values import Kind, Value, written
-from failtrace.core.run import StepKind
+from failtrace.app.replay.original import is_call
+from failtrace.app.replay.reading import READ_LIMIT, Sight, is_authored, numbers_in, substituted, values
+from failtrace.attributor.evidence.values import Kind, Value, keys_in, written
+from failtrace.attributor.evidence.wording import STOP_WORDS
+from failtrace.core.run import Step, StepKind
 from failtrace.core.tool_calls import read_arguments, write_call
 
 _GUESSES = 5
+_CALL_WITHIN = re.compile(r"\b[\w-]{1,80}\(\{.*\}\)", re.DOTALL)
 
 
 class Source(StrEnum):
     JUDGE = "judge"
     EVIDENCE = "evidence"
     PASSING_RUN = "passing run"
-    LATER_STEP = "later step"
-    """A later step's correction worked, and that step had its wrong value from this one."""
+    REPLAY = "replay"
+    """A correction of another step worked, and showed what this one should have said."""
     FRESH_SAMPLE = "fresh sample"
     INPUT = "input"
     """A guess among the values that the step was shown."""
@@ -30,6 +35,12 @@ class Correction:
     source: Source
     text: str | None = None
     """The step's whole content. None asks the model again."""
+
+
+def as_content(fix: str, step: Step) -> str:
+    """A judge often wraps the call that it wants in a sentence."""
+    call = _CALL_WITHIN.search(fix[:READ_LIMIT]) if step.tool and is_authored(step) else None
+    return call[0] if call and is_call(call[0]) else fix
 
 
 def guesses(sight: Sight, expected: str | None) -> list[str]:
@@ -52,6 +63,11 @@ def _guesses(sight: Sight, expected: str) -> Iterator[str]:
         for other in [*_alternatives(sight, value)[:2], *_near_misses(sight, value)[:2]]:
             yield substituted(content, [(value.text, other)])
     if step.tool and (arguments := read_arguments(content)):
+        for name, given in arguments.items():
+            if isinstance(given, str) and not keys_in(given) & sight.keys:
+                yield from (
+                    write_call(step.tool, arguments | {name: word}) for word in _words_like(given, sight)
+                )
         for one, other in combinations(list(arguments)[:5], 2):
             if type(arguments[one]) is type(arguments[other]):
                 yield write_call(step.tool, arguments | {one: arguments[other], other: arguments[one]})
@@ -71,6 +87,12 @@ def _alternatives(sight: Sight, value: Value) -> list[str]:
     alike = [other for other in shown if other.kind is value.kind and other.key not in used]
     alike.sort(key=lambda other: unit is not None and other.unit != unit)
     return list(dict.fromkeys(other.text for other in alike))
+
+
+def _words_like(given: str, sight: Sight) -> list[str]:
+    """For an argument that came from nowhere: the words of the latest input, those spelt like it first."""
+    words = dict.fromkeys(re.findall(r"[^\W\d][\w-]{2,}", " ".join(sight.texts[:1])[:READ_LIMIT]))
+    return get_close_matches(given[:100], [word for word in words if word.lower() not in STOP_WORDS], 3, 0)
 
 
 def _near_misses(sight: Sight, value: Value) -> list[str]:

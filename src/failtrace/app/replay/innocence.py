@@ -5,7 +5,7 @@ fault only if it could have said the right thing: the right value was before it,
 not handed to it.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
@@ -22,14 +22,17 @@ from failtrace.core.run import Run, Step
 _STRONG = 0.5
 _STEPS_LOOKED_BACK = 40
 
+Refuted = Mapping[int, Collection[str | None]]
+"""The steps that no correction has helped, each with those that were tried."""
+
 
 @dataclass(frozen=True)
 class Objection:
     reason: str
     origin: Step | None = None
-    """The earlier step to try instead."""
+    """The step to try instead."""
     correction: str | None = None
-    """The same correction, carried back to that step."""
+    """What the replay shows that step should have said."""
 
 
 class Innocence:
@@ -42,20 +45,19 @@ class Innocence:
             self._sights[step.index] = Sight(self._original, step)
         return self._sights[step.index]
 
-    def objection(self, step: Step, text: str, source: Source, refuted: Collection[int]) -> Objection | None:
-        """`refuted` are the steps whose own correction is known to change nothing."""
+    def objection(self, step: Step, text: str, source: Source, refuted: Refuted) -> Objection | None:
         if text.strip() == step.content.strip():
             return Objection("the step said the same again")
         sight = self.sight(step)
-        earlier = [
-            other
-            for other in sight.ancestors[:_STEPS_LOOKED_BACK]
-            if is_authored(other) and other.index not in refuted
-        ][::-1]
+        authored = [other for other in sight.ancestors[:_STEPS_LOOKED_BACK] if is_authored(other)][::-1]
         for wrong, right in self._exchanged(sight, text):
-            if origin := next((other for other in earlier if self._brought_in(other, wrong, right)), None):
-                reason = f"it only builds on {_shown(wrong)} from step {origin.index}"
-                return Objection(reason, origin, _carried(origin.content, wrong, right, text))
+            for origin in (other for other in authored if self._brought_in(other, wrong, right, sight)):
+                carried = _carried(origin.content, wrong, right, text)
+                is_made_up = not self.sight(origin).accounts_for(wrong, origin.content)
+                if is_made_up or carried not in refuted.get(origin.index, ()):
+                    reason = f"it only builds on {_shown(wrong)} from step {origin.index}"
+                    return Objection(reason, origin, carried)
+        earlier = [other for other in authored if other.index not in refuted]
         # A passing run's tool result and a model's own new reply are real, wherever their values come from.
         is_real = source is Source.FRESH_SAMPLE or (source is Source.PASSING_RUN and not is_authored(step))
         new = [value for value in values(text) if value.key not in keys_in(step.content)]
@@ -87,6 +89,20 @@ class Innocence:
             _STRONG, _weight(self._analysis, step) + 0.2
         ):
             return Objection("the correction is itself a mistake, which cancels out a later one")
+        return None
+
+    def sidesteps(self, step: Step, text: str, healed: Run) -> Objection | None:
+        """With a sound value added or left out, a later step may get right what it always could have."""
+        if _keys(text) == _keys(step.content):
+            return None
+        run, instead = self._original.run, places(healed)
+        for place, later in places(run).items():
+            new = instead[place].content if place in instead else later.content
+            if later.index > step.index and is_authored(later) and gist(new) != gist(later.content):
+                beside = is_beside_the_point(self.sight(step), text, self.sight(later), new)
+                if beside and not self.objection(later, new, Source.PASSING_RUN, {step.index: [text]}):
+                    return Objection(f"other words only avoid the mistake of step {later.index}", later, new)
+                break
         return None
 
     def _lost_on_the_way(self, sight: Sight, key: Key, earlier: list[Step]) -> Objection | None:
@@ -131,32 +147,36 @@ class Innocence:
                             if other not in formula.operands and formula.gives(right, instead):
                                 yield used, other
 
-    def _brought_in(self, step: Step, wrong: Key, right: Key) -> bool:
+    def _brought_in(self, step: Step, wrong: Key, right: Key, later: Sight) -> bool:
         """Whether this step chose the wrong value, or made it up, rather than reported it."""
         held = keys_in(step.content)
         if wrong not in held or right in held or self._analogy.expectation(step).agrees:
             return False
         sight = self.sight(step)
+        if right in later.keys and right not in sight.keys and sight.accounts_for(wrong, step.content):
+            return False  # The right value came after it, and the later step had both to choose from.
         if wrong not in sight.keys:
             return True
         nearest = keys_in(sight.texts[0])
         return right in sight.keys and (right in nearest or wrong not in nearest)
 
 
-def is_beside_the_point(step: Step, text: str, later: Sight, later_text: str) -> bool:
+def is_beside_the_point(sight: Sight, text: str, later: Sight, later_text: str) -> bool:
     """Whether a correction only rewords its step, and so merely steers the later one clear of its mistake."""
-    before, after = ({value.key for value in values(each)} for each in (step.content, text))
+    step = sight.step
+    before, after = _keys(step.content), _keys(text)
     if (before - after and after - before) or (before == after and gist(text) != gist(step.content)):
         return False
-    if step.tool or not (before or after):
+    if step.tool or not (before or after) or any(value.key not in after for value in sight.unsourced()):
         return False
-    right = {value.key for value in values(later_text)} - keys_in(later.step.content)
-    operands = [*numbers_in(later_text), *(key for key in after if isinstance(key, float)), *later.numbers]
+    right = _keys(later_text) - keys_in(later.step.content)
+    operands = [*numbers_in(later_text, text), *later.numbers]
     sums = [formula for key in right if isinstance(key, float) for formula in formulas(key, operands)]
-    wrong = {value.key for value in values(later.step.content)} - keys_in(later_text)
-    return (after - before).isdisjoint(right.union(*(each.operands for each in sums))) and wrong.isdisjoint(
-        before - after
-    )
+    return (after - before).isdisjoint(right.union(*(formula.operands for formula in sums)))
+
+
+def _keys(text: str) -> set[Key]:
+    return {value.key for value in values(text)}
 
 
 def _weight(analysis: Analysis, step: Step) -> float:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from failtrace.app.attribution import SIMILAR_RUNS, AttributionSettings, Attributor
+from failtrace.app.replay.attempts import Attempt
 from failtrace.app.replay.replayer import Replayer
-from failtrace.app.replay.verification import Attempt, Verifier, check_verifiable
+from failtrace.app.replay.verification import Verifier, check_verifiable
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import StepKind
 from failtrace.core.store import Store
@@ -47,7 +48,7 @@ def revised(verifier: Verifier, proof: Attempt | None) -> Verdict:
         fallen = {attempt.step.index for attempt in attempts if attempt.corrected.trials}
     else:
         # Of several independent causes, no one correction can be expected to save the run.
-        fallen = innocent | (verifier.refuted - causes if len(causes) > 1 else verifier.refuted)
+        fallen = innocent | (set(verifier.refuted) - (causes if len(causes) > 1 else set()))
     suspects = [suspect for suspect in verdict.suspects if suspect.when not in fallen]
     suspects += [
         replace(suspect, score=round(suspect.score * _REFUTED, 3), cause=False)

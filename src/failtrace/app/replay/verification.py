@@ -1,81 +1,26 @@
 """Finds the earliest step whose correction turns the failure into a success."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from failtrace.app.replay.analogy import Analogy
-from failtrace.app.replay.corrections import Correction, Source, guesses
-from failtrace.app.replay.innocence import Innocence, Objection, is_beside_the_point
+from failtrace.app.replay.attempts import Attempt, Series, measure
+from failtrace.app.replay.corrections import Correction, Source, as_content, guesses
+from failtrace.app.replay.innocence import Innocence, Objection, Refuted, is_beside_the_point
 from failtrace.app.replay.original import place_of, places
 from failtrace.app.replay.reading import Sight
-from failtrace.app.replay.replayer import Replay, Replayer
+from failtrace.app.replay.replayer import Replayer
 from failtrace.attributor.evidence import analyse
 from failtrace.core.errors import BadInput
-from failtrace.core.replay import Action, CallKind, Change
+from failtrace.core.replay import Action, CallKind
 from failtrace.core.run import Outcome, Run, Step, StepKind
 from failtrace.core.verdict import Trial, Verdict
 
 MOST_SUSPECTS = 6
 _FOLLOW_UPS = 3
 """Further steps that may be tried, to see whether the fault began before one that flipped."""
-_MOST_TRIALS = 12
-_CHANCE = 0.01
 _STEPS_COMPARED = 300
-
-
-@dataclass
-class Series:
-    """Replays with one and the same change."""
-
-    change: Change
-    trials: int = 0
-    flipped: int = 0
-    example: Replay | None = None
-    """One that flipped, if any did."""
-    problem: str | None = None
-
-    @property
-    def is_mixed(self) -> bool:
-        return 0 < self.flipped < self.trials
-
-
-@dataclass
-class Attempt:
-    step: Step
-    correction: Correction
-    corrected: Series
-    control: Series
-    flips: bool = False
-    """More often than the control does, and not by chance."""
-    objection: Objection | None = None
-
-    @property
-    def is_reasoned(self) -> bool:
-        """A guess that fails, or a model that repeats itself, says nothing for the step."""
-        return self.correction.source not in (Source.FRESH_SAMPLE, Source.INPUT)
-
-    @property
-    def text(self) -> str | None:
-        return self.correction.text
-
-    def trial(self) -> Trial:
-        corrected, control, example = self.corrected, self.control, self.corrected.example
-        note = self.objection.reason if self.objection else corrected.problem
-        if corrected.flipped and not self.flips:
-            note = control.problem or "the run also succeeds with no change, so this may be chance"
-        return Trial(
-            self.step.index,
-            self.text,
-            self.correction.source.value,
-            corrected.trials,
-            corrected.flipped,
-            control.trials,
-            control.flipped,
-            example.run.trace_id if example and example.run else None,
-            note,
-        )
 
 
 @dataclass
@@ -105,10 +50,11 @@ class Verifier:
         return min(proofs, key=lambda attempt: attempt.step.index, default=None)
 
     @property
-    def refuted(self) -> set[int]:
+    def refuted(self) -> Refuted:
         """Steps with a reasoned correction that was replayed, and with none that helped."""
         failed = {one.step.index for one in self.attempts if one.is_reasoned and one.corrected.trials}
-        return failed - {one.step.index for one in self.attempts if one.flips or not one.corrected.trials}
+        failed -= {one.step.index for one in self.attempts if one.flips or not one.corrected.trials}
+        return {when: [one.text for one in self.attempts if one.step.index == when] for when in failed}
 
     @cached_property
     def _ranked(self) -> list[Step]:
@@ -150,9 +96,11 @@ class Verifier:
         expectation, verdict = self._analogy.expectation(step), self.verdict
         examples = [Correction(Source.PASSING_RUN, text) for text in expectation.texts]
         carried = (one.objection for one in self.attempts if one.objection and one.objection.origin is step)
-        found = [Correction(Source.LATER_STEP, each.correction) for each in carried if each.correction]
+        found = [Correction(Source.REPLAY, each.correction) for each in carried if each.correction]
         if verdict.fix and verdict.when == step.index:
-            found.append(Correction(Source.JUDGE if verdict.model else Source.EVIDENCE, verdict.fix))
+            found.append(
+                Correction(Source.JUDGE if verdict.model else Source.EVIDENCE, as_content(verdict.fix, step))
+            )
         found += examples[: expectation.departs]
         found += [Correction(Source.EVIDENCE, text) for text in self.analysis.corrections(step.index)[:2]]
         found += examples
@@ -179,42 +127,13 @@ class Verifier:
             action = Action.LIVE if correction.text is None else Action.REPLACE
             attempt = Attempt(step, correction, Series(change(step, action, correction.text or "")), control)
             self.attempts.append(attempt)
-            self._measure(attempt)
+            measure(self.replayer, attempt, self.trials, self.attempts)
             self._object()
             self.report(attempt.trial())
             if attempt.flips and (not attempt.objection or attempt.objection.origin):
                 return
             if control.trials and control.flipped == control.trials:
                 return  # No correction can do better than that.
-
-    def _measure(self, attempt: Attempt) -> None:
-        corrected, control = attempt.corrected, attempt.control
-        self._extend(corrected, 1)
-        if not corrected.trials or (attempt.correction.source is Source.INPUT and not corrected.flipped):
-            return
-        trials = self.trials
-        while True:
-            self._extend(corrected, trials)
-            self._extend(control, trials)
-            if not control.trials or corrected.flipped * control.trials <= control.flipped * corrected.trials:
-                return
-            noisy = any(one.corrected.is_mixed or one.control.is_mixed for one in self.attempts)
-            attempt.flips = not noisy or _chance(corrected, control) <= _CHANCE
-            if attempt.flips or trials >= _MOST_TRIALS or corrected.problem or control.problem:
-                return
-            trials = min(2 * trials, _MOST_TRIALS)
-
-    def _extend(self, series: Series, trials: int) -> None:
-        while series.trials < trials and not series.problem:
-            replay = self.replayer.experiment(series.change)
-            if not replay.counts:
-                series.problem = replay.problem
-                return
-            healed = replay.run is not None and self._original.is_healed(replay.run)
-            if replay.run and not series.flipped:
-                series.example = replay
-            series.trials += 1
-            series.flipped += healed
 
     def _object(self) -> None:
         """An objection falls once the earlier step that it points to is refuted, so all are made anew."""
@@ -225,16 +144,19 @@ class Verifier:
                 continue
             said = places(example.run).get(place_of(self._run, step))
             text = attempt.text if attempt.text is not None else said.content if said else ""
-            attempt.objection = self._objection_to(step, text, attempt.correction.source)
-            if attempt.text is not None:
-                attempt.objection = attempt.objection or self._innocence.cancels_out(step, example.run)
-            for sight, its_text in later:
-                if sight.step is not step and is_beside_the_point(step, text, sight, its_text):
+            innocence, sight = self._innocence, self._innocence.sight(step)
+            attempt.objection = (
+                self._objection_to(step, text, attempt.correction.source)
+                or innocence.cancels_out(step, example.run)
+                or innocence.sidesteps(step, text, example.run)
+            )
+            for other, its_text in later:
+                if other.step is not step and is_beside_the_point(sight, text, other, its_text):
                     attempt.objection = Objection(
-                        f"other words only avoid the mistake of step {sight.step.index}"
+                        f"other words only avoid the mistake of step {other.step.index}"
                     )
             if not attempt.objection:
-                later.append((self._innocence.sight(step), text))
+                later.append((sight, text))
 
     def _objection_to(self, step: Step, text: str, source: Source) -> Objection | None:
         return self._innocence.objection(step, text, source, self.refuted)
@@ -250,13 +172,3 @@ def check_verifiable(replayer: Replayer) -> None:
             f"nothing in run {short_id} would tell a successful replay from a failed one; give the right"
             f" answer: failtrace mark {short_id} --failed --expected TEXT"
         )
-
-
-def _chance(corrected: Series, control: Series) -> float:
-    """Fisher's exact test: how often a change with no effect would get so many of the successes."""
-    flips, trials = corrected.flipped + control.flipped, corrected.trials + control.trials
-    as_good = sum(
-        math.comb(corrected.trials, won) * math.comb(control.trials, flips - won)
-        for won in range(corrected.flipped, flips + 1)
-    )
-    return as_good / math.comb(trials, flips)
