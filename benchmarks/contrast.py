@@ -1,17 +1,17 @@
 """What `contrast` gains over evidence alone, by the number of passing runs that it may see.
 
-    python -m benchmarks.contrast [APP...]
+    python -m benchmarks.contrast
 
-The programs in contrast_apps.py really run, traced over OTLP into a temporary database.
+The programs in contrast_apps.py and unseen_apps.py really run, traced over OTLP into a temporary database.
 """
 
-import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 
 import failtrace
-from benchmarks.contrast_apps import FAULTS
+from benchmarks import contrast_apps, unseen_apps
 from failtrace.attributor.method import Context
 from failtrace.attributor.registry import find_method
 from failtrace.attributor.scoring import Rate
@@ -21,6 +21,7 @@ from failtrace.core.run import Outcome
 
 PASSING = (1, 3, 10, 30)
 REPEATS = 4
+FAULTS = contrast_apps.FAULTS | unseen_apps.FAULTS
 
 
 def record(app, passing=PASSING[-1], repeats=REPEATS):
@@ -33,7 +34,8 @@ def record(app, passing=PASSING[-1], repeats=REPEATS):
         with collect(location) as collection:
             failtrace.instrument(endpoint=collection.endpoint)
             for fault in plan:
-                app(random, fault)
+                with suppress(ConnectionError, RuntimeError, ValueError):  # Some faults end in a crash.
+                    app(random, fault)
             failtrace.uninstrument()
         with connect(location) as store:
             runs = sorted(map(store.run, store.assemble(collection.trace_ids)), key=lambda run: run.start_ns)
@@ -53,20 +55,29 @@ def hits(failed, similar):
     return [attribute(run, Context(similar_runs=similar)).when == when for run, when in failed]
 
 
-def main(names):
-    recorded = {app.__name__: record(app) for app in FAULTS if not names or app.__name__ in names}
+def percent(outcomes):
+    rate = Rate.of(outcomes)
+    return f"{rate.value:.0%} ({rate.low * 100:.0f}-{rate.high * 100:.0f})" if rate.cases else "-"
+
+
+def print_rows(apps, title):
+    recorded = [record(app) for app in apps]
+    columns = [[] for _ in range(len(PASSING) + 2)]
+    for position, (app, (passed, failed)) in enumerate(zip(apps, recorded, strict=True)):
+        strangers = recorded[position - 1][0]
+        row = [hits(failed, similar) for similar in ([], *(passed[:n] for n in PASSING), strangers)]
+        print(f"| {app.__name__} | {len(failed)} | {' | '.join(str(sum(column)) for column in row)} |")
+        for total, column in zip(columns, row, strict=True):
+            total += column
+    print(f"| **{title}** | {len(columns[0])} | {' | '.join(map(percent, columns))} |")
+
+
+def main():
     heads = ["Evidence alone", *(f"{count} passing" for count in PASSING), "30 of another app"]
     print(f"| App | Failed runs | {' | '.join(heads)} |\n|{'---|' * (len(heads) + 2)}")
-    totals = [[] for _ in heads]
-    for position, (name, (passed, failed)) in enumerate(recorded.items()):
-        strangers = list(recorded.values())[position - 1][0]
-        row = [hits(failed, similar) for similar in ([], *(passed[:n] for n in PASSING), strangers)]
-        print(f"| {name} | {len(failed)} | {' | '.join(str(sum(column)) for column in row)} |")
-        for total, column in zip(totals, row, strict=True):
-            total += column
-    rates = (f"{rate.value:.0%} ({rate.low:.0%}-{rate.high:.0%})" for rate in map(Rate.of, totals))
-    print(f"| All | {len(totals[0])} | {' | '.join(rates)} |")
+    print_rows(list(contrast_apps.FAULTS), "In view")
+    print_rows(list(unseen_apps.FAULTS), "Unseen")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -20,7 +20,7 @@ class Calibration(NamedTuple):
     """The power of the run's length by which those odds grow."""
 
 
-FITTED = Calibration(sharpness=1.0, unseen=0.35, unseen_if_wordy=2.0, growth=0.3)
+FITTED = Calibration(sharpness=0.7, unseen=0.2, unseen_if_wordy=1.0, growth=0.3)
 
 
 def confidences(scores: Sequence[float], plain: bool, calibration: Calibration = FITTED) -> list[float]:

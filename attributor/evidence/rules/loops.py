@@ -23,7 +23,8 @@ _SENDS_BACK = re.compile(
 )
 _COMPLAINT = re.compile(
     r"\b(?:(?:that|this|it)(?:'s| is| was) (?:not (?:right|correct|what)|wrong|incorrect)"
-    r"|I (?:didn't|did not) ask|(?:doesn't|does not|didn't|did not) work|nothing happen|invalid \w+|error:|traceback)",
+    r"|I (?:didn't|did not) ask|(?:doesn't|does not|didn't|did not) work"
+    r"|nothing happen|invalid \w+|error:|traceback)",
     re.I,
 )
 _LAST_STEPS = 100
