@@ -114,6 +114,25 @@ def test_a_plain_node_says_what_it_changed(traced):
     assert traced.one("invoke_workflow").attributes["failtrace.answer"] == "600"
 
 
+def test_a_node_that_returns_the_whole_state_does_not_say_what_it_passes_on(traced):
+    def change(state):
+        state["total"]["lamp"]["usd"] = 600
+        return state
+
+    def add(state):
+        state["total"]["desk"] = 900
+        return {**state}
+
+    graph = in_a_row(Order, copy=lambda state: {**state, "question": "Now?"}, change=change, add=add)
+    graph.compile().invoke({"question": "How much?", "total": {"lamp": {"usd": 0}}})
+
+    assert [json.loads(said(span)) for span in traced.spans("invoke_agent")] == [
+        {"question": "Now?"},
+        {"total": {"lamp": {"usd": 600}}},
+        {"total": {"lamp": {"usd": 600}, "desk": 900}},
+    ]
+
+
 def test_a_pause_is_no_error_and_its_resume_shares_the_conversation(traced):
     """https://github.com/langfuse/langfuse/issues/14034 and /issues/6704"""
 

@@ -268,7 +268,9 @@ def test_a_streamed_langchain_model_and_structured_output(record):
     with ModelServer(lambda request: '{"total": 600}') as server:
 
         def program():
-            model = ChatOpenAI(model="m", base_url=server.url, api_key="none")
+            # The default async client is shared, and its connections do not outlive their loop.
+            client = openai.DefaultAsyncHttpxClient()
+            model = ChatOpenAI(model="m", base_url=server.url, api_key="none", http_async_client=client)
             streamed = "".join(chunk.content for chunk in model.stream("Sync?"))
             return streamed, asyncio.run(stream(model)), model.with_structured_output(Quote).invoke("Typed?")
 

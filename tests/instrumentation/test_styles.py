@@ -37,7 +37,7 @@ LOOKUP, TOTAL = QUOTE[:2], QUOTE[3]
 
 
 def model():
-    return ChatOpenAI(model="m", max_retries=0)
+    return ChatOpenAI(model="m", max_retries=0, default_headers={"Connection": "close"})  # Loops come and go.
 
 
 def buyer(*tools, **options):

@@ -107,12 +107,8 @@ class Handler(BaseCallbackHandler):
         metadata: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        name, above, metadata = (
-            str(kwargs.get("name") or "Runnable"),
-            self.run_of(parent_run_id),
-            metadata or {},
-        )
-        namespace = metadata.get("langgraph_checkpoint_ns")
+        name, metadata = str(kwargs.get("name") or "Runnable"), metadata or {}
+        above, namespace = self.run_of(parent_run_id), metadata.get("langgraph_checkpoint_ns")
         if above is None:
             run = self._start_outermost(name, run_id.int, inputs, metadata)
         elif name == metadata.get("langgraph_node") != "__start__" and namespace != above.namespace:

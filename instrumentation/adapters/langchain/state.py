@@ -23,7 +23,10 @@ RESULT = ""
 class Before(NamedTuple):
     """A node's input, taken before the node can change it in place."""
 
+    state: Any
     values: dict[str, Any]
+    dicts: dict[str, dict[Any, Any]]
+    """Shallow copies."""
     lengths: dict[str, int]
     is_hook: bool
     """A middleware's node keeps counters and flags, which nobody says."""
@@ -32,7 +35,19 @@ class Before(NamedTuple):
     def of(cls, state: Any, node: str) -> "Before":
         values = dict(state) if isinstance(state, dict) else _fields(state) or {}
         lengths = {key: len(value) for key, value in values.items() if type(value) is list}
-        return cls(values, lengths, node.endswith(MIDDLEWARE_HOOKS))
+        dicts = {key: value.copy() for key, value in values.items() if type(value) is dict}
+        return cls(state, values, dicts, lengths, node.endswith(MIDDLEWARE_HOOKS))
+
+    def is_untouched(self, key: str, result: Any) -> bool:
+        """Of a value that a node passes on. One that returns the state itself may have changed it within."""
+        parts = [self.values[key]]
+        if (copy := self.dicts.get(key)) is not None:
+            parts = list(self.values[key].values())
+            if len(parts) != len(copy) or not all(map(is_, parts, copy.values())):
+                return False
+        if key in self.lengths:
+            return False  # Its new items are told by their place.
+        return result is not self.state or all(isinstance(part, _SCALARS) for part in parts)
 
 
 @guarded
@@ -91,7 +106,7 @@ def news(result: Any, before: Before, turn: OpenSpan) -> dict[str, Any]:
         if (key in _BOOKKEEPING and turn.has_children) or (before.is_hook and key != "messages"):
             continue
         old = before.values.get(key, _ABSENT)
-        if value is old and whole_state and isinstance(value, _SCALARS):
+        if value is old and whole_state and before.is_untouched(key, result):
             continue
         if (count := before.lengths.get(key)) and type(value) is list and _continues(value, old, count):
             value = value[count:]
