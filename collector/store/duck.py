@@ -15,8 +15,11 @@ from failtrace.collector.store.engine import Lock, Row, Session, T
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.text import one_line
 
+_MEMORY_BYTES = 384 * 10**6  # The default is 80% of the machine.
+_BYTES_PER_INDEX_ENTRY = 64
+_RESIZE_SECONDS = 60.0
 _SETTINGS: dict[str, Any] = {
-    "memory_limit": "384MB",  # The default is 80% of the machine.
+    "memory_limit": f"{_MEMORY_BYTES}B",
     "threads": 1,  # Our queries are small, and handing them to other threads costs more than it saves.
     "checkpoint_threshold": "48MB",  # Each checkpoint writes the indexes again, whatever has changed.
     "index_scan_max_count": 2**20,  # By default, a lookup that finds over 2,048 rows scans the table.
@@ -40,6 +43,7 @@ class DuckSession:
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
+        self._resize_at = 0.0
 
     def execute(self, sql: str, *parameters: Any) -> list[Row]:
         if _ANY in sql:
@@ -48,6 +52,7 @@ class DuckSession:
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         if rows:
+            self._make_room_for_indexes()
             with self.connection.appender(table, columns=list(columns)) as appender:
                 appender.append_rows(rows)
 
@@ -58,6 +63,13 @@ class DuckSession:
 
     def now(self) -> float:
         return time.time()
+
+    def _make_room_for_indexes(self) -> None:
+        """A changed index stays in memory until the next checkpoint, so any fixed limit would be outgrown."""
+        if time.monotonic() >= self._resize_at:
+            self._resize_at = time.monotonic() + _RESIZE_SECONDS
+            ((entries,),) = self.execute("SELECT sum(estimated_size * index_count) FROM duckdb_tables()")
+            self.execute(f"SET memory_limit = '{_MEMORY_BYTES + entries * _BYTES_PER_INDEX_ENTRY}B'")
 
 
 class DuckEngine:

@@ -138,3 +138,9 @@ def test_a_trace_with_no_agent_work_is_kept_but_is_no_run(database):
     assert database.verdict(trace_id(1)) is None
     with pytest.raises(NotFound, match="no agent steps"):
         database.run(trace_id(1))
+
+
+def test_a_span_that_takes_many_pieces_comes_back_whole(database):
+    batch = Batch([turn(1, 10, "writer", " ".join(map(str, range(400_000))))])
+    database.add(batch)
+    assert database.batch(trace_id(1)).spans == batch.spans
