@@ -3,6 +3,7 @@
 import re
 import ssl
 from pathlib import Path
+from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -64,7 +65,8 @@ class GrpcTransport:
 
 
 def _retry_delay(error: grpc.RpcError) -> float:
-    for key, value in error.trailing_metadata() or ():  # type: ignore[misc]
+    metadata: Any = error.trailing_metadata()
+    for key, value in metadata or ():
         if key == "grpc-status-details-bin":
             try:
                 for detail in Status.FromString(value).details:

@@ -147,7 +147,8 @@ class Sender:
                 self._wait(max(pause, min(problem.retry_after, _LONGEST_ADVISED_PAUSE_SECONDS)))
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
                 continue
-            if pause == _LONGEST_PAUSE_SECONDS and self._next_complaints.pop("down", None):
+            if pause == _LONGEST_PAUSE_SECONDS:
+                self._next_complaints["down"] = 0.0
                 _log.warning("forwarding to %s works again", self._name)
             return rejection
 

@@ -62,7 +62,7 @@ def quiet_seconds(session: Session) -> float:
 
 def judge_tokens(session: Session, day: str) -> tuple[int, int]:
     """Of all days, and of that one."""
-    days = dict(session.execute("SELECT day, tokens FROM spending"))
+    days: dict[str, int] = dict(session.execute("SELECT day, tokens FROM spending"))
     return sum(days.values()), days.get(day, 0)
 
 

@@ -118,8 +118,8 @@ def save_progress(
 
 def unsent(session: Session, trace_ids: list[str]) -> set[str]:
     """Those that a destination may still be owed something of."""
-    now = session.now()
-    live = dict(session.execute("SELECT name, shipment FROM destinations WHERE kept_until > ?", now))
+    query = "SELECT name, shipment FROM destinations WHERE kept_until > ?"
+    live: dict[str, bytes | None] = dict(session.execute(query, session.now()))
     if not live:
         return set()
     rows = session.execute("SELECT trace_id, destination FROM outbox WHERE trace_id = ANY(?)", trace_ids)
