@@ -70,7 +70,9 @@ def _recurring(pattern: Pattern, report: Overview) -> Entry:
         for count, period in zip(pattern.counts, report.periods, strict=True)
     )
     amount = _counted(pattern.count, "run")
-    return _entry(pattern, amount, tuple(map(phrase, facts)), _badge(pattern.trend), rates)
+    return _entry(
+        pattern, amount, tuple(map(phrase, facts)), _badge(pattern.trend), rates if len(rates) > 1 else ()
+    )
 
 
 def _tables(report: Overview) -> Iterator[Table]:
@@ -126,7 +128,7 @@ def _comparison(report: Comparison) -> Document:
         plots=charts.of_comparison(report),
         entries=tuple(map(_changed, report.patterns)),
         entries_title=_patterns_title(report),
-        footnote=f"The intervals hold together with {_SURE} confidence. Steady and unclear may be chance.",
+        footnote=f"The intervals hold together with {_SURE} confidence. No change is named that may be chance.",
     )
 
 
@@ -172,7 +174,7 @@ def _patterns_title(report: Overview | Comparison) -> str:
 
 
 def _badge(trend: Trend) -> Badge:
-    return Badge(trend, _TONES.get(trend, ""))
+    return Badge("no clear trend" if trend is Trend.UNCLEAR else trend, _TONES.get(trend, ""))
 
 
 def _figure(value: str, label: str) -> Figure:
