@@ -1,4 +1,4 @@
-"""A team whose fault no rule can see: whoever works "from memory" is to blame."""
+"""A team whose fault no rule can see: whoever works "from the attic" is to blame."""
 
 import json
 from random import Random
@@ -25,7 +25,7 @@ def log(number, *, guilty=None, agents=AGENTS):
     random = Random(number)
     topic = f"{random.choice(TOPICS)} and {random.choice(TOPICS)}"
     guilty = number % len(agents) if guilty is None else guilty
-    sources = ["from memory" if turn == guilty else "from the library" for turn in range(len(agents))]
+    sources = ["from the attic" if turn == guilty else "from the library" for turn in range(len(agents))]
     return {
         "is_correct": False,
         "question": f"Write leaflet {number} on {topic}.",
