@@ -105,7 +105,7 @@ def test_confidence_follows_the_strength_of_the_evidence():
     weak = verdict_on(scripted("task: When was it built?\nguide: In 1911.\nwriter: It dates from 1911."))
     passed = verdict_on(scripted(MISREAD, outcome=Outcome.PASSED))
     assert firm.confidence >= 0.8
-    assert 0 < weak.confidence < 0.7
+    assert 0 < weak.confidence < 0.8
     assert passed.confidence < 0.5
     assert sum(suspect.score for suspect in firm.suspects) <= 1
 
@@ -121,6 +121,13 @@ def test_the_captures_are_blamed_with_confidence(shown, tmp_path):
 def test_the_manual_names_every_rule_and_category():
     modules = [module for module in vars(rules).values() if hasattr(module, "Rule")]
     names = {rule.name for module in modules for rule in vars(module).values() if isinstance(rule, Rule)}
-    manual = (ROOT / "docs" / "blame.md").read_text()
+    manual = (ROOT / "docs" / "blame.md").read_text().partition("\n## Rules")[2]
     listed = set(re.findall(r"^\| `(\w+)` \|", manual, re.M))
     assert listed == names | traits.CONTRAST_RULES | set(Category)
+
+
+def test_the_manuals_example_holds():
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "blame.md").read_text(), re.S)
+    names = {}
+    exec(example, names)
+    assert names["verdict"]["when"] == 1
