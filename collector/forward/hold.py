@@ -13,7 +13,7 @@ from failtrace.core.run import Outcome
 _RESTLESS_HOLDS = 5
 _NOTICES_PER_ROUND = 256
 _BYTES_PER_ROUND = 8 * 2**20
-_OUTCOME_CHECK_POLL_SECONDS = 2.0
+_LOOK_AGAIN_SECONDS = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +89,9 @@ def _held_until(trace: _Trace, hold: Hold, started_at: float, now: float) -> flo
     """Settling and verdicts bring notices of their own, so this is only when to look again without one."""
     unsent, run = trace.chunks[trace.progress.chunks :], trace.run
     if not unsent:
-        return now
+        # A mark withdraws the blame in one commit, and changes the outcome in the next.
+        awaits_outcome = trace.settled_at is None and run is not None and run.status is None
+        return now + _LOOK_AGAIN_SECONDS if awaits_outcome else now
     deadline = max(unsent[0].arrived_at, started_at) + hold.longest
     if trace.settled_at is None:
         return deadline
@@ -98,7 +100,7 @@ def _held_until(trace: _Trace, hold: Hold, started_at: float, now: float) -> flo
     since = max(trace.settled_at, started_at)
     until = since + hold.for_verdict if run.queued else now
     if run.outcome == Outcome.UNKNOWN:
-        until = min(until, now + _OUTCOME_CHECK_POLL_SECONDS)  # A check that finds nothing leaves no notice.
+        until = min(until, now + _LOOK_AGAIN_SECONDS)  # A check that finds nothing leaves no notice.
         if not trace.progress.told and run.status is None:
             until = max(until, since + hold.for_outcome)
     return min(until, deadline + hold.for_outcome)

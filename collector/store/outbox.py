@@ -45,16 +45,15 @@ def notify_of_restless(session: Session, destination: str, trace_ids: Collection
 
 def restless(session: Session, destination: str, seconds: float) -> list[str]:
     """Traces that have not settled in so long, and that the destination's sender does not know of."""
-    rows = session.execute(
-        "SELECT DISTINCT trace_id FROM pending p WHERE seq >= 0 AND arrived_at <= ? "
-        "AND NOT EXISTS (SELECT 1 FROM outbox o WHERE o.trace_id = p.trace_id AND destination = ?) "
-        "AND NOT EXISTS (SELECT 1 FROM forwarded f WHERE f.trace_id = p.trace_id AND destination = ? "
-        "AND chunks > p.seq) LIMIT 1024",
-        session.now() - seconds,
-        destination,
-        destination,
-    )
-    return [trace_id for (trace_id,) in rows]
+    query = "SELECT trace_id, max(seq) FROM pending WHERE seq >= 0 AND arrived_at <= ? GROUP BY trace_id"
+    # As one join this would read all of `forwarded` each time, though there is seldom anything to find.
+    if not (overdue := session.execute(query, session.now() - seconds)):
+        return []
+    trace_ids = [trace_id for trace_id, _ in overdue]
+    gone = progress(session, destination, trace_ids)
+    query = "SELECT trace_id FROM outbox WHERE destination = ? AND trace_id = ANY(?)"
+    known = {trace_id for (trace_id,) in session.execute(query, destination, trace_ids)}
+    return [key for key, seq in overdue if key not in known and gone.get(key, Progress()).chunks <= seq]
 
 
 def due(session: Session, destination: str, limit: int) -> list[str]:

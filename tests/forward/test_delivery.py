@@ -147,6 +147,16 @@ def test_a_trace_that_is_deleted_on_its_way_takes_no_other_with_it(database, for
 
 
 @on_one_engine
+def test_retry_after_is_obeyed(database, forward):
+    with HttpReceiver(in_turn((429, {"Retry-After": 2}, b""))) as receiver:
+        forward(receiver.url)
+        store_plain(database, 1)
+        eventually(lambda: len(receiver.attempts) == 2)
+
+    assert receiver.attempts[1].at - receiver.attempts[0].at >= 2
+
+
+@on_one_engine
 def test_a_backlog_is_paced(database, forward, receiver):
     forward(receiver.url).stop()
     store_plain(database, 1, spans=1500)

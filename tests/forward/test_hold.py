@@ -109,6 +109,21 @@ def test_only_a_change_makes_a_new_revision_and_one_can_withdraw(database, forwa
     ]
 
 
+def test_a_withdrawal_waits_for_the_outcome_that_caused_it(database, forward, receiver, drain, monkeypatch):
+    forward(receiver.url)
+    run_id = settle(database, team(1))
+    work_off(database)
+    drain(receiver)
+    with monkeypatch.context() as between_commits:
+        between_commits.setattr(database.assembler, "assemble", lambda *arguments: None)
+        database.mark(run_id, Mark(Outcome.PASSED))
+    assert verdict_spans(drain(receiver)) == []
+
+    database.assemble((run_id,))
+
+    assert [span.attributes[OUTCOME] for span in verdict_spans(drain(receiver))] == ["passed"]
+
+
 def test_an_unknown_run_waits_for_a_mark_and_a_passed_one_does_not(database, forward, receiver, drain):
     forward(receiver.url)
     unknown, passed = settle(database, team(1, outcome=None)), settle(database, team(2, outcome="passed"))
