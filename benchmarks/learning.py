@@ -3,7 +3,7 @@
     python -m benchmarks.learning DATA [PART...]
 
 DATA holds who-and-when/, agentrx/tau-retail/ and judge-replies/replies.jsonl. The parts are the keys of
-`parts`; by default all run, in one process, so that each step is embedded once.
+`parts`; by default all run.
 """
 
 import json
@@ -24,11 +24,9 @@ def parts(data):
     replies = "--replies", data / "judge-replies/replies.jsonl"
     everything = "--method", "embedding", "--method", "ensemble", *replies
     return {
-        "together": [(both, *everything)],
-        "alone": [(both / name, *everything) for name in SHORT],
-        "judges-only": [(both, *replies, "--voters", "recorded", "--encoder", "none")],
-        "no-embeddings": [(both, "--encoder", "none")],
-        "tau-retail": [(data / "agentrx/tau-retail",)],
+        "full": (both, *everything),
+        "plain": (both, *everything, "--voters", "recorded", "--encoder", "none"),
+        "tau-retail": (data / "agentrx/tau-retail",),
     }
 
 
@@ -61,8 +59,8 @@ def line(part, name, row):
 def main(data, *names):
     print(f"| Part | Set | Method | Step | Agent | Right from 0.5 | Right from 0.8 |\n|{'---|' * 7}")
     shown = set()
-    for part, commands in parts(Path(data)).items():
-        for scored in (one for command in commands if part in names or not names for one in bench(*command)):
+    for part, arguments in parts(Path(data)).items():
+        for scored in bench(*arguments) if part in names or not names else ():
             for row in scored["methods"]:
                 fitted = row["training"] not in (None, "untrained")
                 wanted = not row["baseline"] or row["method"] in BASELINES_SHOWN or "@" in row["method"]

@@ -71,11 +71,11 @@ class Trainer:
     ) -> None:
         """With `voters`, each model also holds a vote that is fitted to them."""
         self._examples, self._encoder, self._voters, self._progress = examples, encoder, voters, progress
-        self._readings: dict[Example, Reading] = {}
+        self.readings: dict[Example, Reading] = {}
         known: dict[str, Sketches] = {}
         for example in examples:
-            self._readings[example] = Reading(example.run, example.similar_runs, encoder, known)
-            progress("reading runs", len(self._readings), len(examples))
+            self.readings[example] = Reading(example.run, example.similar_runs, encoder, known)
+            progress("reading runs", len(self.readings), len(examples))
         self._questions = dict(zip(examples, questions(examples), strict=True))
 
     @property
@@ -86,7 +86,7 @@ class Trainer:
         examples = self._examples if examples is None else examples
         groups = [self._questions[example] for example in examples]
         lessons = [
-            Lesson(self._readings[example].choice, example.right, weight)
+            Lesson(self.readings[example].choice, example.right, weight)
             for example, weight in zip(examples, _balance(examples), strict=True)
         ]
         steps, held_out = select(lessons, groups)
@@ -99,7 +99,7 @@ class Trainer:
             polls = []
             for example, lesson, chances in zip(examples, lessons, held_out, strict=True):
                 # Held out, or the vote would trust the model as much as it deserves on runs that it has seen.
-                cast = {**example.votes, METHOD: self._readings[example].verdict(chances, steps.ranker)}
+                cast = {**example.votes, METHOD: self.readings[example].verdict(chances, steps.ranker)}
                 poll = Poll(example.run, {voter: cast[voter] for voter in self._voters if voter in cast})
                 polls.append(replace(lesson, choice=poll.choice()))
             vote, _ = select(polls, groups)
