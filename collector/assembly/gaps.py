@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from failtrace.collector.assembly.trace import Trace
 from failtrace.collector.assembly.transcript import Transcript
 from failtrace.collector.dialects import autogen
+from failtrace.collector.dialects.openllmetry import OpenLLMetry
 from failtrace.collector.dialects.reading import Reading, Role
 from failtrace.collector.dialects.values import is_withheld
 from failtrace.core.run import Gap, GapKind, StepKind
@@ -20,7 +21,7 @@ _CONTENT_FIXES = {
     "openai_v2": f"set {_CAPTURE}=true and export logs to /v1/logs too; or set {_CAPTURE}=span_only "
     "with OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental",
     "instrumentation.genai": f"set {_CAPTURE}=span_only",
-    "instrumentation.langchain": "set TRACELOOP_TRACE_CONTENT=true",
+    **dict.fromkeys(("instrumentation.langchain", "traceloop"), "set TRACELOOP_TRACE_CONTENT=true"),
     "instrumentation.ag2": "pass capture_messages=True to instrument_llm_wrapper() in classic AutoGen, or "
     "capture_content=True to TelemetryMiddleware in ag2",
     "pydantic-ai": "use InstrumentationSettings(include_content=True)",
@@ -49,6 +50,8 @@ def _content(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:
     if is_mute or any(map(_is_hidden, silent)):
         lacking = silent or [node for node in nodes if node.role in (Role.TURN, Role.TOOL)]
         scope = lacking[0].span.origin.scope if lacking else ""
+        if lacking and isinstance(lacking[0], OpenLLMetry):
+            scope = "traceloop"  # It has an instrumentor, and so a scope, for each library.
         default = f"switch on content capture in the instrumentor, usually with {_CAPTURE}=true"
         text = (
             "the trace holds no message content" if is_mute else f"{len(silent)} model calls have no content"
