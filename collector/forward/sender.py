@@ -13,7 +13,7 @@ from failtrace.collector.forward.shipment import Record, Shipment, records_of, r
 from failtrace.collector.forward.transport import Barred, Unwanted, transport_to
 from failtrace.collector.otlp.ids import Rejection
 from failtrace.collector.store import destinations, documents, outbox, spans
-from failtrace.collector.store.destinations import Lease, LeaseLost
+from failtrace.collector.store.destinations import Done, Lease, LeaseLost
 from failtrace.collector.store.engine import Engine, Session
 from failtrace.core.errors import TryLater
 
@@ -41,7 +41,7 @@ class Sender:
     def __init__(self, engine: Engine, destination: Destination, hold: Hold, rate: int) -> None:
         self._engine, self._name, self._hold, self._rate = engine, destination.name, hold, rate
         self._transport = transport_to(destination)
-        self._lease = Lease(self._name, 0)
+        self._lease = Lease(self._name, -1)  # No real token is negative.
         self._started_at = self._renewed_at = self._next_request = self._next_restless_poll = 0.0
         self._next_complaints: dict[str, float] = {}
         self._stopping = threading.Event()
@@ -82,8 +82,8 @@ class Sender:
             if lease is None:
                 return
             self._lease = lease
-        if document := self._engine.read(lambda session: destinations.shipment(session, self._lease)):
-            self._deliver(documents.parse(Shipment, document))
+        if begun := self._engine.read(lambda session: destinations.shipment(session, self._lease)):
+            self._deliver(documents.parse(Shipment, begun[0]), begun[1])
         while True:
             self._notice_restless_traces()
             found = self._engine.snapshot(
@@ -92,7 +92,7 @@ class Sender:
             if found.examined:
                 self._write(partial(self._commit, found))
             if found.parcels:
-                self._deliver(Shipment(tuple(found.parcels)))
+                self._deliver(Shipment(tuple(found.parcels)), {})
             # The pause also lets a trickle of traces gather into one round.
             self._wait(0.0 if found.more else _POLL_SECONDS)
 
@@ -110,9 +110,9 @@ class Sender:
             if late := self._engine.read(lambda s: outbox.restless(s, self._name, self._hold.longest)):
                 self._engine.write(lambda session: outbox.notify_of_restless(session, self._name, late))
 
-    def _deliver(self, shipment: Shipment) -> None:
+    def _deliver(self, shipment: Shipment, done: Done) -> None:
         trace_ids = [parcel.trace_id for parcel in shipment.parcels]
-        records = records_of(shipment, self._engine.read(lambda session: spans.load(session, trace_ids)))
+        records = records_of(shipment, self._engine.read(lambda s: spans.load(s, trace_ids)), done)
         if not records:
             self._advance(None, 0, 0)
         most = fullest = min(_RECORDS_PER_REQUEST, self._rate)
@@ -129,9 +129,10 @@ class Sender:
             if rejected := min(rejection.rejected, len(request)):
                 kind = "log records" if request[0].is_log else "spans"
                 self._complain(kind, f"{rejected} {kind} were refused: {rejection.reason}")
-            records, shipment = records[len(request) :], shipment.after(request)
+            records = records[len(request) :]
+            done |= {record.trace_id: record.number + 1 for record in request}
             counts = (0, 0) if request[0].is_log else (len(request) - rejected, rejected)
-            self._advance(shipment if records else None, *counts)
+            self._advance(done if records else None, *counts)
 
     def _send(self, records: list[Record]) -> Rejection:
         """Try until the destination has answered for these records."""
@@ -172,12 +173,11 @@ class Sender:
         except Unwanted as refusal:
             raise Barred(f"it refuses even an empty request: {refusal}") from None
 
-    def _advance(self, rest: Shipment | None, sent: int, rejected: int) -> None:
+    def _advance(self, done: Done | None, sent: int, rejected: int) -> None:
         """Outlasts a database that is down, for starting over would send the last request again."""
-        document = documents.dump(rest) if rest else None
         while True:
             try:
-                return self._write(lambda s: destinations.advance(s, self._lease, document, sent, rejected))
+                return self._write(lambda s: destinations.advance(s, self._lease, done, sent, rejected))
             except LeaseLost:
                 raise
             except TryLater:

@@ -4,7 +4,7 @@ Stored spans never change, so the plan needs only their places and the blame as 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from failtrace.collector.otlp.decode import decode_spans
 from failtrace.collector.otlp.encode import encode_spans
 from failtrace.collector.store.chunks import Chunk, Origin, Records, split_logs, split_spans, write_body
+from failtrace.collector.store.destinations import Done
 from failtrace.core.blame import VERDICT_SPAN, Blame
 from failtrace.core.span import Span
 
@@ -39,17 +40,11 @@ class Parcel:
     blame: Blame | None = None
     """None for a trace that holds no run, whose spans go exactly as they came."""
     late: LateVerdict | None = None
-    done: int = 0
-    """How many of its records the destination has answered for."""
 
 
 @dataclass(frozen=True, slots=True)
 class Shipment:
     parcels: tuple[Parcel, ...]
-
-    def after(self, records: Sequence["Record"]) -> "Shipment":
-        done = {record.trace_id: record.number + 1 for record in records}
-        return Shipment(tuple(replace(one, done=done.get(one.trace_id, one.done)) for one in self.parcels))
 
 
 class Record(NamedTuple):
@@ -60,13 +55,13 @@ class Record(NamedTuple):
     encoded: Encoded
 
 
-def records_of(shipment: Shipment, chunks: Mapping[str, list[Chunk]]) -> list[Record]:
+def records_of(shipment: Shipment, chunks: Mapping[str, list[Chunk]], done: Done) -> list[Record]:
     """What is still to be sent: all spans, then all log records. A trace that was deleted has none."""
     records = [
         Record(parcel.trace_id, number, is_log, encoded)
         for parcel in shipment.parcels
         for number, (is_log, encoded) in enumerate(_unpack(parcel, chunks.get(parcel.trace_id, [])))
-        if number >= parcel.done
+        if number >= done.get(parcel.trace_id, 0)
     ]
     return sorted(records, key=lambda record: record.is_log)
 

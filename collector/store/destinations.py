@@ -4,6 +4,7 @@ A destination goes by its URL without credentials. What is on its way there is k
 whoever holds the lease next sends the same bytes.
 """
 
+import json
 import secrets
 from dataclasses import dataclass
 
@@ -13,6 +14,9 @@ from failtrace.core.errors import TryLater
 LEASE_SECONDS = 30.0
 KEPT_SECONDS = 7 * 86_400
 """For so long after a collector last named a destination, its traces are still queued."""
+
+Done = dict[str, int]
+"""For each trace of a shipment, how many of its records the destination has answered for."""
 
 
 class LeaseLost(TryLater):
@@ -30,7 +34,7 @@ def register(session: Session, names: list[str]) -> None:
     now = session.now()
     for name in names:
         session.execute(
-            "INSERT INTO destinations VALUES (?, ?, 0, 0, NULL, NULL, FALSE, 0, 0, 0) "
+            "INSERT INTO destinations VALUES (?, ?, NULL, 0, NULL, NULL, NULL, FALSE, 0, 0, 0) "
             "ON CONFLICT (name) DO UPDATE SET kept_until = excluded.kept_until",
             name,
             now + KEPT_SECONDS,
@@ -67,19 +71,21 @@ def release(session: Session, lease: Lease) -> None:
     )
 
 
-def shipment(session: Session, lease: Lease) -> bytes | None:
-    rows = session.execute("SELECT shipment FROM destinations WHERE name = ?", lease.destination)
-    return rows[0][0] if rows else None
+def shipment(session: Session, lease: Lease) -> tuple[bytes, Done] | None:
+    query = "SELECT shipment, done FROM destinations WHERE name = ? AND shipment IS NOT NULL"
+    rows = session.execute(query, lease.destination)
+    return (rows[0][0], json.loads(rows[0][1])) if rows else None
 
 
 def begin(session: Session, lease: Lease, document: bytes | None) -> None:
-    _update(session, lease, "shipment = ?, shipped_at = ?,", document, document and session.now())
+    _update(session, lease, "shipment = ?, done = '{}', shipped_at = ?,", document, session.now())
 
 
-def advance(session: Session, lease: Lease, rest: bytes | None, sent: int, rejected: int) -> None:
-    """The destination has answered for so many spans, and `rest` is what remains of the shipment."""
-    changes = "shipment = ?, failing = FALSE, sent = sent + ?, rejected = rejected + ?,"
-    _update(session, lease, changes, rest, sent, rejected)
+def advance(session: Session, lease: Lease, done: Done | None, sent: int, rejected: int) -> None:
+    """The destination has answered for so many more spans. With no `done`, that ends the shipment."""
+    changes = "done = ?, failing = FALSE, sent = sent + ?, rejected = rejected + ?,"
+    ending = " shipment = NULL," if done is None else ""
+    _update(session, lease, changes + ending, json.dumps(done), sent, rejected)
 
 
 def note_failure(session: Session, lease: Lease) -> None:

@@ -71,9 +71,10 @@ MIGRATIONS = (
         CREATE TABLE spending (day TEXT PRIMARY KEY, tokens BIGINT NOT NULL);
         CREATE TABLE heartbeats (name TEXT PRIMARY KEY, alive_until FLOAT8 NOT NULL);
         CREATE TABLE destinations (
-            name TEXT PRIMARY KEY, kept_until FLOAT8 NOT NULL, token BIGINT NOT NULL,
-            leased_until FLOAT8 NOT NULL, shipment {bytes}, shipped_at FLOAT8, failing BOOLEAN NOT NULL,
-            sent BIGINT NOT NULL, rejected BIGINT NOT NULL, retries BIGINT NOT NULL);
+            name TEXT PRIMARY KEY, kept_until FLOAT8 NOT NULL, token BIGINT,
+            leased_until FLOAT8 NOT NULL, shipment {bytes}, done TEXT, shipped_at FLOAT8,
+            failing BOOLEAN NOT NULL, sent BIGINT NOT NULL, rejected BIGINT NOT NULL,
+            retries BIGINT NOT NULL);
         CREATE TABLE outbox (
             trace_id {id} NOT NULL, destination TEXT NOT NULL, notice BIGINT NOT NULL,
             not_before FLOAT8 NOT NULL);

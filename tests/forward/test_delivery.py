@@ -255,6 +255,8 @@ def test_several_collectors_send_each_span_once_and_take_over(database, forward,
 def test_a_lease_keeps_others_out_and_an_old_token_changes_nothing(database):
     write = database.engine.write
     write(lambda session: destinations.register(session, ["d"]))
+    with pytest.raises(destinations.LeaseLost):
+        write(lambda session: destinations.renew(session, destinations.Lease("d", 0)))
     frozen = write(lambda session: destinations.acquire(session, "d", alone=False))
     assert write(lambda session: destinations.acquire(session, "d", alone=False)) is None
 
@@ -269,7 +271,7 @@ def test_a_lease_keeps_others_out_and_an_old_token_changes_nothing(database):
     ):
         with pytest.raises(destinations.LeaseLost):
             write(change)
-    assert write(lambda session: destinations.shipment(session, successor)) == b"plan"
+    assert write(lambda session: destinations.shipment(session, successor)) == (b"plan", {})
 
 
 def test_a_destination_that_nobody_names_any_more_is_forgotten(database, forward, receiver):
