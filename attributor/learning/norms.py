@@ -5,6 +5,7 @@ The departures name no value and no kind of fault, so what is learnt of them hol
 
 import math
 import re
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -89,17 +90,24 @@ def _source(graph: Graph, key: Key) -> str:
     return f"{type(key).__name__} {move(origin.step) if origin else 'task'}"
 
 
+_sketched: dict[int, Sketches] = {}
+
+
+def _sketch_once(run: Run) -> Sketches:
+    """A program's passing runs come back for each of its failures. By identity, as a run has no hash."""
+    if id(run) not in _sketched:
+        _sketched[id(run)] = sketch(Graph(run))
+        weakref.finalize(run, _sketched.pop, id(run), None)
+    return _sketched[id(run)]
+
+
 class Norms:
-    def __init__(self, similar_runs: Sequence[Run], known: dict[str, Sketches] | None = None) -> None:
-        """`known` keeps the work on each run, by trace id, for the next time."""
-        known = {} if known is None else known
+    def __init__(self, similar_runs: Sequence[Run]) -> None:
         self._alike: dict[str, Sketches] = defaultdict(list)
         for run, steps in zip(similar_runs, accumulate(len(run.steps) for run in similar_runs), strict=True):
             if steps > _MOST_STEPS:
                 break
-            if run.trace_id not in known:
-                known[run.trace_id] = sketch(Graph(run))
-            for step in known[run.trace_id]:
+            for step in _sketch_once(run):
                 self._alike[step.move].append(step)
 
     def departures(self, graph: Graph) -> list[set[str]]:

@@ -8,7 +8,7 @@ from failtrace.attributor.evidence import analyse
 from failtrace.attributor.evidence.finding import excerpt, short
 from failtrace.attributor.learning.encoder import Encoder
 from failtrace.attributor.learning.features import step_features
-from failtrace.attributor.learning.norms import Norms, Sketches
+from failtrace.attributor.learning.norms import Norms
 from failtrace.attributor.learning.ranker import Choice, Ranker
 from failtrace.core.run import Outcome, Run
 from failtrace.core.verdict import Category, Evidence, Suspect, Verdict
@@ -24,18 +24,12 @@ _TELLING_FINDING = 0.15
 
 
 class Reading:
-    def __init__(
-        self,
-        run: Run,
-        similar_runs: Sequence[Run],
-        encoder: Encoder | None,
-        known: dict[str, Sketches] | None = None,
-    ) -> None:
+    def __init__(self, run: Run, similar_runs: Sequence[Run], encoder: Encoder | None) -> None:
         self.run = run
         self.analysis = analyse(run, similar_runs)
         self.untrained = {suspect.when: suspect for suspect in self.analysis.suspects}
         prior = [math.log(self.untrained_chance(step.index) + _UNSUSPECTED) for step in run.steps]
-        rows = step_features(self.analysis, Norms(similar_runs, known))
+        rows = step_features(self.analysis, Norms(similar_runs))
         for row, value in zip(rows, prior, strict=True):
             row["evidence:prior"] = 2 * value  # So that labels can soon say how far to trust it.
         self.choice = Choice(rows, prior, _vectors(run, prior, encoder) if encoder and run.steps else None)

@@ -31,7 +31,8 @@ class Chooser:
             return []
         first = max(chances)
         confidence = min(self.calibration.chances(_right_or_wrong(first))[0], _SUREST)
-        rest = min((1 - confidence) / max(1 - first, 1e-9), confidence / first)
+        second = max((chance for chance in chances if chance < first), default=0.0)
+        rest = min((1 - confidence) / max(1 - first, 1e-9), 0.99 * confidence / max(second, 1e-9))
         return [confidence if chance == first else chance * rest for chance in chances]
 
 

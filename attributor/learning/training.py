@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 
 from failtrace.attributor.learning.encoder import Encoder
 from failtrace.attributor.learning.model import TrainedModel
-from failtrace.attributor.learning.norms import Sketches
 from failtrace.attributor.learning.ranker import Lesson, likeliest
 from failtrace.attributor.learning.reading import METHOD, Reading
 from failtrace.attributor.learning.selection import assign_folds, select
@@ -72,9 +71,8 @@ class Trainer:
         """With `voters`, each model also holds a vote that is fitted to them."""
         self._examples, self._encoder, self._voters, self._progress = examples, encoder, voters, progress
         self.readings: dict[Example, Reading] = {}
-        known: dict[str, Sketches] = {}
         for example in examples:
-            self.readings[example] = Reading(example.run, example.similar_runs, encoder, known)
+            self.readings[example] = Reading(example.run, example.similar_runs, encoder)
             progress("reading runs", len(self.readings), len(examples))
         self._questions = dict(zip(examples, questions(examples), strict=True))
 

@@ -46,6 +46,11 @@ def test_shuffled_labels_score_at_chance_and_get_no_confidence():
     assert max(verdict.confidence for verdict in verdicts.values()) < 0.6
 
 
+def test_two_runs_of_one_step_are_enough_to_train():
+    examples = [example(log(number, agents=("scout",))) for number in range(2)]
+    assert [held.verdict(e.run, ()).when for e, held in Trainer(examples).held_out(5).items()] == [0, 0]
+
+
 def test_a_question_is_never_on_both_sides_of_a_fold():
     examples = [example(log(n) | {"question_ID": f"q{n % 6}"}) for n in range(18)]
     models = Trainer(examples).held_out(5)
@@ -106,7 +111,8 @@ def test_the_judge_gets_the_models_shortlist(model):
         judge = Judge(JudgeSettings("scripted", server.url), None)
         verdicts = [auto.attribute(run, Context(judge, model=given)) for given in (model, None)]
     lists = [request.text.split("often wrong: ")[1].split(".")[0].split(", ") for request in server.requests]
-    assert ["21" in listed for listed in lists] == [True, False]
+    likeliest = sorted(suspect.when for suspect in model.verdict(run, ()).suspects[:8])
+    assert [listed == list(map(str, likeliest)) for listed in lists] == [True, False]
     assert (verdicts[0].method, verdicts[0].when) == ("focus", 21)
 
 

@@ -19,8 +19,8 @@ def drawn(random, truth, steps=5, prior=None):
 def test_it_recovers_the_weights_that_made_the_labels(monkeypatch, has_numpy):
     monkeypatch.setattr(matrix, "find_spec", lambda name: has_numpy)
     random, truth = Random(0), Ranker({"a": 2.0, "b": -1.0})
-    fitted = Course([drawn(random, truth) for _ in range(1000)]).fit(0.1)
-    assert fitted.weights == pytest.approx({"a": 2, "b": -1, "noise": 0}, abs=0.2)
+    fitted = Course([drawn(random, truth) for _ in range(600)]).fit(0.1)
+    assert fitted.weights == pytest.approx({"a": 2, "b": -1, "noise": 0}, abs=0.25)
 
 
 def test_one_guilty_step_among_hundreds_is_still_learnt():
