@@ -14,7 +14,7 @@ import pathlib
 import sys
 import uuid
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from failtrace.instrumentation.content import MAX_DEPTH, MAX_VALUES, fields_of, plain
 
@@ -88,10 +88,10 @@ def rebuild_error(qualified_name: str, text: str, arguments: Any) -> Exception:
     if not (isinstance(kind, type) and issubclass(kind, Exception)):
         kind = Exception
     try:
-        error: Exception = kind.__new__(kind)
-        error.args = tuple(unpack(arguments))
-        if kind.__name__ == name and str(error) == text:
-            return error
+        rebuilt: Exception = kind.__new__(kind)
+        rebuilt.args = tuple(unpack(arguments))
+        if kind.__name__ == name and str(rebuilt) == text:
+            return rebuilt
     except Exception:
         pass  # Its text comes from fields that its constructor sets, so a subclass must supply it.
     members = {"__str__": lambda _: text, "__module__": module or "builtins"}
@@ -101,7 +101,7 @@ def rebuild_error(qualified_name: str, text: str, arguments: Any) -> Exception:
     except TypeError:
         error = type(name, (ValueError if issubclass(kind, ValueError) else Exception,), members)()
     error.args = (text,)
-    return error
+    return cast(Exception, error)
 
 
 def _pack(value: Any, path: tuple[int, ...], budget: list[int]) -> Any:
