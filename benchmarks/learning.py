@@ -24,8 +24,11 @@ def parts(data):
     replies = "--replies", data / "judge-replies/replies.jsonl"
     everything = "--method", "embedding", "--method", "ensemble", *replies
     return {
-        "full": (both, *everything),
+        "together": (both, *everything),
         "plain": (both, *everything, "--voters", "recorded", "--encoder", "none"),
+        **{
+            f"{short}-alone": (both / name, *everything, "--encoder", "none") for name, short in SHORT.items()
+        },
         "tau-retail": (data / "agentrx/tau-retail",),
     }
 
