@@ -1,9 +1,14 @@
+import json
+import os
 import sys
 import textwrap
+from contextlib import chdir
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
-from tests.support.cli import failtrace, failtrace_json
+from failtrace.cli import main
 
 SHOP = """
     import os, sys, time
@@ -56,7 +61,8 @@ SHOP = """
 class Shop:
     """A program with no framework. It logs each tool call that it really makes."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, capture):
+        self._capture = capture
         self.path, self._log = folder / "shop.py", folder / "shop.py.log"
         self.path.write_text(textwrap.dedent(SHOP))
         self.env = {"FAILTRACE_DB": str(folder / "runs.duckdb"), "EXPECTED": "600 USD", "FAULT": "misread"}
@@ -73,10 +79,15 @@ class Shop:
         return self.failtrace("replay", run, *options, "--", *command, expect=expect)
 
     def failtrace(self, *arguments, expect=0):
-        return failtrace(*arguments, env=self.env, cwd=self.path.parent, expect=expect)
+        """In this process, which saves a second a command. The program still gets one of its own."""
+        with mock.patch.dict(os.environ, self.env), chdir(self.path.parent), pytest.raises(SystemExit) as end:
+            main(list(map(str, arguments)), "failtrace")
+        stdout, stderr = self._capture.readouterr()
+        assert expect in (None, end.value.code), stdout + stderr
+        return SimpleNamespace(stdout=stdout, stderr=stderr)
 
     def json(self, *arguments):
-        return failtrace_json(*arguments, env=self.env)
+        return json.loads(self.failtrace(*arguments, "--json").stdout)
 
     @property
     def calls(self):
@@ -84,5 +95,5 @@ class Shop:
 
 
 @pytest.fixture
-def shop(tmp_path):
-    return Shop(tmp_path)
+def shop(tmp_path, capfd):
+    return Shop(tmp_path, capfd)

@@ -9,7 +9,6 @@ import pytest
 from failtrace.collector.connect import connect
 from failtrace.core.label import LabelSource
 from failtrace.core.store import RunQuery
-from tests.support.cli import failtrace
 
 CORRECTED = ("--step", 3, "--with", "One costs 150 USD")
 
@@ -105,12 +104,12 @@ def test_what_cannot_be_replayed_gets_one_clear_error(shop):
         ["last", "--verify", "--inject", "--", "true"],
     ],
 )
-def test_wrong_usage(arguments):
-    assert "Usage:" in failtrace("replay", *arguments, expect=2).stderr
+def test_wrong_usage(shop, arguments):
+    assert "Usage:" in shop.failtrace("replay", *arguments, expect=2).stderr
 
 
-def test_the_help_warns_of_untraced_code():
-    assert "untraced code always runs again" in failtrace("replay", "--help").stdout
+def test_the_help_warns_of_untraced_code(shop):
+    assert "untraced code always runs again" in shop.failtrace("replay", "--help").stdout
 
 
 def test_verify_writes_the_proof_back(shop):

@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from functools import partial
 from pathlib import Path
 
 import click
@@ -134,10 +135,12 @@ def replay(
 
     names = [name for given in live_tools for name in given.replace(",", " ").split()]
     tools = tuple(ALL_TOOLS if name in _ALL_TOOLS else name for name in names)
-    program = Program(click.get_current_context().meta["failtrace.command"], tools, timeout, max_model_calls)
+    context = click.get_current_context()
+    program = Program(context.meta["failtrace.command"], tools, timeout, max_model_calls)
     # The program has a process group of its own, which we end on the way out.
     for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
+        previous = signal.signal(number, lambda received, _: sys.exit(128 + received))
+        context.call_on_close(partial(signal.signal, number, previous))
     with connect(db) as store:
         replayer = Replayer(Original(store, trace_id), program, quiet=verify or sensitivity or inject)
         if verify:
