@@ -143,7 +143,7 @@ def _line_up(theirs: str, ours: str) -> tuple[tuple[tuple[str, ...], _Meaning], 
     shapes = [[_shape(word) for word in _TOKEN.findall(text[:READ_LIMIT])] for text in (theirs, ours)]
     paired = _by_neighbours(*shapes)
     spans = [(at, at + 1, other, other + 1) for at, other in paired.items()]
-    for tag, start, end, first, last in SequenceMatcher(None, *shapes, autojunk=False).get_opcodes():
+    for tag, start, end, first, last in SequenceMatcher(None, shapes[0], shapes[1], False).get_opcodes():
         if end - start == last - first and (tag == "equal" or end - start <= _LONGEST_PHRASE):
             pairs = zip(range(start, end), range(first, last), strict=True)
             spans += [

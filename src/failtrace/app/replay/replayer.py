@@ -92,10 +92,11 @@ class Replayer:
                 store.mark(run.trace_id, Mark(Outcome.UNKNOWN, self.expected))
 
     def _concluded(self, result: Result, ending: Ending) -> Replay:
+        problem = result.problem
         if ending.exit_code is None and not (result.stopped and result.trace_ids):
             problem = f"the replay reached its limit of {self.program.seconds:g} s; raise it with --timeout"
             return Replay(result, problem=problem, overran=result.changed)
-        if problem := result.problem:
+        if problem:
             if overran := problem.startswith("the replay reached its limit"):
                 problem += "; raise it with --max-model-calls"
             elif ending.exit_code and ending.last_line and not (result.stopped and result.trace_ids):

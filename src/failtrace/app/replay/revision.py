@@ -41,7 +41,8 @@ def verify_stored(store: Store, replayer: Replayer, trials: int, report: Callabl
 def revised(verifier: Verifier, proof: Attempt | None) -> Verdict:
     verdict, attempts = verifier.verdict, verifier.attempts
     trials = tuple(attempt.trial() for attempt in attempts)
-    verdict = replace(verdict, verification=Verification(bool(proof), proof and proof.step.index, trials))
+    when = proof.step.index if proof else None
+    verdict = replace(verdict, verification=Verification(proof is not None, when, trials))
     innocent = {one.step.index for one in attempts if one.objection and one.objection.correction}
     causes = {suspect.when for suspect in verdict.suspects if suspect.cause}
     if proof:
