@@ -162,7 +162,9 @@ def test_the_blame_is_always_the_current_one(collector):
 
 def test_odd_values_give_strict_json_that_reads_back(collector):
     values = {"nan": float("nan"), "big": 2**60, "raw": b"\xff", "list": [1, "a"], "none": None, "n": 1.5}
-    span = Span("cd" * 16, "1" * 16, "", "<b>", 10**18, 10**18 + 5000, values, links=(Link(TRACE, "2" * 16),))
+    span = Span(
+        "cd" * 16, "1" * 16, "", "<b>", 10**18, 10**18 + 5000, values, links=(Link("ef" * 16, "2" * 16),)
+    )
     collector.send(Batch([span], [LogRecord(span.trace_id, span.span_id, "note", 10**18, "said")]))
     eventually(lambda: found(collector.url, search("unknown_service")))
 
