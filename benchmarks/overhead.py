@@ -7,13 +7,13 @@ instrumentors; `.ci/setup.d/instrumentors.sh` makes one. A step is a node, a fak
 """
 
 import argparse
-import json
 import os
 import shutil
 import statistics
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TypedDict
@@ -111,39 +111,57 @@ def start_rival(contender, sizes):
     return provider.force_flush
 
 
-def measure(contender, steps):
-    """In a process of its own: for each scenario, CPU µs of all threads and exported bytes, per step."""
+def serve(contender):
+    """In a process of its own: for each scenario named on stdin, one run's CPU seconds and exported bytes."""
     from langchain_core.messages import HumanMessage
 
-    sizes, figures = [], {}
+    sizes = []
     flush = start_tracing(contender, sizes)
-    runs = max(1, steps // STEPS_PER_RUN)
-    for scenario, growing in SCENARIOS.items():
-        graph = build_graph(growing)
-        for count in (1, runs):  # The first round only warms up.
-            sizes.clear()
-            began = time.process_time()
-            for _ in range(count):
-                graph.invoke({"messages": [HumanMessage(SENTENCE)], "step": 0}, {"recursion_limit": 1000})
-            flush()
-            spent = time.process_time() - began
+    graphs = {scenario: build_graph(growing) for scenario, growing in SCENARIOS.items()}
+    for line in sys.stdin:
+        sizes.clear()
+        began = time.process_time()
+        graphs[line.strip()].invoke(
+            {"messages": [HumanMessage(SENTENCE)], "step": 0}, {"recursion_limit": 1000}
+        )
+        flush()
+        spent = time.process_time() - began
         if not sizes and contender in ("failtrace", JOINED, *RIVALS):
             sys.exit(f"{contender} exported nothing")
-        figures[scenario] = (spent * 1e6 / (runs * STEPS_PER_RUN), sum(sizes) / (runs * STEPS_PER_RUN))
+        print(spent, sum(sizes), flush=True)
+
+
+def measure(python, steps):
+    """For each contender and scenario: CPU µs of all threads and exported bytes, per step."""
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("FAILTRACE_", "OTEL_"))}
+    options = {"env": env | TELEMETRY_OFF, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    runs, figures = max(1, steps // STEPS_PER_RUN), {contender: {} for contender in CONTENDERS}
+    with ExitStack() as stack:
+        processes = {
+            contender: stack.enter_context(
+                subprocess.Popen([python, __file__, "--serve", contender], **options)
+            )
+            for contender in CONTENDERS
+        }
+        for scenario in SCENARIOS:
+            # They take turns run by run, so that a busy second falls on all alike. The first run warms up.
+            turns = [
+                {name: one_run(processes[name], scenario) for name in CONTENDERS} for _ in range(runs + 1)
+            ]
+            for name in CONTENDERS:
+                seconds, size = map(statistics.mean, zip(*(turn[name] for turn in turns[1:]), strict=True))
+                figures[name][scenario] = seconds * 1e6 / STEPS_PER_RUN, size / STEPS_PER_RUN
     return figures
 
 
-def in_new_process(python, contender, steps):
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("FAILTRACE_", "OTEL_"))}
-    command = [python, __file__, "--measure", contender, "--steps", str(steps)]
-    return json.loads(
-        subprocess.run(command, env=env | TELEMETRY_OFF, stdout=subprocess.PIPE, check=True).stdout
-    )
+def one_run(process, scenario):
+    print(scenario, file=process.stdin, flush=True)
+    return [float(figure) for figure in process.stdout.readline().split()] or sys.exit("a contender failed")
 
 
 def print_table(samples):
     def median(contender, scenario, figure):
-        return statistics.median(sample[scenario][figure] for sample in samples[contender])
+        return statistics.median(sample[contender][scenario][figure] for sample in samples)
 
     def added(contender, scenario):
         return median(contender, scenario, 0) - median("untraced", scenario, 0)
@@ -172,18 +190,14 @@ def main():
     parser.add_argument("--python", default=str(tools / "instrumentors" / "bin" / "python"))
     parser.add_argument("--processes", type=int, default=5)
     parser.add_argument("--steps", type=int, default=750)
-    parser.add_argument("--measure", choices=CONTENDERS, help=argparse.SUPPRESS)
+    parser.add_argument("--serve", choices=CONTENDERS, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.measure:
-        print(json.dumps(measure(options.measure, options.steps)))
+    if options.serve:
+        serve(options.serve)
         return
     if not shutil.which(options.python):
         sys.exit(f"{options.python} does not exist; run .ci/setup.d/instrumentors.sh or give --python")
-    samples = {contender: [] for contender in CONTENDERS}
-    for _ in range(options.processes):  # In turns, so that a busy minute falls on all alike.
-        for contender in CONTENDERS:
-            samples[contender].append(in_new_process(options.python, contender, options.steps))
-    print_table(samples)
+    print_table([measure(options.python, options.steps) for _ in range(options.processes)])
 
 
 if __name__ == "__main__":
