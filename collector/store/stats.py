@@ -13,7 +13,8 @@ def gather(engine: Engine) -> Stats:
             "SELECT coalesce(sum(spans), 0), count(*), count(error), coalesce(sum(size), 0) FROM traces"
         )
         ((runs, failed, verdicts),) = session.execute(
-            "SELECT count(*), count(*) FILTER (WHERE outcome = 'failed'), count(status) FROM runs"
+            "SELECT count(*), count(*) FILTER (WHERE outcome = 'failed' AND replay_of IS NULL), "
+            "count(status) FROM runs"
         )
         unsettled = pending.count(session)
         ((jobs, oldest),) = session.execute("SELECT count(*), min(queued_at) FROM jobs")
