@@ -10,7 +10,9 @@ import signal
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from math import ceil
 from pathlib import Path
+from typing import NamedTuple
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -27,6 +29,16 @@ from tests.support.model_server import ModelServer
 from tests.support.postgres import Postgres
 
 JUDGE_SECONDS = 1.0
+SPANS_PER_RUN, FAILING_SHARE, HEADROOM = 16, 0.02, 2
+
+
+class Ingest(NamedTuple):
+    rate: float
+    our_cpu: float
+    """This and the next two are for one span."""
+    database_cpu: float
+    disk_bytes: float
+    peak_bytes: int
 
 
 def slow_judge(request):
@@ -53,7 +65,7 @@ def verdicts_per_second(postgres, count, runs):
 
 
 def ingest(postgres, count, load, requests):
-    """A row of the table. Each collector has a sender of its own, and its daemon on."""
+    """Each collector has a sender of its own, and its daemon on."""
     url, spans = postgres.new_database(), requests * SPANS_PER_REQUEST
     collectors = [Collector(url, "--settle", 1) for _ in range(count)]
     with open_database(url) as database, all_running(collectors), ThreadPoolExecutor(count) as pool:
@@ -73,8 +85,7 @@ def ingest(postgres, count, load, requests):
         eventually(is_done)
         ours, theirs, disk = ((now - then) / spans for now, then in zip(used(), before, strict=True))
         peak = max(memory(collector.process.pid, "VmHWM") for collector in collectors)
-    cpu = f"{ours * 1e6:.0f} | {theirs * 1e6:.0f}"
-    return f"| {count} | {spans:,} | {rate:,.0f} | {cpu} | {disk:,.0f} | {peak / 1e6:.0f} MB |"
+    return Ingest(rate, ours, theirs, disk, peak)
 
 
 def settled_per_second(postgres, load, requests):
@@ -90,6 +101,19 @@ def settled_per_second(postgres, load, requests):
             database.assembler.settle_studied(studied, Policy())
             traces, seconds = traces + len(due), seconds + time.perf_counter() - started
     return traces / seconds
+
+
+def print_sizing(measured, verdict_rate, ceiling):
+    print(
+        "| Spans a day | Spans/s | Collector cores | PostgreSQL cores | Workers | Disk a day "
+        "| Settling lock busy |\n|--:|--:|--:|--:|--:|--:|--:|"
+    )
+    for daily in (10**7, 10**8, 10**9):
+        rate = daily / 86_400
+        needs = (measured.our_cpu, measured.database_cpu, FAILING_SHARE / SPANS_PER_RUN / verdict_rate)
+        counts = " | ".join(str(ceil(HEADROOM * rate * need)) for need in needs)
+        disk, busy = daily * measured.disk_bytes / 1e9, rate / SPANS_PER_RUN / ceiling
+        print(f"| {daily:,} | {rate:,.0f} | {counts} | {disk:,.0f} GB | {busy:.0%} |")
 
 
 def main():
@@ -111,9 +135,14 @@ def main():
             "| Peak RSS of one |\n|--:|--:|--:|--:|--:|--:|--:|"
         )
         for count in (1, 3):
-            print(ingest(postgres, count, load, requests), flush=True)
+            got = ingest(postgres, count, load, requests)
+            print(
+                f"| {count} | {requests * SPANS_PER_REQUEST:,} | {got.rate:,.0f} | {got.our_cpu * 1e6:.0f} "
+                f"| {got.database_cpu * 1e6:.0f} | {got.disk_bytes:,.0f} | {got.peak_bytes / 1e6:.0f} MB |"
+            )
         ceiling = settled_per_second(postgres, load, min(requests, 40))
-        print(f"\nThe commit that settles traces takes {ceiling:,.0f} of them a second.")
+        print(f"\nThe commit that settles traces takes {ceiling:,.0f} of them a second.\n\nCalculated:\n")
+        print_sizing(got, one, ceiling)
 
 
 if __name__ == "__main__":

@@ -53,10 +53,14 @@ def test_what_was_acknowledged_survives_kills_at_random_moments(db):
         for kill in range(KILLS):
             during_start = kill % 5 == 0
             collector.start(wait=not during_start)
+            begun = [len(each.trace_ids) for each in senders]
             sending = [
                 pool.submit(each.send_until_refused, collector) for each in senders if not during_start
             ]
-            time.sleep(moments.uniform(0.05, 0.6))
+            for each, before in zip(senders, begun if sending else (), strict=False):
+                # However slow the machine, the kill finds each sender at work.
+                eventually(lambda each=each, before=before: len(each.trace_ids) > before)
+            time.sleep(moments.uniform(0, 0.5))
             collector.kill()
             for future in sending:
                 future.result()
