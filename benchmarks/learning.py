@@ -23,12 +23,12 @@ def parts(data):
     both = data / "who-and-when"
     replies = "--replies", data / "judge-replies/replies.jsonl"
     everything = "--method", "embedding", "--method", "ensemble", *replies
+    plain, judges = ("--encoder", "none"), ("--voters", "recorded")
     return {
+        **{f"{short}-alone": (both / name, *everything, *plain) for name, short in SHORT.items()},
+        **{f"{short}-judges": (both / name, *replies, *judges, *plain) for name, short in SHORT.items()},
         "together": (both, *everything),
-        "plain": (both, *everything, "--voters", "recorded", "--encoder", "none"),
-        **{
-            f"{short}-alone": (both / name, *everything, "--encoder", "none") for name, short in SHORT.items()
-        },
+        "together-plain": (both, *everything, *judges, *plain),
         "tau-retail": (data / "agentrx/tau-retail",),
     }
 
