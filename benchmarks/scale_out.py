@@ -1,8 +1,8 @@
 """Collectors and workers on a real PostgreSQL, which this starts on loopback. Linux only.
 
-    python -m benchmarks.scale_out [--runs 256] [--spans 100000]
+    python -m benchmarks.scale_out [--runs 256] [--judge 2] [--spans 100000]
 
-The judge is scripted: it waits a second, and always blames the same step.
+The judge is scripted: it waits, and always blames the same step.
 """
 
 import argparse
@@ -28,7 +28,6 @@ from tests.support.judges import blame
 from tests.support.model_server import ModelServer
 from tests.support.postgres import Postgres
 
-JUDGE_SECONDS = 1.0
 SPANS_PER_RUN, FAILING_SHARE, HEADROOM = 16, 0.02, 2
 
 
@@ -41,13 +40,13 @@ class Ingest(NamedTuple):
     peak_bytes: int
 
 
-def slow_judge(request):
-    time.sleep(JUDGE_SECONDS)
-    return blame("clerk", 3)
-
-
-def verdicts_per_second(postgres, count, runs):
+def verdicts_per_second(postgres, count, runs, judge_seconds):
     """From the commit that queues all the runs to the last verdict."""
+
+    def slow_judge(request):
+        time.sleep(judge_seconds)
+        return blame("clerk", 3)
+
     url = postgres.new_database()
     with ModelServer(slow_judge) as judge, open_database(url) as database:
         options = ("--db", url, "--method", "all-at-once", "--model", "scripted")
@@ -58,7 +57,7 @@ def verdicts_per_second(postgres, count, runs):
             database.add(batch)
             database.assemble(tuple(batch.trace_ids))
             started = time.perf_counter()
-            eventually(lambda: not database.stats().queued_jobs, patience=120 + runs)
+            eventually(lambda: not database.stats().queued_jobs, patience=120 + runs * judge_seconds)
             seconds = time.perf_counter() - started
         assert database.stats().verdicts == runs == len(judge.requests)
     return runs / seconds
@@ -120,13 +119,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=256, help="failed runs for the workers")
     parser.add_argument("--spans", type=int, default=100_000, help="for the collectors")
+    parser.add_argument("--judge", type=float, default=2.0, help="seconds that a judge call takes")
     add_load_options(parser)
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
     requests = max(round(given.spans / SPANS_PER_REQUEST), 3)
     with Postgres() as postgres, tempfile.TemporaryDirectory() as scratch:
         load = Load(given.load, given.keep_load or Path(scratch), requests)
-        one, four = (verdicts_per_second(postgres, count, given.runs) for count in (1, 4))
+        one, four = (verdicts_per_second(postgres, count, given.runs, given.judge) for count in (1, 4))
         mark = "met" if four >= 3.5 * one else "**missed**"
         print("| Runs | One worker | Four workers | Ratio | Target | |\n|--:|--:|--:|--:|---|---|")
         print(f"| {given.runs} | {one:.1f} verdicts/s | {four:.1f} | {four / one:.2f} | 3.5 | {mark} |\n")

@@ -84,7 +84,8 @@ class Lookahead:
             self._changed.wait_for(lambda: self._unread_bytes < _CROWDED_BYTES or self._stopping, patience)
 
     def take_due(self, limit: int) -> list[Findings]:
-        now, found = time.monotonic(), []
+        now = time.monotonic()
+        found: list[Findings] = []
         with self._changed:
             for entry in self._entries.values():
                 if entry.due > now or len(found) == limit:

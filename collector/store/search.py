@@ -71,7 +71,7 @@ def find(session: Session, query: TraceQuery) -> list[str]:
     hashes, words = terms.index(wanted)
     found: list[str] = []
     for candidates in _candidates(session, query, words):
-        stored = dict(
+        stored: dict[str, bytes] = dict(
             session.execute("SELECT trace_id, terms FROM traces WHERE trace_id = ANY(?)", candidates)
         )
         found += (key for key in candidates if terms.holds_all(stored.get(key, b""), hashes))

@@ -115,7 +115,7 @@ class _Child:
                 ours, theirs = socket.socketpair()
                 with ours, theirs:
                     # -P keeps the working directory off the import path.
-                    process = subprocess.Popen([sys.executable, "-P", "-c", _PROGRAM], stdin=theirs)
+                    process = subprocess.Popen([sys.executable, "-P", "-c", _PROGRAM], stdin=theirs.fileno())
                     self._running = process, Connection(ours.detach())
                 self._running[1].recv()
         except (EOFError, OSError) as error:

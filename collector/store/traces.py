@@ -61,7 +61,7 @@ def put(
 def by_prefix(session: Session, prefix: str) -> str | None:
     """The one run, or else the one trace with no run, that has an id which starts so."""
     span = (prefix, prefix + "g")
-    found = dict(
+    found: dict[str, str | None] = dict(
         session.execute(
             "SELECT trace_id, run_id FROM traces WHERE trace_id >= ? AND trace_id < ? LIMIT 300", *span
         )

@@ -52,10 +52,9 @@ def _copy(source: Session, target: Session) -> None:
         )
         target.insert(table, columns[table], rows)
 
-    sizes = source.execute(
-        "SELECT trace_id, sum(size) FROM chunks GROUP BY trace_id ORDER BY min(arrived_at)"
-    )
-    for trace_ids in spans.portions(dict(sizes)):
+    query = "SELECT trace_id, sum(size) FROM chunks GROUP BY trace_id ORDER BY min(arrived_at)"
+    sizes: dict[str, int] = dict(source.execute(query))
+    for trace_ids in spans.portions(sizes):
         for table in by_trace:
             copy(table, "trace_id = ANY(?)", trace_ids)
     for table in columns.keys() - by_trace:

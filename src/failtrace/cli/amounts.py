@@ -8,7 +8,7 @@ import click
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d+)?) ?([a-z]+)")
 
 
-class Duration(click.ParamType):
+class Duration(click.ParamType):  # type: ignore[type-arg]  # Not generic in click 8.2.
     """In seconds."""
 
     name = "duration"
@@ -20,7 +20,7 @@ class Duration(click.ParamType):
         return seconds
 
 
-class Size(click.ParamType):
+class Size(click.ParamType):  # type: ignore[type-arg]  # Not generic in click 8.2.
     """In bytes."""
 
     name = "size"
