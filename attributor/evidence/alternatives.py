@@ -50,7 +50,6 @@ OPTIONS = _choices("""
     morning | afternoon | evening
     breakfast | lunch | dinner
     indoor inside | outdoor outside
-    gross | net
     standard | express overnight
     arrival | departure
     inbound incoming | outbound outgoing

@@ -93,6 +93,8 @@ def _dropped(case: Case) -> Iterator[Finding]:
             continue
         if relay.role is Role.CALL and len(relay.arguments) < 2 and relay.result and relay.result.terse:
             weight = 0.25  # A plain lookup has no place for a condition.
+        elif relay.role is Role.HANDOFF and any(n.step.tool for n in _own_later_steps(steps, relay)):
+            weight = 0.25  # One errand of several: the sender keeps the task and its conditions.
         else:
             weight = {Role.HANDOFF: 0.75, Role.CLAIM: 0.68}.get(relay.role, 0.42)
         plain = relay.role is not Role.CALL and relay.data is None
@@ -103,6 +105,10 @@ def _dropped(case: Case) -> Iterator[Finding]:
             beside=_in_task(case, condition),
             correction=f"{relay.step.content} Also: {condition}." if plain else None,
         )
+
+
+def _own_later_steps(steps: list[Node], relay: Node) -> Iterator[Node]:
+    return (node for node in steps if node.position > relay.position and node.step.agent == relay.step.agent)
 
 
 def _restates(case: Case, node: Node, condition: frozenset[str]) -> bool:

@@ -54,7 +54,7 @@ def _other_side(case: Case, choice: Choice, wish: Node) -> list[Finding]:
         if not node.authored:
             reported |= taken
             continue
-        # To repeat what a tool said is no choice, and gross pay may be a stage on the way to net pay.
+        # To repeat what a tool said is no choice, and one side may be a stage on the way to the other.
         in_passing = reported & taken or (keeping and keeping[-1].position > node.position)
         if node.role is Role.CALL or not in_passing:
             reason = "the task says" if wish is case.task else "the expected answer is"
