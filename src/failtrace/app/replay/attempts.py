@@ -47,6 +47,12 @@ class Attempt:
         return self.correction.source not in (Source.FRESH_SAMPLE, Source.INPUT)
 
     @property
+    def mends(self) -> bool:
+        """It flips, and not just by steering a later step clear of that one's own mistake."""
+        origin = self.objection.origin if self.objection else None
+        return self.flips and not (origin and origin.index > self.step.index)
+
+    @property
     def text(self) -> str | None:
         return self.correction.text
 

@@ -53,7 +53,7 @@ class Verifier:
     def refuted(self) -> Refuted:
         """Steps with a reasoned correction that was replayed, and with none that helped."""
         failed = {one.step.index for one in self.attempts if one.is_reasoned and one.corrected.trials}
-        failed -= {one.step.index for one in self.attempts if one.flips or not one.corrected.trials}
+        failed -= {one.step.index for one in self.attempts if one.mends or not one.corrected.trials}
         return {when: [one.text for one in self.attempts if one.step.index == when] for when in failed}
 
     @cached_property
