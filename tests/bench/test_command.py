@@ -79,7 +79,7 @@ def test_the_judge_sees_no_label_and_the_answer_only_when_asked(logs):
 
 
 def test_it_writes_cases_a_table_and_a_plot(logs, tmp_path):
-    result = invoke("bench", logs, "--out", tmp_path / "out", "--substring", "--within", 2)
+    result = invoke("bench", logs, "--output", tmp_path / "out", "--substring", "--within", 2)
     assert result.stdout == (tmp_path / "out/results.md").read_text()
     assert all(text in result.stdout for text in ("constant (step 1)", "±2", "not accuracy"))
     assert "backtrack 4/4" in result.stderr
@@ -89,20 +89,20 @@ def test_it_writes_cases_a_table_and_a_plot(logs, tmp_path):
     assert (len(rows), first["when"], first["step_right"]) == (20, 0, False)
 
 
-@pytest.mark.parametrize("kept_in", ["--out", "--db"])
+@pytest.mark.parametrize("kept_in", ["--output", "--db"])
 def test_an_outage_stops_it_unscored_and_it_resumes(logs, tmp_path, monkeypatch, kept_in):
     monkeypatch.setattr(gate, "FIRST_PAUSE", 600)
     right, no_credit = Reply(blame(step=1), usage=(500, 20)), error(429, "No.", code="insufficient_quota")
 
     def places(attempt):
-        fresh = {"--out": tmp_path / f"out{attempt}", "--db": tmp_path / f"{attempt}.duckdb"}
+        fresh = {"--output": tmp_path / f"out{attempt}", "--db": tmp_path / f"{attempt}.duckdb"}
         return [part for pair in (fresh | {kept_in: tmp_path / "kept"}).items() for part in pair]
 
     with ModelServer(in_order(right, right, no_credit, right, right)) as server:
         stopped = invoke("bench", logs, *judged_by(server), *places(1), expect=1)
         assert "out of credit" in stopped.stderr
         assert "2 of 4 are done" in stopped.stderr
-        if kept_in == "--out":
+        if kept_in == "--output":
             with (tmp_path / "kept/cases.jsonl").open("a") as journal:
                 journal.write('{"set": "half a li')
         scores = scores_of(logs, *judged_by(server), *places(2))["secret-set", "shown"]["all-at-once"]

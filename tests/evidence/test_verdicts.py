@@ -112,7 +112,7 @@ def test_confidence_follows_the_strength_of_the_evidence():
 
 @pytest.mark.parametrize("shown", ["shown", "hidden"])
 def test_the_captures_are_blamed_with_confidence(shown, tmp_path):
-    options = ["--expected-answer", shown, "--out", tmp_path, "--db", tmp_path / "runs.duckdb"]
+    options = ["--expected-answer", shown, "--output", tmp_path, "--db", tmp_path / "runs.duckdb"]
     failtrace_json("bench", shared("data/captures"), *options)
     row = next(line for line in (tmp_path / "results.md").read_text().splitlines() if "| backtrack" in line)
     assert float(row.split("|")[3].split()[0]) >= 90

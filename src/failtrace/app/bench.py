@@ -258,4 +258,4 @@ def _writing(folder: Path | None) -> Iterator[None]:
             folder.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        raise FailtraceError(f"cannot write to {folder}: {error.strerror}; choose another --out") from None
+        raise FailtraceError(f"cannot write to {folder}: {error.strerror}; choose another --output") from None

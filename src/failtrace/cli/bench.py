@@ -53,7 +53,8 @@ from failtrace.core.text import printable
 )
 @click.option("--substring", is_flag=True, help="Add the Who&When reference's looser substring score.")
 @click.option(
-    "--out",
+    "--output",
+    "out",
     type=click.Path(file_okay=False, path_type=Path),
     help="Write cases.jsonl, results.md and results.svg here, and resume from what is there.",
 )
