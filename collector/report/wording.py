@@ -128,7 +128,7 @@ def _comparison(report: Comparison) -> Document:
         plots=charts.of_comparison(report),
         entries=tuple(map(_changed, report.patterns)),
         entries_title=_patterns_title(report),
-        footnote=f"The intervals hold together with {_SURE} confidence. No change is named that may be chance.",
+        footnote=f"The intervals all hold together, with {_SURE} confidence.",
     )
 
 
