@@ -1,5 +1,6 @@
 """Gives a method its context: the judge, the program's other runs and its trained model."""
 
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -63,6 +64,7 @@ class Attributor:
         self._method = find_method(settings.method)
         self._judge: Judge | None = None
         self._histories: dict[tuple[str, str], _History] = {}
+        self._reading_history = threading.Lock()
 
     def check(self) -> None:
         """Raise now what the settings would make every run fail with."""
@@ -91,7 +93,8 @@ class Attributor:
         context = self.untrained_context()
         if self.settings.method not in ("contrast", *LEARNERS):
             return context
-        history = self._history(run)
+        with self._reading_history:
+            history = self._history(run)
         others = [other for other in history.runs if other.trace_id != run.trace_id]
         return replace(context, similar_runs=others, model=history.model, warnings=history.warnings)
 
@@ -135,8 +138,8 @@ class Attributor:
         if self._store is None:
             raise ValueError("a daemon needs a store")
         self.check()
-        # Key-free methods are bound by the processor, so a second thread would only slow the first.
-        workers = self.settings.judge.concurrency if self.settings.judge else 1
+        # Key-free methods are bound by the processor, but a job also waits its turn for two commits.
+        workers = self.settings.judge.concurrency if self.settings.judge else 3
         return Daemon(self._store, self._decide, self.settings.method, workers)
 
     def _decide(self, run: Run) -> Verdict | None:
