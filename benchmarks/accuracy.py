@@ -42,15 +42,14 @@ def labelled(paths):
     }
 
 
-def written():
-    runs = scenarios("calibration_faults")
-    return {"written runs": [Example(as_traced(s, s.expected), set(faults(s.script))) for s in runs]}
+def written(name):
+    return [Example(as_traced(s, s.expected), set(faults(s.script))) for s in scenarios(name)]
 
 
 def traced(apps, name):
     """One run for each fault, so that the cases are as independent as the intervals take them to be."""
-    recorded = [record(app, repeats=1) for app in apps]
-    examples = [Example(run, {when}, tuple(passed)) for passed, failed in recorded for run, when in failed]
+    recorded = [(tuple(passed), failed) for passed, failed in (record(app, repeats=1) for app in apps)]
+    examples = [Example(run, {when}, passed) for passed, failed in recorded for run, when in failed]
     return _with_and_without_contrast(name, examples)
 
 
@@ -115,6 +114,21 @@ def report(sets):
     print("\n".join([*accuracy, "", *coverage]))
 
 
+def false_blame(sets):
+    """How often a sound run is blamed when nothing says how it went."""
+    sound = {"written sound runs": [(s.run(), ()) for s in scenarios("sound_runs")]}
+    for name, examples in sets.items():
+        if programs := {id(e.similar): e.similar for e in examples if e.similar}.values():
+            runs = [(run, tuple(r for r in passed if r is not run)) for passed in programs for run in passed]
+            sound |= {name.removesuffix(", contrast"): [(run, ()) for run, _ in runs], name: runs}
+    print("\n| Sound runs | Runs | Blamed | From 0.5 |\n|---|---|---|---|")
+    for name, runs in sound.items():
+        unknown = {"outcome": Outcome.UNKNOWN, "symptom": None, "expected": None}
+        verdicts = [analyse(replace(run, **unknown), similar).verdict("") for run, similar in runs]
+        blamed = [verdict.confidence for verdict in verdicts if verdict.when is not None]
+        print(f"| {name} | {len(runs)} | {len(blamed)} | {sum(sure >= 0.5 for sure in blamed)} |")
+
+
 def fit(sets):
     """The constants under which the first suspects' hits and misses are likeliest."""
     observed = []
@@ -142,12 +156,18 @@ def main():
     parser.add_argument("--replays", type=Path, help="a --work folder of benchmarks.replay")
     parser.add_argument("--fit", action="store_true")
     options = parser.parse_args()
-    sets = labelled(options.paths) | written()
+    sets = labelled(options.paths) | {"written runs": written("calibration_faults")}
     if options.fit:
         fit(sets)
     else:
+        sets |= {
+            "terse runs, tuning": written("terse_faults"),
+            "terse runs, held out": written("held_out_faults"),
+        }
         sets |= traced(unseen_apps.FAULTS, "unseen apps")
-        report(sets | (replayed(options.replays) if options.replays else {}))
+        sets |= replayed(options.replays) if options.replays else {}
+        report(sets)
+        false_blame(sets)
 
 
 if __name__ == "__main__":

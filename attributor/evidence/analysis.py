@@ -15,8 +15,11 @@ from failtrace.core.run import Outcome, Run
 from failtrace.core.verdict import Suspect, Verdict
 
 _ENOUGH_IF_FAILED = 0.15
+_ENOUGH_IF_DOUBTED = 0.3
+"""Where nothing says that the run failed, a hint is no ground for blame, but a finding is."""
 _ENOUGH_OTHERWISE = 0.45
-"""Where nothing says that the run failed, a hint is no ground for blame."""
+_HINTS = frozenset({"unasked_setting", "unmet_request"})
+"""Those that are raised without a failure."""
 _TELLING = 0.3
 _SUSPECTS_SHOWN = 10
 _FINDINGS_SHOWN = 3
@@ -33,8 +36,14 @@ class Analysis:
 
     @cached_property
     def conclusive(self) -> bool:
-        enough = _ENOUGH_IF_FAILED if self.case.failed else _ENOUGH_OTHERWISE + 0.15 * (not self.case.plain)
-        return bool(self._ranked) and self._ranked[0].evidence >= enough
+        if not self._ranked:
+            return False
+        case, first = self.case, self._ranked[0]
+        found = (finding.weight for finding in first.findings if finding.rule not in _HINTS)
+        if case.doubted and case.plain and max(found, default=0) >= _ENOUGH_IF_DOUBTED:
+            return True
+        enough = _ENOUGH_IF_FAILED if case.failed else _ENOUGH_OTHERWISE + 0.15 * (not case.plain)
+        return first.evidence >= enough
 
     @property
     def scores(self) -> list[float]:
@@ -46,6 +55,9 @@ class Analysis:
         """Every step that could be blamed, most suspect first. A score is the chance that it is decisive."""
         chances = confidences(self.scores, self.case.plain)
         trust = 0.5 if self.run.outcome is Outcome.PASSED else 1.0
+        if not self.case.failed and self._ranked:
+            # The weaker the evidence, the likelier that nothing went wrong at all.
+            trust *= min(0.4 + self._ranked[0].evidence, 1.0)
         return tuple(
             Suspect.at(
                 standing.node.step,

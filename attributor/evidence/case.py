@@ -28,6 +28,8 @@ class Case(Graph):
         misses = bool(lacking) and run.answer is not None
         self.failed = run.outcome is Outcome.FAILED or (run.outcome is Outcome.UNKNOWN and misses)
         """Also when the outcome rules could not decide, but the answer lacks part of the expected one."""
+        self.doubted = self.failed or (run.outcome is Outcome.UNKNOWN and not run.expected)
+        """Also when nothing says how the run went: whoever asks for a verdict suspects a failure."""
         self._numbers: dict[int, Numbers] = {}
 
     @cached_property

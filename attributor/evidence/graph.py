@@ -28,7 +28,8 @@ _PEOPLE = frozenset({"user", "human", "customer", "system"})
 _WRITES = vocabulary(
     "add apply approve archive assign book buy cancel charge close commit create delete deploy drop edit "
     "exchange grant insert issue merge modify move notify pay place post publish purchase refund release "
-    "remove reserve restart return revoke rollback save schedule send set ship submit transfer update write"
+    "remove reserve restart return revoke rollback save schedule send set ship submit transfer update write "
+    "disable enable invite renew reschedule reset sell unlock upload withdraw"
 )
 _READS = stems("get find search list look lookup check read fetch query show view status details retrieve kb")
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding
 from failtrace.attributor.evidence.graph import Node, Role
+from failtrace.attributor.evidence.rules.counterfactual import WRONG_FORMULA
 from failtrace.attributor.evidence.values import Key
 
 STRONG = 0.5
@@ -33,6 +34,7 @@ def weigh(case: Case, findings: Iterable[Finding]) -> list[Finding]:
         for finding in sorted(findings, key=lambda finding: finding.when)
         if not case.is_recovered(case.node(finding.when)) and finding.wrong not in case.expected.keys
     ]
+    standing = [finding for finding in standing if not _was_misled(case, finding, standing)]
     steps_by_rule: dict[str, dict[int, int]] = defaultdict(dict)
     for finding in standing:
         steps = steps_by_rule[finding.rule]
@@ -48,6 +50,20 @@ def weigh(case: Case, findings: Iterable[Finding]) -> list[Finding]:
         weight *= max(0.85 ** steps_by_rule[finding.rule][finding.when], 0.1)
         weighed.append(replace(finding, weight=weight))
     return weighed
+
+
+def _was_misled(case: Case, finding: Finding, findings: list[Finding]) -> bool:
+    """A calculation misses the expected answer through no fault of its own if it was fed a wrong value."""
+    if finding.rule != WRONG_FORMULA.name:
+        return False
+    node = case.node(finding.when)
+    for earlier in findings:
+        if earlier.when < finding.when and earlier.weight >= STRONG:
+            culprit = case.node(earlier.when)
+            fetched = culprit.result.fresh & culprit.result.marks if culprit.result else set()
+            if earlier.wrong in node.marks or not fetched.isdisjoint(node.marks):
+                return True
+    return False
 
 
 def _was_put_right(case: Case, finding: Finding) -> bool:

@@ -18,6 +18,9 @@ STOP_WORDS = vocabulary("""
     up us ve very want was we were what when where which while who why will with would yes yet you your
 """)
 
+TASK_PARTS = re.compile(r"[,;.] (?:and |then ){0,2}| (?:and then|and|then) ")
+"""What stands between the parts of a task."""
+
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _NEGATION = re.compile(
     r"\b(?:no|not|never|none|nothing|without|cannot|unable|neither|nor|non|zero|out of)\b|n['\u2019]t\b"

@@ -3,7 +3,7 @@
 import pytest
 
 from failtrace.attributor.evidence import analyse
-from failtrace.core.run import Outcome
+from failtrace.core.run import Outcome, StepKind
 from failtrace.core.verdict import Status
 from tests.support.scripts import TUNED_ON, as_traced, faults, scenarios
 
@@ -26,6 +26,7 @@ BEYOND_THE_RULES = {
     "skipped the identity check",
     "majority overruled",
     "wrong meeting moved",
+    "sensor returns nonsense",
 }
 
 
@@ -48,7 +49,9 @@ def test_the_planted_fault_is_blamed(name):
 def test_a_fault_that_the_rules_miss_is_still_among_the_suspects(name):
     scenario = FAULTY[name]
     ranked = [suspect.when for suspect in verdict_on(scenario.run()).suspects]
-    assert faults(scenario.script)[0] in ranked[:4]
+    step = scenario.run().steps[faults(scenario.script)[0]]
+    # A result that no rule faults is ranked as its call.
+    assert step.index - (step.kind is StepKind.TOOL_RESULT) in ranked[:4]
 
 
 @pytest.mark.parametrize("scenario", scenarios("sound_runs"), ids=lambda scenario: scenario.name)

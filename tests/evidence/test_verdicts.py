@@ -47,6 +47,51 @@ def test_steps_that_only_use_a_wrong_value_are_no_causes():
     assert causes(verdict_on(scripted(MISREAD, "480 EUR"))) == [3]
 
 
+def test_a_calculation_on_a_wrong_value_is_not_accused():
+    script = """
+        task: What do 4 nights cost?
+        finder> rate({})
+        = 150 USD per night
+        *finder: It is 180 USD per night.
+        adder> multiply({"a": 180, "b": 4})
+        = 720
+        adder: The total is 720 USD.
+    """
+    assert {finding.when for finding in analyse(scripted(script, "600 USD")).findings} == {3}
+
+
+@pytest.mark.parametrize(
+    ("report", "rule"),
+    [("The fare is", "cut_short"), ("I found a seat.", "omitted_figure")],
+)
+def test_the_step_that_lost_a_figure_is_blamed_and_not_the_next(report, rule):
+    script = f"""
+        task: What do 3 tickets cost?
+        finder> fare({{}})
+        = 89 EUR
+        *finder: {report}
+        adder: The total is 3 EUR.
+    """
+    found = analyse(scripted(script, "267 EUR"))
+    assert found.suspects[0].when == 3
+    assert rule in {finding.rule for finding in found.findings_at(3)}
+
+
+def test_weak_evidence_is_blamed_with_less_confidence_where_nothing_shows_a_failure():
+    script = """
+        task: What is the total for the lamp?
+        shop: The lamp is 40 EUR.
+        courier> delivery({})
+        = 6 EUR
+        courier: Delivery is 6 EUR.
+        *checkout: Your total is 40 EUR.
+    """
+    unknown = verdict_on(scripted(script, outcome=Outcome.UNKNOWN))
+    assert unknown.when == 5
+    assert 0 < unknown.confidence < 0.5
+    assert verdict_on(scripted(script, outcome=Outcome.PASSED)).status is Status.INCONCLUSIVE
+
+
 def test_independent_faults_are_each_a_cause():
     script = """
         task: Price a flight and a hotel.

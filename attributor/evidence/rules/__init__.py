@@ -12,6 +12,7 @@ from failtrace.attributor.evidence.rules import (
     errors,
     loops,
     lost,
+    omissions,
     opposites,
     options,
     readings,
@@ -36,6 +37,7 @@ _FAMILIES = (
     options,
     timing,
     warnings,
+    omissions,
     lost,
     answer,
 )

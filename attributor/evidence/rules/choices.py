@@ -11,6 +11,7 @@ from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.fields import is_number, tables
 from failtrace.attributor.evidence.finding import Finding, Rule, place, replaced, short
 from failtrace.attributor.evidence.graph import Node, Role
+from failtrace.attributor.evidence.rules.constraints import ceilings
 from failtrace.attributor.evidence.values import Kind, keys_in
 from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated, stems
 from failtrace.core.verdict import Category
@@ -59,9 +60,10 @@ def _listed(result: Node) -> Iterator[list[Row]]:
 
 def _first_pick(case: Case, result: Node, rows: list[Row], readers: list[Node]) -> Iterator[Finding]:
     names = (name for name in rows[0] if all(isinstance(row.get(name), str) for row in rows))
-    column = next((name for name in names if len({row[name] for row in rows}) == len(rows)), None)
-    if column is None:
+    columns = [name for name in names if len({row[name] for row in rows}) == len(rows)]
+    if not columns:
         return
+    column = columns[0]
     marks = [keys_in(row[column][:100]) - STOP_WORDS for row in rows]
     shared = set.intersection(*marks)
     for node in readers:
@@ -69,9 +71,16 @@ def _first_pick(case: Case, result: Node, rows: list[Row], readers: list[Node]) 
         picked = by_id or [
             row for row, mark in zip(rows, marks, strict=True) if mark - shared and mark - shared <= node.keys
         ]
+        # A row may also be picked by its address or its code.
+        others = columns[1:] if case.plain else []
+        picked = picked or [row for row in rows if any(_is_cited(row[key], node) for key in others)]
         if len(picked) == 1:
             yield from _judge_pick(case, node, result, rows, picked[0], column)
             return
+
+
+def _is_cited(cell: str, node: Node) -> bool:
+    return any(value.kind is Kind.IDENTIFIER and value.text == cell for value in node.values)
 
 
 def _judge_pick(
@@ -138,9 +147,18 @@ def _better_fit(case: Case, rows: list[Row], row: Row, column: str) -> tuple[Row
         if ample and row[key] < counts[0].number:
             return ample[0], f"its {short(key)} is {row[key]} and the task needs {counts[0].text}"
     named = [other for other in rows if stems(other[column]) and stems(other[column]) <= case.task.stems]
-    if len(named) == 1 and named[0] is not row and stems(row[column]) & stems(named[0][column]):
+    if len(named) == 1 and named[0] is not row and _alike(row[column], named[0][column]):
         return named[0], "the task names another"
+    for limit in ceilings(case):
+        for key in (key for key in row if stems(key) & _COST and is_number(row[key])):
+            within = [other for other in rows if is_number(other.get(key)) and other[key] <= limit.number]
+            if limit.unit and limit.unit.measures == "money" and within and row[key] > limit.number:
+                return within[0], f"its {short(key)} is {row[key]} and the task allows at most {limit.text}"
     return None, ""
+
+
+def _alike(name: str, other: str) -> bool:
+    return not {root[:4] for root in stems(name)}.isdisjoint(root[:4] for root in stems(other))
 
 
 def _is_required(flag: str, asked: str) -> bool:

@@ -7,7 +7,7 @@ from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.conclusion import is_sign_off
 from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, short
 from failtrace.attributor.evidence.graph import TERSE, Node, Role
-from failtrace.attributor.evidence.wording import is_negated, share, stem, stems, vocabulary
+from failtrace.attributor.evidence.wording import TASK_PARTS, is_negated, share, stem, stems, vocabulary
 from failtrace.core.run import GapKind, SymptomKind
 from failtrace.core.verdict import Category
 
@@ -30,6 +30,7 @@ _LOOKED = re.compile(
     r"|\b(?:after|upon) (?:checking|searching|reviewing|verifying|researching)\b",
     re.I,
 )
+_USED_A_TOOL = re.compile(r"\bI(?: have|'ve)? (?:ran|run|tested|searched|queried|looked (?:it )?up)\b")
 _GUESS = re.compile(
     r"\b(?:(?:I|we|let's|let us)(?:'ll| will| can)? (?:just )?(?:assume|guess|simulate|pretend)"
     r"|(?:simulated|mock|dummy|placeholder|synthetic|made-up) (?:data|values?|results?|output|numbers?)"
@@ -44,7 +45,6 @@ _PLACEHOLDER = re.compile(
     r"(?<![\w/$\\])\{\{? ?[a-z]{2,20}(?:_[a-z]{1,20}){0,3} ?\}|\[(?:insert|your) [\w ]{1,30}\]|lorem ipsum",
     re.I,
 )
-_PARTS = re.compile(r"[,;.] (?:and |then ){0,2}| (?:and then|and|then) ")
 _CONDITION = re.compile(r"\b(?:if|unless|must|only|never|not|no)\b", re.I)
 _SPEAKER = vocabulary("i we after upon")
 _EARLY = 30
@@ -52,7 +52,7 @@ _EARLY = 30
 _UNFINISHED = re.compile(
     r"\b(?:(?:I|we)(?:'ll| will) (?:now |then )?(?:look|check|search|get back|fetch|start|proceed|find"
     r"|book|send)|let me (?:look|check|search|find|see)|next,? I|(?:I|we) give up"
-    r"|(?:I|we) (?:cannot|can't|am unable to|are unable to|do not know|don't know)"
+    r"|(?:I|we) (?:cannot|can't|am unable to|are unable to|(?:do not|don't) (?:know|have access))"
     r"|nothing (?:more|else|left) to do)\b",
     re.I,
 )
@@ -74,6 +74,7 @@ def check(case: Case) -> Iterator[Finding]:
     yield from _stopped(case)
     if case.plain:
         yield from _unfilled(case)
+        yield from _never_ran(case)
         yield from _part_undone(case)
 
 
@@ -85,7 +86,7 @@ def _unfilled(case: Case) -> Iterator[Finding]:
             yield UNFILLED_OUTPUT.at(node, 0.6, f"left the placeholder {slot[0]} unfilled.", quote=slot[0])
             return
         silent = node.role is Role.CLAIM and not node.text.strip() and not node.step.error
-        if silent and case.failed and node.heard and node.heard[-1].text and node is not case.nodes[-1]:
+        if silent and case.doubted and node.heard and node.heard[-1].text and node is not case.nodes[-1]:
             why = f"passed on nothing of {place(node.heard[-1])}: its reply is empty."
             yield UNFILLED_OUTPUT.at(node, 0.55, why, beside=[(node.heard[-1], "")])
             return
@@ -94,10 +95,15 @@ def _unfilled(case: Case) -> Iterator[Finding]:
 def _part_undone(case: Case) -> Iterator[Finding]:
     """The task has several parts; tools did some, and neither they nor the answer touch another."""
     acts = [node for node in case.nodes if node.role is Role.CALL and not case.failure_of(node)]
-    if not case.failed or case.broke_off or not case.task.terse or not any(a.changes_the_world for a in acts):
+    if (
+        not case.doubted
+        or case.broke_off
+        or not case.task.terse
+        or not any(a.changes_the_world for a in acts)
+    ):
         return
     done = case.answer.stems.union(*(n.stems for n in case.nodes if n.role in (Role.CALL, Role.RESULT)))
-    parts = {part: stems(part) for part in _PARTS.split(case.task.text) if not _CONDITION.search(part)}
+    parts = {part: stems(part) for part in TASK_PARTS.split(case.task.text) if not _CONDITION.search(part)}
     undone = next((part for part, words in parts.items() if words and share(words, done) <= 0.5), None)
     last = case.after(acts[-1].result or acts[-1], 1)
     if undone and last and any(share(words, done) > 0.5 for words in parts.values()):
@@ -135,6 +141,16 @@ def _unbacked(case: Case) -> Iterator[Finding]:
                 looked = True
 
 
+def _never_ran(case: Case) -> Iterator[Finding]:
+    """Other agents' calls are in the trace, and this one tells of a call that it did not make."""
+    callers = {node.step.agent for node in case.authored() if node.step.tool or node.result}
+    for node in case.authored() if callers else ():
+        if node.step.agent not in callers and (claim := _USED_A_TOOL.search(node.text)):
+            why = f'said "{short(claim[0])}", but it called no tool.'
+            yield UNBACKED_CLAIM.at(node, 0.55, why, quote=claim[0])
+            return
+
+
 def _broken_json(node: Node) -> Iterator[Finding]:
     text = node.text.strip()
     if node.role is Role.CALL:
@@ -146,23 +162,30 @@ def _broken_json(node: Node) -> Iterator[Finding]:
 
 def _unmentioned(case: Case) -> str | None:
     """The last part of a task of several, if its verb never comes up."""
-    parts = _PARTS.split(case.task.text[:TERSE])
+    parts = TASK_PARTS.split(case.task.text[:TERSE])
     verb = stems(" ".join(parts[-1].split()[:1]))
     named = any(verb & (node.stems | stems(node.step.agent)) for node in case.authored())
     return parts[-1] if len(parts) > 1 and verb and not named else None
 
 
+def _only_signs_off(node: Node) -> bool:
+    return is_sign_off(node.text.split()[-1]) and len(node.stems) <= 3 and not node.values
+
+
 def _stopped(case: Case) -> Iterator[Finding]:
     last = case.nodes[-1] if case.nodes else None
-    if not last or last.role is not Role.CLAIM or not case.failed or last.step.error:
+    if not last or last.role is not Role.CLAIM or not case.doubted or last.step.error:
         return
     if case.shows(SymptomKind.LIMIT, SymptomKind.LOOP, SymptomKind.DIED):
         return
     stuck = any(not failure.recovered for failure in case.failures.values())
     if last.terse and (promise := _UNFINISHED.search(last.text)):
+        before = case.before(last, 1)[0]
+        if before.role is Role.CLAIM and before.terse and (first := _UNFINISHED.search(before.text)):
+            last, promise = before, first  # The last step only passes the news on.
         why = f'ended the run with the work undone: "{short(last.text[promise.start() :], 90)}"'
         yield STOPPED_EARLY.at(last, 0.15 if stuck else 0.55, why, quote=promise[0])
-    elif case.plain and is_sign_off(last.text) and last.text and (undone := _unmentioned(case)):
+    elif case.plain and last.text.strip() and _only_signs_off(last) and (undone := _unmentioned(case)):
         yield STOPPED_EARLY.at(last, 0.35, f"ended the run, and no step had turned to {quoted(undone)}.")
     elif not last.text.strip() and any(node.text for node in case.authored() if node.role is Role.CLAIM):
         yield STOPPED_EARLY.at(last, 0.15 if stuck else 0.4, "ended the run with an empty reply.")

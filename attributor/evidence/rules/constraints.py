@@ -7,7 +7,15 @@ from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding, Rule, did, place, quoted, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.values import Kind, Value, keys_in
-from failtrace.attributor.evidence.wording import STOP_WORDS, is_negated, share, stem, stems, words
+from failtrace.attributor.evidence.wording import (
+    STOP_WORDS,
+    TASK_PARTS,
+    is_negated,
+    share,
+    stem,
+    stems,
+    words,
+)
 from failtrace.core.verdict import Category
 
 DROPPED_CONSTRAINT = Rule("dropped_constraint", Category.DROPPED_CONSTRAINT)
@@ -25,7 +33,8 @@ _EXTRA = re.compile(
 )
 _MARKERS = stems("avoid except excluding require least less within budget make sure")
 _FORBIDS = re.compile(
-    r"\b(?:without|no|never|avoid|except|excluding|allergic to|(?:must|do) not|don't) "
+    r"\b(?:without|no|never|avoid|except|excluding|allergic to|(?:must|do) not|don't"
+    r"|not (?:on|in|by|via|with)|any(?:thing| \w{1,20}) but) "
     r"(?:(?:any|the|use|contain|include) ){0,2}(?!later|earlier|less|longer|know|remember|have)(\w{3,30})",
     re.I,
 )
@@ -41,6 +50,7 @@ _SPARING = re.compile(r"keep|except|exclud|skip|!=|\bnot\b", re.I)
 _LENGTH = re.compile(r" (?:(words)|characters)\b")
 _IF = re.compile(r"(\w{3,30}) if ((?:\w{1,30} ?){1,5})", re.I)
 _OBJECTS = re.compile(r"\b(?:over|above|exceed\w*|not|no|too|cannot)\b", re.I)
+_PLAN = re.compile(r"\W{0,3}(?:(?:the |my |our )?plan\b|steps?\b|1[.)] )", re.I)
 _LONGEST_TASK = 600
 """In a longer task, most such phrases are no conditions."""
 
@@ -52,7 +62,7 @@ def check(case: Case) -> Iterator[Finding]:
         yield from _limits(case)
         yield from _conditional(case)
         yield from _spared(case)
-        if case.plain and case.failed:
+        if case.plain and case.doubted:
             yield from _left_out(case)
             yield from _too_long(case)
 
@@ -63,7 +73,13 @@ def _in_task(case: Case, phrase: str) -> list[tuple[Node, str]]:
 
 def _conditions(case: Case) -> dict[str, float]:
     """Each with how sure it is to be one."""
-    likely = dict.fromkeys(_EXTRA.findall(case.task.text) if case.failed and case.plain else (), 0.7)
+    likely = dict.fromkeys(_EXTRA.findall(case.task.text) if case.doubted and case.plain else (), 0.7)
+    if case.doubted and case.plain:
+        if any(_PLAN.match(node.text) for node in case.nodes[1:2]):  # A plan must hold every part.
+            likely |= dict.fromkeys(TASK_PARTS.split(case.task.text.rstrip(".")), 0.9)
+        # The thing to act on must be passed along too.
+        named = (value for value in case.task.values if value.kind is Kind.IDENTIFIER)
+        likely |= {value.text: 0.7 for value in named if value.key not in case.answer.keys}
     if not any(value.kind is Kind.NUMBER for value in case.expected.values):
         # What the expected answer shares with the task is a condition too, however it was worded.
         lacking = case.task.stems - case.answer.stems
@@ -177,17 +193,23 @@ def _too_long(case: Case) -> Iterator[Finding]:
                 yield BROKEN_CONSTRAINT.at(draft, 0.5, why, beside=_in_task(case, limit.text))
 
 
+def ceilings(case: Case) -> Iterator[Value]:
+    """The amounts that the task says not to go over."""
+    for limit in case.task.values:
+        if limit.unit and _AT_MOST.search(case.task.text[max(0, limit.start - 24) : limit.start]):
+            yield limit
+
+
 def _limits(case: Case) -> Iterator[Finding]:
     if _OBJECTS.search(case.answer.text):
         return
-    for limit in case.task.values:
-        if limit.unit and _AT_MOST.search(case.task.text[max(0, limit.start - 24) : limit.start]):
-            over = next((value for value in case.answer.values if _exceeds(value, limit)), None)
-            chooser = over and next((node for node in case.authored() if over.key in node.keys), None)
-            if over and chooser and over.key not in case.task.keys:
-                why = f"went ahead with {over.text}, though the task allows at most {limit.text}."
-                beside = _in_task(case, limit.text)
-                yield BROKEN_CONSTRAINT.at(chooser, 0.6, why, quote=over.text, beside=beside, wrong=over.key)
+    for limit in ceilings(case):
+        over = next((value for value in case.answer.values if _exceeds(value, limit)), None)
+        chooser = over and next((node for node in case.authored() if over.key in node.keys), None)
+        if over and chooser and over.key not in case.task.keys:
+            why = f"went ahead with {over.text}, though the task allows at most {limit.text}."
+            beside = _in_task(case, limit.text)
+            yield BROKEN_CONSTRAINT.at(chooser, 0.6, why, quote=over.text, beside=beside, wrong=over.key)
 
 
 def _exceeds(value: Value, limit: Value) -> bool:

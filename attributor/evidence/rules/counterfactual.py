@@ -101,6 +101,16 @@ def _wrong_input(case: Case, gap: _Gap, user: Node) -> Finding | None:
     )
 
 
+def _one_input_off(case: Case, maker: Node, inputs: list[Value], right: tuple[float, ...]) -> Finding | None:
+    """The right formula differs from the one used in a single number, so the fault is in picking that."""
+    used = [value for value in inputs if value.key not in right]
+    lacking = set(right) - {value.number for value in inputs}
+    if len(used) != 1 or len(lacking) != 1:
+        return None
+    number = lacking.pop()
+    return _wrong_input(case, _Gap(used[0], Value(Kind.NUMBER, number, written(number), 0)), maker)
+
+
 def _wrong_formula(case: Case, gap: _Gap, source: Node, inputs: list[Value]) -> Finding | None:
     had, needed, maker = gap.had, gap.needed, source.author
     right = case.numbers_at(maker).reach(needed)
@@ -109,6 +119,8 @@ def _wrong_formula(case: Case, gap: _Gap, source: Node, inputs: list[Value]) -> 
     # Some formula gives almost any number of one digit.
     if gap.depth and (right.steps > 1 or len(right.operands) < 2 or len(needed.text.strip("0.")) < 2):
         return None
+    if found := _one_input_off(case, maker, inputs, right.operands):
+        return found
     known = f"{_outcome(case)} is {right}."
     if gap.depth:
         known = f"{right}, which is {needed.text}, would have led to {_outcome(case)}."
@@ -130,11 +142,12 @@ def _wrong_formula(case: Case, gap: _Gap, source: Node, inputs: list[Value]) -> 
 def _left_unworked(case: Case, gap: _Gap, result: Node) -> Finding | None:
     """The tool's figure was right, and went into the answer with a last calculation left undone."""
     had, needed = gap.had, gap.needed
-    relays = [node for node in case.after(result, 20) if node.role is Role.CLAIM and had.key in node.keys]
+    holders = (node for node in case.after(result, 20) if had.key in node.keys)
+    relays = [node for node in holders if node.role is Role.CLAIM or node.changes_the_world]
     for node in relays:
         figures = {value.key for value in result.values}
         repeats = figures <= node.keys if len(figures) > 1 else result.stems and result.stems <= node.stems
-        if node is not relays[-1] and repeats:
+        if node is not relays[-1] and repeats and not node.changes_the_world:
             continue  # It only repeats the tool.
         right = case.numbers_at(node).reach(needed)
         formula = str(right) if right and not right.may_be_chance and had.key in right.operands else None

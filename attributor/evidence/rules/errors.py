@@ -40,6 +40,7 @@ _ABOUT_THE_CALL = re.compile(
     r"|(?:Value|Type|Name|Syntax)Error|not allowed|exist|exceed|already|is not \w+|\bno \w+",
     re.I,
 )
+_LACKS_INPUT = re.compile(r"argument|parameter|required|missing|must|expect|first|before", re.I)
 _OUT_OF_RANGE = re.compile(
     r"zero|negative|positive|past|future|insufficient|exceed|range|too (?:\w+)|at (?:least|most)|limit", re.I
 )
@@ -89,7 +90,8 @@ def _failed_tool(case: Case, failure: Failure) -> Iterator[Finding]:
         yield FAILED_CALL.at(call, 0.2, f"handed work to {tool}, which failed: {said}.", beside=beside)
     elif failure.trouble is Trouble.EMPTY:
         why = f"called {tool}, got {said}, and no later call did better."
-        yield EMPTY_RESULT.at(call, 0.35, why, beside=beside)
+        # In a run that may be sound, "nothing found" may be the true answer.
+        yield EMPTY_RESULT.at(call, 0.35 if case.failed else 0.25, why, beside=beside)
     elif _NO_SUCH_TOOL.search(gist):
         yield UNKNOWN_TOOL.at(call, 0.85, f"called {tool}, which does not exist: {said}.", beside=beside)
     elif failure.trouble is Trouble.OUTAGE or (
@@ -118,6 +120,8 @@ def _unreadable_input(case: Case, call: Node, gist: str) -> Node | None:
 
 
 def _is_about_the_call(call: Node, failure: Failure) -> bool:
+    if call.text.endswith("({})") and not _LACKS_INPUT.search(_gist(failure)):
+        return False  # It passed nothing that could be wrong.
     return bool(_offending(call, failure) or _ABOUT_THE_CALL.search(_gist(failure)))
 
 

@@ -26,6 +26,8 @@ def check(case: Case) -> Iterator[Finding]:
     right = next((value for value in holder.values if value.key in marks), None)
     if right and len(holders) > 1 and holder.authored and _rival(case, holder, right, fresh=True):
         holder, loser = holders[-2], holder  # It named the right value, and made the wrong one of it.
+    elif right and _concludes_otherwise(case, holder, right):
+        holder, loser = holders[-2:][0], holder
     elif later := [node for node in case.after(holder) if node.authored and node.text and _saw(node, holder)]:
         loser = next((node for node in later if holder in node.heard), later[0])
     else:
@@ -48,6 +50,13 @@ def check(case: Case) -> Iterator[Finding]:
         beside=[(holder, quote)],
         correction=replaced(loser, {said: quote}) if instead else None,
     )
+
+
+def _concludes_otherwise(case: Case, node: Node, right: Value) -> bool:
+    """The step mentions the right number in passing, and ends on the one that became the answer."""
+    last = node.values[-1]
+    ends_on_it = last.kind is right.kind and last.key in case.answer.keys - case.task.keys
+    return node.role is Role.CLAIM and ends_on_it and "." in node.text[right.end : last.start]
 
 
 def _saw(node: Node, holder: Node) -> bool:

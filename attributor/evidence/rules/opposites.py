@@ -17,14 +17,14 @@ _HAVE_OPPOSITES = frozenset().union(*(side for choice in STATES for side in choi
 _WORDS = re.compile(r"[^\W\d_]{3,30}")
 _PREDICATE = re.compile(
     r"\b(?:is|are|was|were|be|been|has|have|found|shows?|do|does|can|may|must|should)(?:n't|not)? "
-    r"(?:(?:not|no|now|still|in|an?|be|out of) ){0,2}(\w{3,30})"
+    r"(?:(?:not|no|now|still|known|any|in|an?|be|out of) ){0,2}(\w{3,30})"
 )
 
 
 def check(case: Case) -> Iterator[Finding]:
     for node in case.authored():
         if node.role is not Role.CALL and node.terse and "?" not in node.text:
-            near = case.before(node, 3 if case.failed and case.plain else 1)
+            near = case.before(node, 3 if case.doubted and case.plain else 1)
             results = [other for other in near[1:] if other.role is Role.RESULT][:1]
             for source in node.heard[-3:] or near[:1] + results:
                 if source.terse and source.role is not Role.GIVEN and source.position not in case.failures:

@@ -78,7 +78,7 @@ def _other_thing(case: Case, call: Node) -> Iterator[Finding]:
     """Asked about an office chair, the call names an office desk."""
     phrases = (words(item) for _, item in leaves(call.arguments) if isinstance(item, str))
     requests = [node for node in case.before(call, 3) if node.role is not Role.RESULT and node.terse]
-    for pair in (phrase for phrase in phrases if len(phrase) == 2 and case.failed):
+    for pair in (phrase for phrase in phrases if len(phrase) == 2 and case.doubted):
         for new, kept in ((0, 1), (1, 0)):
             if pair[new] not in call.fresh or stem(pair[new]) in case.task.stems or pair[kept] in STOP_WORDS:
                 continue

@@ -118,6 +118,15 @@ def _misread(case: Case, node: Node, field: Field, source: Node) -> Finding | No
             correction=replaced(node, {field.text: written(converted)}) if converted else None,
             category=category,
         )
+    if field.unit and case.plain and case.doubted and node.role is Role.CLAIM:
+        given = [value for other in case.before(node) for value in other.values if value.key == field.number]
+        kinds = {value.unit.measures if value.unit else None for value in given}
+        if given and given[0].unit and kinds.isdisjoint({field.unit.measures, None}):
+            made = case.derive(given[0], node)
+            if not made or made.steps > 1:
+                was = given[0].unit.name
+                why = f"gave {field.text} as {field.unit.name}, but in {place(source)} it is {was}."
+                return WRONG_UNIT.at(node, 0.6, why, quote=field.text, beside=[(source, same[0].text)])
     own = frozenset().union(*(other.label for other in same))
     for meant in source.fields:
         telling = meant.label - own

@@ -40,7 +40,7 @@ def check(case: Case) -> Iterator[Finding]:
 def _bare_handoff(case: Case) -> Iterator[Finding]:
     """The hand-off holds none of the task's values, and the recipient has to ask."""
     for node in case.authored():
-        if case.failed and node.role is Role.HANDOFF and node.text and case.task.marks.isdisjoint(node.keys):
+        if case.doubted and node.role is Role.HANDOFF and node.text and case.task.marks.isdisjoint(node.keys):
             reply = next(iter(case.after(node, 1)), None)
             if case.task.values and reply and reply.role is Role.CLAIM and reply.text.endswith("?"):
                 lacking = short(case.task.values[0].text)

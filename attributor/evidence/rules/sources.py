@@ -8,6 +8,7 @@ from failtrace.attributor.evidence.fields import Field
 from failtrace.attributor.evidence.finding import Finding, Rule, did, place, replaced, short
 from failtrace.attributor.evidence.graph import TERSE, Node, Role
 from failtrace.attributor.evidence.rules.timing import reachable_moments
+from failtrace.attributor.evidence.units import UNITS
 from failtrace.attributor.evidence.values import WEEKDAYS, Kind, Value, shape, whole_name
 from failtrace.attributor.evidence.wording import closest_slip, stem
 from failtrace.core.verdict import Category
@@ -54,6 +55,10 @@ def _is_new(case: Case, node: Node, value: Value) -> bool:
             return False
     if value.kind in (Kind.TIME, Kind.DATE):
         return value.key not in reachable_moments(case, node, value.kind)
+    if value.kind is Kind.IDENTIFIER:
+        name, _, ending = value.text.lower().rpartition(".")
+        is_power = value.text[-1] in "23" and value.text[:-1] in UNITS  # As in m2.
+        return not is_power and not (ending.isalpha() and name in case.task.keys)
     if value.kind is Kind.NAME:
         return not any(stem(value.text) in source.stems for source in case.before(node))
     return value.key != 1.0
@@ -203,4 +208,7 @@ def _unsourced(case: Case, node: Node, value: Value, derivation: Derivation | No
 def _unused(case: Case, call: Node, value: Value) -> Value | None:
     """The one value of its kind that the call was given and did not use."""
     unused = {other.key: other for _, other in _left_behind(case, call, value)}
-    return next(iter(unused.values())) if len(unused) == 1 else None
+    left = next(iter(unused.values())) if len(unused) == 1 else None
+    # A lookup may have no place for a value that a later call takes.
+    later = (node for node in case.after(call) if node.role is Role.CALL and node.tool != call.tool)
+    return left if left and not any(left.key in node.keys for node in later) else None

@@ -9,7 +9,7 @@ from failtrace.attributor.evidence.fields import leaves
 from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, short
 from failtrace.attributor.evidence.graph import Node, Role
 from failtrace.attributor.evidence.values import Kind
-from failtrace.attributor.evidence.wording import is_negated, share, stems
+from failtrace.attributor.evidence.wording import is_negated, share, stems, words
 from failtrace.core.verdict import Category
 
 FALSE_ALL_CLEAR = Rule("false_all_clear", Category.IGNORED_ERROR)
@@ -45,6 +45,9 @@ _BOUND = re.compile(
     r"|at most|no (?:more|higher) than|below|under|less than|within|(?:maximum|limit|budget)(?: of| is)?)"
     r"\W{1,3}$",
     re.I,
+)
+_BOUND_AFTER = re.compile(
+    r"(?: ?\S{1,12})? or (?:(more|over|above|higher|older)|less|under|below|lower|fewer)\b"
 )
 _CAVEAT = re.compile(
     r"\b(?:allerg\w+|warning|caution|stale|outdated|deprecated|superseded|truncated|incomplete|unverified"
@@ -97,6 +100,7 @@ def _out_of_bounds(case: Case, result: Node) -> str | None:
         return None
     for limit in task.values:
         bound = _BOUND.search(task.text[max(0, limit.start - 24) : limit.start])
+        bound = bound or _BOUND_AFTER.match(task.text, limit.end)
         if limit.kind is not Kind.NUMBER or not bound:
             continue
         figures = [field for field in result.fields if field.number not in task.keys]
@@ -108,33 +112,41 @@ def _out_of_bounds(case: Case, result: Node) -> str | None:
     return None
 
 
+def _goes_ahead(case: Case, call: Node) -> bool:
+    """Whether the call is the very act that the task allows only on a condition."""
+    verb = stems(" ".join(words(call.tool)[:1]))
+    gated = re.split(r"[.;,] | and ", case.task.text[:1000].partition(" only if ")[0])[-1]
+    only_if = " only if " in case.task.text and call.changes_the_world and bool(verb & stems(gated))
+    return only_if or bool(stems(call.tool) & _GO_AHEAD & case.task.stems)
+
+
 def _waved_through(case: Case, report: Node, news: str) -> Finding | None:
     gated, told = bool(_CONDITIONAL.search(case.task.text[:1000])), report.text.lower()
     for node in case.after(report):
         if node.role is Role.GIVEN or (node.role is Role.RESULT and node.tool == report.tool):
             return None  # A person's word, or a newer reading, settles it.
         act = None
-        if node.role is Role.CALL and gated and stems(node.tool) & _GO_AHEAD & case.task.stems:
-            act, words = f"called {short(node.tool)}", node.tool
+        if node.role is Role.CALL and gated and _goes_ahead(case, node):
+            act, quote = f"called {short(node.tool)}", node.tool
         elif node.changes_the_world:
             return None  # It may have put the trouble right.
         elif node.role in (Role.CLAIM, Role.HANDOFF) and node.terse and not _HEDGE.search(node.text):
-            words = _said(_ALL_CLEAR, node.text) or ""
-            echoes = _said(re.compile(rf"\b{re.escape(words.lower())}"), told) and "all" not in node.keys
+            quote = _said(_ALL_CLEAR, node.text) or ""
+            echoes = _said(re.compile(rf"\b{re.escape(quote.lower())}"), told) and "all" not in node.keys
             told += f"\n{node.text.lower()}"
-            if words and not echoes and not _said(_BAD_NEWS, node.text):
+            if quote and not echoes and not _said(_BAD_NEWS, node.text):
                 act = f"said {quoted(node.text)}"
         if act:
             why = f"{act}, but {place(report)} has {quoted(report.text)}."
             weight = 0.8 if report.role is Role.RESULT else 0.6
             weight *= 1 if case.plain else 0.5
-            return FALSE_ALL_CLEAR.at(node, weight, why, quote=words, beside=[(report, news)])
+            return FALSE_ALL_CLEAR.at(node, weight, why, quote=quote, beside=[(report, news)])
     return None
 
 
 def _failed_check(case: Case, report: Node, news: str) -> Finding | None:
     """The run's own work failed its test, and was left so."""
-    if not case.failed or report.role is not Role.RESULT or not is_check(report):
+    if not case.doubted or report.role is not Role.RESULT or not is_check(report):
         return None
     if any(later.role is Role.RESULT and later.tool == report.tool for later in case.after(report, 40)):
         return None
