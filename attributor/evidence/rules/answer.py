@@ -8,6 +8,7 @@ from itertools import pairwise
 from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding, Rule, place, quoted, short
 from failtrace.attributor.evidence.graph import Node, Role
+from failtrace.attributor.evidence.relays import chooser_for, first_to_decide
 from failtrace.attributor.evidence.rules.counterfactual import miscalculation
 from failtrace.attributor.evidence.values import Key, Kind, Value, keys_in, whole_name
 from failtrace.attributor.evidence.wording import STOP_WORDS, share, spelling, stems
@@ -32,6 +33,9 @@ def check(case: Case) -> Iterator[Finding]:
         wrong = [value for value in wrong if case.plain and case.nodes[case.origins[value.key]].authored]
         why = f"made the failed run's first lasting change, with {short(actions[0].tool)}."
         yield LASTING_ACTION.at(actions[0], 0.15, why, quote=actions[0].tool)
+        if case.plain and (chooser := chooser_for(case, actions[0])):
+            why = f"chose what {short(actions[0].tool)} acted on in the failed run's first lasting change."
+            yield LASTING_ACTION.at(chooser, 0.28, why, beside=[(actions[0], "")])
     weight = (0.55 if case.expected.text else 0.3) / max(len({case.origins[v.key] for v in wrong}), 1) ** 0.5
     if case.plain and case.expected.text and not {v.kind for v in wrong} & {v.kind for v in _missing(case)}:
         weight *= 0.35  # The miss lies in the words, and the answer's values may all be right.
@@ -132,6 +136,10 @@ def _from_a_tool(case: Case, value: Value, result: Node, trail: _Trail) -> Itera
     room = 0.55 if no_choice else 0.65 if inputs else 0.85
     if call.role is Role.CALL and not call.arguments and call.text.endswith(("()", "({})")):
         room = 0.4
+    if case.plain and picker and no_choice and not case.expected.text:
+        room *= 0.6  # The choice was the picker's.
+    elif case.plain and no_choice and not case.expected.text and not trail.depth:
+        yield from _decision(case, result)
     act = "wrote the code that printed" if "```" in call.text else "made the call that returned"
     yield ANSWER_ORIGIN.at(
         call,
@@ -142,6 +150,12 @@ def _from_a_tool(case: Case, value: Value, result: Node, trail: _Trail) -> Itera
         category=Category.WRONG_TOOL_ARGUMENT if call.role is Role.CALL else None,
     )
     yield from _trace_inputs(case, inputs, replace(trail, weight=trail.weight * 0.6))
+
+
+def _decision(case: Case, result: Node) -> list[Finding]:
+    decider = first_to_decide(case, result)
+    why = f"was the first to make something else of {place(result)}, which the answer rests on."
+    return [ANSWER_ORIGIN.at(decider, 0.26, why, beside=[(result, "")])] if decider else []
 
 
 def _from_an_agent(case: Case, value: Value, source: Node, trail: _Trail) -> Iterator[Finding]:
@@ -208,7 +222,8 @@ def _wording(case: Case) -> Iterator[Finding]:
         why = f"brought in {quoted(word)}, which the answer repeats{_expected(case)}."
         weight = 0.28 if case.expected.text and (source.authored or not case.plain) else 0.17
         beside = [] if source.authored else [(source, word)]
-        yield ANSWER_ORIGIN.at(source.author, weight, why, quote=word, beside=beside)
+        decided = _decision(case, source) if case.plain and source.role is Role.RESULT else []
+        yield from decided or [ANSWER_ORIGIN.at(source.author, weight, why, quote=word, beside=beside)]
     if case.plain:
         yield from _departure(case)
 

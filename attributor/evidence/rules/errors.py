@@ -40,7 +40,9 @@ _ABOUT_THE_CALL = re.compile(
     r"|(?:Value|Type|Name|Syntax)Error|not allowed|exist|exceed|already|is not \w+|\bno \w+",
     re.I,
 )
-_LACKS_INPUT = re.compile(r"argument|parameter|required|missing|must|expect|first|before", re.I)
+_LACKS_INPUT = re.compile(
+    r"argument|parameter|required|missing|must|expect|first|before|unknown|no such|not found", re.I
+)
 _OUT_OF_RANGE = re.compile(
     r"zero|negative|positive|past|future|insufficient|exceed|range|too (?:\w+)|at (?:least|most)|limit", re.I
 )
