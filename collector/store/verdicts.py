@@ -12,9 +12,8 @@ from failtrace.collector.store.outline import move_verdict, read_outline
 from failtrace.collector.store.runs import RunRow, short
 from failtrace.core.blame import Blame
 from failtrace.core.run import Outcome
-from failtrace.core.verdict import Category, Status, Verdict, Verification
+from failtrace.core.verdict import STALE, Category, Status, Verdict, Verification
 
-STALE = "The run has changed since this verdict; `failtrace attribute` gives a new one."
 _COLUMNS = ("trace_id", "revision", "created_at", "digest", "outline", "document")
 
 

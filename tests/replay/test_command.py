@@ -159,3 +159,42 @@ def test_injected_failures_are_labelled_and_show_no_seam(shop):
             assert "inject" not in repr(store.batch(run.trace_id))
             assert len({step.end_ns - step.time_ns for step in run.steps if step.tool}) == 1
             assert store.verdict(run.trace_id) is None
+
+
+METER = """
+import failtrace
+
+@failtrace.tool
+def read_meter(flat):
+    return {"previous": 5120, "current": 5360}
+
+@failtrace.tool
+def price(kwh):
+    return f"{kwh / 4:.2f} EUR"
+
+@failtrace.agent
+def reader(flat):
+    return f"The flat used {read_meter(flat)['current']} kWh."
+
+@failtrace.agent
+def clerk(report):
+    return f"Please pay {price(int(report.split()[-2]))}."
+
+with failtrace.run("bill", task="Bill the flat upstairs.") as run:
+    run.answer(clerk(reader("upstairs")))
+"""
+
+
+def test_a_run_marked_after_its_verdict_is_verified_by_a_number_that_the_expected_answer_implies(shop):
+    shop.path.write_text(METER)
+    shop.record().failtrace("attribute", "last")
+    shop.failtrace("mark", "last", "--failed", "--expected", "60 EUR")
+    shop.replay("--verify", "--trials", 1, "--live-tools", "price")
+
+    verdict = shop.json("show", "last")["verdict"]
+    assert (verdict["who"], verdict["fix"]) == ("reader", "The flat used 240 kWh.")
+    assert (verdict["verification"]["verified"], verdict["warnings"]) == (True, [])
+
+    replay, *_ = shop.json("list")
+    assert replay["trace_id"][:12] in shop.failtrace("show", "last").stdout
+    assert replay["trace_id"][:12] not in shop.failtrace("list").stdout

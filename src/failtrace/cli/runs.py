@@ -24,13 +24,15 @@ _COLOURS = {Outcome.FAILED: "red", Outcome.PASSED: "green", Outcome.UNKNOWN: Non
 @db_option
 @json_option
 def list_runs(failed: bool, service: str | None, limit: int | None, db: str, as_json: bool) -> None:
-    """List the stored runs, newest first."""
+    """List the stored runs, newest first.
+
+    The table leaves out replays, which `failtrace show` names for each run. --json has them all.
+    """
     from failtrace.collector.connect import connect
 
+    outcome, replays = Outcome.FAILED if failed else None, None if as_json else False
     with connect(db) as store:
-        runs = store.summaries(
-            RunQuery(outcome=Outcome.FAILED if failed else None, service=service, limit=limit)
-        )
+        runs = store.summaries(RunQuery(outcome=outcome, service=service, replays=replays, limit=limit))
     if as_json:
         print_json([_item(summary) for summary in runs])
     elif runs:
@@ -61,10 +63,11 @@ def show(trace_id: str, prompts: bool, db: str, as_json: bool) -> None:
     with connect(db) as store:
         run = store.run(store.resolve(trace_id))
         summary, verdict = store.summary(run.trace_id), store.verdict(run.trace_id)
+        replays = store.summaries(RunQuery(replay_of=run.trace_id))
     if as_json:
         print_json(_details(summary, run, verdict, prompts))
         return
-    _print_run(run, verdict)
+    _print_run(run, verdict, replays)
     if verdict:
         click.echo()
         print_verdict(verdict, run)
@@ -141,13 +144,12 @@ def _details(summary: RunSummary, run: Run, verdict: Verdict | None, prompts: bo
 def _row(run: RunSummary) -> str:
     started = f"{datetime.fromtimestamp(run.start_ns / 1e9):%Y-%m-%d %H:%M}" if run.start_ns else ""
     blame = f"{printable(one_line(run.who, 17))}, step {run.when}" if run.who else run.status or ""
-    task = f"(replay of {run.replay_of[:12]})" if run.replay_of else run.task or run.name
     outcome = click.style(f"{run.outcome:<7}", fg=_COLOURS[run.outcome])
-    task = printable(one_line(task, max(20, terminal_width() - 76)))
+    task = printable(one_line(run.task or run.name, max(20, terminal_width() - 76)))
     return f"{run.trace_id[:12]}  {started:<16}  {outcome}  {run.steps:>5}  {blame:<26}  {task}"
 
 
-def _print_run(run: Run, verdict: Verdict | None) -> None:
+def _print_run(run: Run, verdict: Verdict | None, replays: list[RunSummary]) -> None:
     click.echo(f"Run {run.trace_id}: {click.style(run.outcome, fg=_COLOURS[run.outcome], bold=True)}")
     symptom = run.symptom.text if run.symptom else None
     for label, text in (
@@ -155,6 +157,8 @@ def _print_run(run: Run, verdict: Verdict | None) -> None:
         ("answer", run.answer),
         ("expected", run.expected),
         ("symptom", symptom),
+        ("replays", ", ".join(f"{replay.trace_id[:12]} {replay.outcome}" for replay in replays)),
+        ("original", run.replay_of),
     ):
         if text:
             click.echo(f"  {label:<8}  {printable(one_line(text, 400))}")

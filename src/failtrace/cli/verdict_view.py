@@ -156,7 +156,8 @@ def _squeezed(text: str) -> str:
 def _other_suspects(verdict: Verdict, run: Run) -> Iterator[str]:
     others = [suspect for suspect in verdict.suspects if suspect.when != verdict.when]
     causes = [suspect for suspect in others if suspect.cause]
-    rest = [suspect for suspect in others if not suspect.cause][:OTHER_SUSPECTS]
+    # Beside a proven step, the others' scores are next to nothing.
+    rest = [] if verdict.verified else [suspect for suspect in others if not suspect.cause][:OTHER_SUSPECTS]
     title = "Suspects:" if verdict.when is None else "Other suspects:"
     for heading, suspects in (("Further, independent causes:", causes), (title, rest)):
         if suspects:

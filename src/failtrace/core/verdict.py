@@ -8,6 +8,9 @@ from typing import Any, Self
 from failtrace.core.records import to_json
 from failtrace.core.run import Run, Step
 
+STALE = "The run has changed since this verdict; `failtrace attribute` gives a new one."
+"""A warning on a stored verdict, once late spans or a mark have changed its run."""
+
 
 class Status(StrEnum):
     BLAMED = "blamed"

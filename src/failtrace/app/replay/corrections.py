@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import StrEnum
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 
 from failtrace.app.replay.formulas import formulas, one_step
 from failtrace.app.replay.original import is_call
 from failtrace.app.replay.reading import READ_LIMIT, Sight, is_authored, numbers_in, substituted, values
 from failtrace.attributor.evidence.values import Kind, Value, keys_in, written
 from failtrace.attributor.evidence.wording import STOP_WORDS
-from failtrace.core.run import Step, StepKind
+from failtrace.core.run import Run, Step, StepKind
 from failtrace.core.tool_calls import read_arguments, write_call
 
 _GUESSES = 5
@@ -43,11 +43,25 @@ def as_content(fix: str, step: Step) -> str:
     return call[0] if call and is_call(call[0]) else fix
 
 
-def guesses(sight: Sight, expected: str | None) -> list[str]:
+def guesses(sight: Sight, run: Run) -> list[str]:
     if not is_authored(sight.step):
         return []
-    texts = (text for text in _guesses(sight, expected or "") if text != sight.step.content)
-    return list(islice(dict.fromkeys(texts), _GUESSES))
+    expected = run.expected or ""
+    found = chain(_rescaled(sight, run.answer or "", expected), _guesses(sight, expected))
+    return list(islice(dict.fromkeys(text for text in found if text != sight.step.content), _GUESSES))
+
+
+def _rescaled(sight: Sight, answer: str, expected: str) -> Iterator[str]:
+    """If the answer is off by a factor, so may be a number here: where the step could have had that one."""
+    given, wanted = numbers_in(answer)[-1:], numbers_in(expected)[-1:]
+    if not (any(given) and any(wanted)) or given == wanted:
+        return
+    within_reach = {round(result, 2) for result, _ in one_step(list(dict.fromkeys(sight.numbers))[:6])}
+    for value in values(sight.step.content)[:6]:
+        if value.kind is Kind.NUMBER:
+            scaled = round(value.number * wanted[0] / given[0], 2)
+            if scaled != value.number and (scaled in sight.keys or scaled in within_reach):
+                yield substituted(sight.step.content, [(value.text, written(scaled, value.text))])
 
 
 def _guesses(sight: Sight, expected: str) -> Iterator[str]:

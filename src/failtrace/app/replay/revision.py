@@ -10,7 +10,7 @@ from failtrace.app.replay.verification import Verifier, check_verifiable
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import StepKind
 from failtrace.core.store import Store
-from failtrace.core.verdict import Category, Status, Suspect, Trial, Verdict, Verification
+from failtrace.core.verdict import STALE, Category, Status, Suspect, Trial, Verdict, Verification
 
 _PROVEN = 0.99
 _REFUTED = 0.2
@@ -21,8 +21,10 @@ def verify_stored(store: Store, replayer: Replayer, trials: int, report: Callabl
     check_verifiable(replayer)
     run = replayer.original.run
     verdict = store.verdict(run.trace_id)
-    if verdict is None or verdict.status is Status.ERROR:
+    # A judge's suspects are worth keeping though the run has been marked since; ours cost nothing to redo.
+    if verdict is None or verdict.status is Status.ERROR or (STALE in verdict.warnings and not verdict.model):
         verdict = Attributor(AttributionSettings(), store).attribute(run)
+    verdict = replace(verdict, warnings=tuple(text for text in verdict.warnings if text != STALE))
     similar = store.similar_runs(run.service, run.name, SIMILAR_RUNS)
     others = [other for other in similar if other.trace_id != run.trace_id]
     verifier = Verifier(replayer, verdict, others, trials, report)

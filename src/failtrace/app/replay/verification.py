@@ -107,7 +107,7 @@ class Verifier:
         if not reasoned and self._can_sample(step):
             found.append(Correction(Source.FRESH_SAMPLE))
         if not (reasoned or expectation.agrees):
-            texts = guesses(self._innocence.sight(step), self._run.expected)
+            texts = guesses(self._innocence.sight(step), self._run)
             sound = (text for text in texts if not self._objection_to(step, text, Source.INPUT))
             found += [Correction(Source.INPUT, text) for text in sound]
         done = {step.content, *(attempt.text for attempt in self.attempts if attempt.step is step)}
