@@ -10,8 +10,8 @@ from contextlib import suppress
 from failtrace.collector.store import Database, Receipt, pending
 from failtrace.collector.store.assembler import Policy
 from failtrace.collector.store.lookahead import Lookahead
-from failtrace.collector.store.students import Students
 from failtrace.collector.store.study import TraceFacts
+from failtrace.collector.store.study_pool import StudyPool
 from failtrace.core.errors import TryLater
 
 _log = logging.getLogger(__name__)
@@ -43,14 +43,14 @@ class Settler:
         self._database = database
         self._engine = database.engine
         self._settle_seconds = settle_seconds
-        self._students = Students()
-        self._lookahead = Lookahead(self._engine, self._students, settle_seconds)
+        self._pool = StudyPool()
+        self._lookahead = Lookahead(self._engine, self._pool, settle_seconds)
         self._overrun = False
         self._policy = Policy(
             ready_at=self._ready_at,
             longest_wait=settle_seconds * _GROUP_PATIENCE,
             sampled=sampled,
-            study=self._students.study,
+            study=self._pool.study,
         )
         self._name = secrets.token_hex(8)
         self._started_at = 0.0
@@ -73,7 +73,7 @@ class Settler:
             self._thread.join()
         self._database.on_receipt = lambda receipt: None
         self._lookahead.stop()
-        self._students.dismiss()
+        self._pool.dismiss()
         self._database.reader.has_own_settler = False
         with suppress(TryLater):
             self._announce(0)
@@ -110,7 +110,7 @@ class Settler:
         if due and self._engine.shared:
             mine = self._engine.write(lambda session: pending.lease(session, due))
         assembler.assemble(mine, self._policy)
-        self._students.dismiss_if_idle()
+        self._pool.dismiss_if_idle()
         return _TRACES_PER_ROUND in (len(studied), len(due))
 
     def _ready_at(self, facts: TraceFacts) -> float:

@@ -15,8 +15,8 @@ from failtrace.collector.store import pending
 from failtrace.collector.store.assembler import load_groups
 from failtrace.collector.store.engine import Engine
 from failtrace.collector.store.spans import Ending
-from failtrace.collector.store.students import Students
 from failtrace.collector.store.study import Findings, Group
+from failtrace.collector.store.study_pool import StudyPool
 from failtrace.core.errors import TryLater
 
 _log = logging.getLogger(__name__)
@@ -44,8 +44,8 @@ class _Entry:
 
 
 class Lookahead:
-    def __init__(self, engine: Engine, students: Students, settle_seconds: float) -> None:
-        self._engine, self._students, self._settle_seconds = engine, students, settle_seconds
+    def __init__(self, engine: Engine, pool: StudyPool, settle_seconds: float) -> None:
+        self._engine, self._pool, self._settle_seconds = engine, pool, settle_seconds
         self._entries: dict[str, _Entry] = {}
         """In order of arrival."""
         self._unread: deque[tuple[_Entry, Ending]] = deque()
@@ -54,7 +54,7 @@ class Lookahead:
         self._changed = threading.Condition()
         self._threads = [
             threading.Thread(target=self._work, name="failtrace-lookahead", daemon=True)
-            for _ in range(students.count)
+            for _ in range(pool.count)
         ]
 
     def start(self) -> None:
@@ -138,4 +138,4 @@ class Lookahead:
         groups = [Group({one.trace_id: [one.only_chunk]}, {}) for one in endings if one.only_chunk]
         if stored := [frozenset([one.trace_id]) for one in endings if not one.only_chunk]:
             groups += self._engine.read(lambda session: load_groups(session, stored))
-        return self._students.study_share(groups)
+        return self._pool.study_share(groups)

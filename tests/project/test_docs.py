@@ -9,6 +9,7 @@ import click
 import pytest
 
 from failtrace.cli import main
+from tests.support.cli import failtrace
 from tests.support.needs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -52,3 +53,48 @@ def test_commands_use_options_that_exist(page):
         assert command is not None, line
         known = {flag for each in command.params for flag in each.opts}
         assert {word for word in words if re.match("--?[a-z]", word)} <= known, line
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        pytest.param(code, id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, code in enumerate(blocks(page, "python"))
+    ],
+)
+def test_python_examples_run_and_their_failures_are_blamed(code, tmp_path):
+    (tmp_path / "app.py").write_text(code)
+    result = failtrace("run", "--", sys.executable, "app.py", cwd=tmp_path)
+    assert ("Blamed: " in result.stdout) == ("failtrace.run(" in code)
+
+
+def test_the_readme_shows_what_the_demo_prints():
+    def without_ids(text):
+        return re.sub(r"\b[0-9a-f]{16,32}\b", "ID", text)
+
+    printed = failtrace("demo", env={"COLUMNS": "110"}).stdout
+    assert printed.startswith("Blamed: ")
+    assert without_ids(printed) in without_ids(blocks(PAGES[0], "text")[0])
+
+
+def test_the_readmes_walk_through_ends_in_a_verified_verdict(tmp_path):
+    """With the demo's team as the app, and all but the commands that install or ask a judge."""
+    (tmp_path / "app.py").write_text(
+        "import runpy\nrunpy.run_module('failtrace.app.demo.team', run_name='__main__')"
+    )
+    [script] = (block for block in blocks(PAGES[0], "sh") if "failtrace replay" in block)
+    commands = [
+        shlex.split(line, comments=True) for line in script.splitlines() if line.startswith("failtrace")
+    ]
+    printed = "".join(
+        failtrace(*(sys.executable if word == "python" else word for word in words[1:]), cwd=tmp_path).stdout
+        for words in commands
+        if "--model" not in words
+    )
+    assert "verified: corrected, the run succeeds 3 of 3" in printed
+    assert "researcher: misread result" in printed

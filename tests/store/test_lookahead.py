@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from failtrace.collector.otlp.encode import encode_spans
-from failtrace.collector.store import lookahead, students
+from failtrace.collector.store import lookahead, study_pool
 from failtrace.collector.store.assembler import Policy, load_groups
 from failtrace.collector.store.study import study
 from failtrace.core.run import Mark, Outcome
@@ -33,11 +33,11 @@ def test_a_trace_is_studied_once_whether_it_came_whole_or_in_parts(database, mon
         studied.extend(key for group in some for key in group.chunks)
         return study(some)
 
-    monkeypatch.setattr(students, "study", counting)
+    monkeypatch.setattr(study_pool, "study", counting)
     export(database, team(2).spans[1:])
 
     receipt = export(database, team(1).spans + team(2).spans[:1])
-    ahead = lookahead.Lookahead(database.engine, students.Students(), 0)
+    ahead = lookahead.Lookahead(database.engine, study_pool.StudyPool(), 0)
     ahead.offer(receipt.endings, 0)
     ahead.start()
     try:
@@ -66,7 +66,7 @@ def test_what_was_studied_early_does_not_settle_a_trace_that_has_changed_since(d
 
 def test_a_sender_waits_while_too_much_is_unread(database, monkeypatch):
     monkeypatch.setattr(lookahead, "_CROWDED_BYTES", 1)
-    ahead = lookahead.Lookahead(database.engine, students.Students(), 0)
+    ahead = lookahead.Lookahead(database.engine, study_pool.StudyPool(), 0)
     with ThreadPoolExecutor() as pool:
         sender = pool.submit(ahead.offer, export(database, team(1).spans).endings, 600)
         with pytest.raises(TimeoutError):
@@ -85,10 +85,10 @@ def test_a_trace_that_finds_no_room_settles_all_the_same(database, start_settler
 
 @pytest.mark.parametrize("location", ["duckdb"], indirect=True)
 def test_a_trace_that_kills_its_child_process_is_set_aside_alone(database, monkeypatch):
-    monkeypatch.setattr(students, "_WORTH_STARTING_BYTES", 0)
+    monkeypatch.setattr(study_pool, "_WORTH_STARTING_BYTES", 0)
     database.add(Batch(team(1).spans + team(2).spans))
     harmless, deadly = groups(database, 1, 2)
-    pool = students.Students()
+    pool = study_pool.StudyPool()
     try:
         found = pool.study_share([replace(deadly, marks=Deadly()), harmless])
     finally:

@@ -29,7 +29,7 @@ _PATIENCE_SECONDS = 300.0
 _PROGRAM = f"from {__name__} import work; work()"
 
 
-class Students:
+class StudyPool:
     """Thread-safe. Children start when they are needed, so a quiet collector has none."""
 
     def __init__(self) -> None:
