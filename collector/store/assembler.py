@@ -26,6 +26,8 @@ Members = frozenset[str]
 class Policy:
     settle: bool = True
     """False only looks: the run can be read, but its traces stay pending and no job is queued."""
+    only_complete: bool = False
+    """Leave alone what lacks its top span: a program that is still running would read as one that died."""
     ready_at: Callable[[TraceFacts], float] = lambda facts: 0.0
     """From when on nothing more is expected of a trace. A group waits for all of its traces."""
     longest_wait: float = 0.0
@@ -81,6 +83,8 @@ class Assembler:
 
     def _save(self, studied: list[Findings], named: set[str], policy: Policy) -> set[Members]:
         """Returns the groups that must be read again."""
+        if policy.only_complete:
+            studied = [one for one in studied if all(facts.complete for facts in one.traces)]
         read = [facts for findings in studied for facts in findings.traces]
         if any(facts.seeks or (facts.offers and not policy.settle) for facts in read):
             self._link_pending(named, policy)

@@ -68,6 +68,11 @@ def everything(session: Session) -> list[str]:
     return [trace_id for (trace_id,) in rows]
 
 
+def latest(session: Session, limit: int) -> list[str]:
+    query = "SELECT trace_id FROM pending GROUP BY trace_id ORDER BY max(arrived_at) DESC LIMIT ?"
+    return [trace_id for (trace_id,) in session.execute(query, limit)]
+
+
 def count(session: Session) -> int:
     return int(session.execute("SELECT count(DISTINCT trace_id) FROM pending")[0][0])
 

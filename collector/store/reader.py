@@ -16,6 +16,7 @@ from failtrace.core.text import one_line
 
 _ID_OR_PREFIX = re.compile("[0-9a-f]{1,32}")
 _CACHED_BYTES = 32 * 2**20
+_LATEST_TRACES = 32
 
 
 class Reader:
@@ -34,6 +35,7 @@ class Reader:
         wanted = reference.strip().lower()
         if wanted == "last":
             self.catch_up()
+            self._look_at_latest()
             query = RunQuery(replays=False, limit=1)
             if not (rows := self._engine.read(lambda session: runs.newest(session, query, "trace_id"))):
                 raise NotFound(
@@ -99,6 +101,11 @@ class Reader:
             query = RunQuery(outcome, service, name, replays=False, limit=limit - len(found))
             found += self._newest(query)
         return found
+
+    def _look_at_latest(self) -> None:
+        """Without this, `last` would name the run before the one that has only just ended."""
+        latest = self._engine.read(lambda session: pending.latest(session, _LATEST_TRACES))
+        self._assembler.assemble(latest, Policy(settle=False, only_complete=True))
 
     def _newest(self, query: RunQuery) -> list[Run]:
         rows = self._engine.read(

@@ -43,6 +43,15 @@ def test_a_trace_that_is_still_arriving_can_be_read_but_is_not_judged_yet(databa
     assert work_off(database) == [trace_id(1)]
 
 
+def test_last_is_the_run_that_has_just_ended_though_it_has_not_settled(database, start_settler):
+    settle(database, team(1))
+    start_settler(3600)
+    database.add(Batch(team(2).spans + team(3).spans[1:]))
+    assert database.resolve("last") == trace_id(2)
+    assert [run.trace_id for run in database.summaries(RunQuery())] == [trace_id(2), trace_id(1)]
+    assert database.stats().pending_traces == 2
+
+
 def test_what_a_dead_collector_left_pending_is_listed_and_queued(location):
     with open_database(location) as database:
         database.add(team(1))
