@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from failtrace.core.errors import FailtraceError, NotFound, TryLater
 from failtrace.core.run import Run
@@ -13,6 +14,7 @@ from failtrace.core.text import one_line
 from failtrace.core.verdict import Verdict
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 LEASE_SECONDS = 15.0
 """Short, and renewed while a method works, so that the job of a killed worker is soon taken over."""
@@ -90,13 +92,16 @@ class Daemon:
             if not self._free_workers.acquire(timeout=POLL_SECONDS):
                 continue
             self._woken.clear()
-            job = self._guarded(self._store.claim, LEASE_SECONDS)
-            if not isinstance(job, Job):
-                self._free_workers.release()
+            free = 1
+            while self._free_workers.acquire(blocking=False):
+                free += 1
+            jobs = self._guarded(self._store.claim_many, LEASE_SECONDS, free) or []
+            for job in jobs:
+                self._held.add(job)
+                threading.Thread(target=self._serve, args=(job,), name="failtrace-job", daemon=True).start()
+            if len(jobs) < free:
+                self._free_workers.release(free - len(jobs))
                 self._woken.wait(POLL_SECONDS)
-                continue
-            self._held.add(job)
-            threading.Thread(target=self._serve, args=(job,), name="failtrace-job", daemon=True).start()
 
     def _renew_leases(self) -> None:
         while not self._stopping.wait(LEASE_SECONDS / 3):
@@ -138,7 +143,7 @@ class Daemon:
         self._complain(f"no verdict: {reason}")
         return Verdict.failure(job.trace_id, self._method, reason)
 
-    def _guarded(self, action: Callable[..., object], *arguments: object) -> object:
+    def _guarded(self, action: Callable[..., T], *arguments: object) -> T | None:
         """A store that is down must not end the daemon. The lease runs out, and the job comes back."""
         try:
             return action(*arguments)

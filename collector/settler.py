@@ -23,7 +23,7 @@ _TRACES_PER_ROUND = 256
 _MOST_OVERDUE_TRACES = 4096
 _LONGEST_DELAY_SECONDS = 0.5
 """How long a sender's reply may be held back, for each of the two queues of traces."""
-_POLL_SECONDS = 0.3
+_POLL_SECONDS = 0.2
 _HEARTBEAT_SECONDS = 2.0
 
 

@@ -1,5 +1,6 @@
 """Spectrum-based fault localisation: what this run does that passing runs of the same program never do."""
 
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -73,12 +74,15 @@ class _Peer:
 
 
 _known_peers: dict[int, _Peer] = {}
-"""A storm of failures is set against the same few runs, so each is read once."""
+"""A storm of failures is set against the same few runs, so each is read once, by one thread."""
+_reading_peers = threading.Lock()
 
 
 def contrasted(case: Case, findings: Iterable[Finding], similar: Sequence[Run]) -> list[Finding]:
     """The findings, less what passing runs show to be harmless, and with what they show to be unusual."""
-    peers, task = tuple(map(_peer, _usable(case, similar))), case.task.stems
+    with _reading_peers:
+        peers = tuple(map(_peer, _usable(case, similar)))
+    task = case.task.stems
     likeness = [share(task, peer.task) + share(peer.task, task) for peer in peers]
     closest = sorted(likeness, reverse=True)[:4]
     alike = tuple(peer for peer, like in zip(peers, likeness, strict=True) if like >= closest[-1])

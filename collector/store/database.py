@@ -234,7 +234,11 @@ class Database:
                 lambda session: traces.states(session, [storable(key) for key in among or ()])
             )
             among = tuple(state.run_id for state in states.values() if state.run_id)
-        return self.engine.write(lambda session: jobs.claim(session, lease_seconds, among))
+        claimed = self.engine.write(lambda session: jobs.claim(session, lease_seconds, 1, among))
+        return claimed[0] if claimed else None
+
+    def claim_many(self, lease_seconds: float, most: int) -> list[Job]:
+        return self.engine.write(lambda session: jobs.claim(session, lease_seconds, most))
 
     def renew(self, job: Job, lease_seconds: float) -> bool:
         return self.engine.write(lambda session: jobs.renew(session, job, lease_seconds))

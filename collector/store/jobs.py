@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Collection
 
-from failtrace.collector.store.engine import Session
+from failtrace.collector.store.engine import Session, bounded
 from failtrace.collector.store.runs import short
 from failtrace.core.store import Job
 
@@ -23,29 +23,25 @@ def cancel(session: Session, run_ids: Collection[str]) -> None:
         session.execute("DELETE FROM jobs WHERE trace_id = ANY(?)", list(run_ids))
 
 
-def next_due(session: Session, among: tuple[str, ...] | None, lock: str = "") -> tuple[str, int] | None:
+def claim(
+    session: Session, lease_seconds: float, most: int, among: tuple[str, ...] | None = None
+) -> list[Job]:
     restriction, parameters = ("", []) if among is None else ("AND trace_id = ANY(?)", [list(among)])
-    rows = session.execute(
+    due = session.execute(
         f"SELECT trace_id, attempts FROM jobs WHERE not_before <= ? {restriction} "
-        f"ORDER BY not_before LIMIT 1 {lock}",
+        f"ORDER BY not_before LIMIT {max(0, bounded(most))} {session.skip_locked}",
         session.now(),
         *parameters,
     )
-    return (rows[0][0], rows[0][1]) if rows else None
-
-
-def claim(session: Session, lease_seconds: float, among: tuple[str, ...] | None) -> Job | None:
-    if not (due := next_due(session, among, session.skip_locked)):
-        return None
-    job = Job(due[0], secrets.randbits(53), due[1] + 1)  # 53 bits survive any JSON reader.
-    session.execute(
-        "UPDATE jobs SET token = ?, attempts = ?, not_before = ? WHERE trace_id = ?",
-        job.token,
-        job.attempts,
-        session.now() + lease_seconds,
-        job.trace_id,
-    )
-    return job
+    token = secrets.randbits(53)  # 53 bits survive any JSON reader.
+    if due:
+        session.execute(
+            "UPDATE jobs SET token = ?, attempts = attempts + 1, not_before = ? WHERE trace_id = ANY(?)",
+            token,
+            session.now() + lease_seconds,
+            [run_id for run_id, _ in due],
+        )
+    return [Job(run_id, token, attempts + 1) for run_id, attempts in due]
 
 
 def renew(session: Session, job: Job, lease_seconds: float) -> bool:

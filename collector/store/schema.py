@@ -19,7 +19,7 @@ class Migration:
     postgres: str = ""
 
 
-_FILTER = ", ".join(f"filter{word} BIGINT NOT NULL" for word in range(16))
+_FILTER = ", ".join(f"filter{word} BIGINT NOT NULL" for word in range(32))
 
 MIGRATIONS = (
     Migration(

@@ -128,6 +128,7 @@ def work() -> None:
     """A child's whole life. It ends when its parent does, however that ends."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # They reach the whole process group; the parent decides.
+    os.nice(10)  # Verdicts and readers come first; senders wait for us in any case.
     gc.freeze()
     gc.set_threshold(20_000)
     with Connection(0) as parent, suppress(EOFError, OSError):

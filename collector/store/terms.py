@@ -11,11 +11,11 @@ from hashlib import blake2b
 
 from failtrace.core.span import STATUS_ERROR, Span
 
-FILTER_COLUMNS = tuple(f"filter{word}" for word in range(16))
+FILTER_COLUMNS = tuple(f"filter{word}" for word in range(32))
 _WORDS = struct.Struct(f"<{len(FILTER_COLUMNS)}q")
 _HASH_BYTES = 8
 _PLACES = struct.Struct("<6H")
-_BITS = [1 << place for place in range(1024)]
+_BITS = [1 << place for place in range(2048)]
 # Longer values are prompts and replies, which nobody types into a search box.
 _LONGEST_VALUE = 256
 _KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
@@ -77,5 +77,5 @@ def _hashed(term: Term) -> tuple[bytes, int]:
     digest = blake2b("\0".join(term).encode(errors="replace")).digest()
     mask = 0
     for number in _PLACES.unpack_from(digest, _HASH_BYTES):
-        mask |= _BITS[number & 1023]
+        mask |= _BITS[number & 2047]
     return digest[:_HASH_BYTES], mask

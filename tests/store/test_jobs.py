@@ -5,6 +5,15 @@ from failtrace.core.run import Mark, Outcome
 from tests.support.stored import blame, origin, settle, team, trace_id, work_off
 
 
+def test_many_jobs_are_claimed_at_once_and_each_is_finished_alone(database):
+    ids = [settle(database, team(number)) for number in (1, 2, 3)]
+    first, second = database.claim_many(60, 2)
+    assert [job.trace_id for job in (first, second, *database.claim_many(60, 2))] == ids
+    assert database.claim_many(60, 2) == []
+    assert (database.finish(first, None), database.finish(first, None)) == (True, False)
+    assert database.renew(second, 60)
+
+
 def test_only_failed_runs_that_are_no_replays_are_queued(database):
     woken = []
     database.on_job(lambda: woken.append(True))

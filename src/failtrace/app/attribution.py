@@ -139,7 +139,7 @@ class Attributor:
             raise ValueError("a daemon needs a store")
         self.check()
         # Key-free methods are bound by the processor, but a job also waits its turn for two commits.
-        workers = self.settings.judge.concurrency if self.settings.judge else 3
+        workers = self.settings.judge.concurrency if self.settings.judge else 6
         return Daemon(self._store, self._decide, self.settings.method, workers)
 
     def _decide(self, run: Run) -> Verdict | None:

@@ -110,6 +110,9 @@ class JobQueue(Protocol):
 
     def claim(self, lease_seconds: float, among: tuple[str, ...] | None = None) -> Job | None: ...
 
+    def claim_many(self, lease_seconds: float, most: int) -> list[Job]:
+        """In one commit, for under heavy ingest the wait for a commit takes longer than a verdict."""
+
     def renew(self, job: Job, lease_seconds: float) -> bool: ...
 
     def finish(self, job: Job, verdict: Verdict | None) -> bool:
