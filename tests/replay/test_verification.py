@@ -81,7 +81,7 @@ def team(command, tmp_path, monkeypatch):
 
 
 def proof_of(verdict):
-    assert verdict.verified
+    assert verdict.verified, "\n".join(map(str, verdict.verification.tried))
     return next(trial for trial in verdict.verification.tried if trial.when == verdict.when and trial.flipped)
 
 
@@ -146,6 +146,33 @@ def test_a_rewording_that_steers_a_later_step_clear_of_its_mistake_is_not_verifi
     )
     verdict = team.judged(9, "The total is 6384 USD.").verify()
     assert (verdict.verification.tried[0].flipped, proof_of(verdict).when) == (1, 10)
+
+
+def test_a_step_that_copies_a_mislabelled_value_is_not_verified(team):
+    team.record({("buyer", 2): "It weighs 6384 kg. The total is 77 USD."})
+    proof = proof_of(team.judged(10, "The amount is 6384 USD.").verify())
+    assert (proof.when, proof.correction) == (9, "It weighs 77 kg. The total is 6384 USD.")
+
+
+def test_of_two_like_values_in_each_others_place_the_reader_is_not_verified(team):
+    team.record({("buyer", 2): "The best price is 6384 USD. The total is 21 USD."})
+    verdict = team.judged(9, "The best price is 21 USD. The total is 6384 USD.", 10).verify()
+    assert verdict.verification.tried[0].flipped == 1
+    assert verdict.verification.when != 10
+
+
+def test_a_step_that_was_owed_the_result_is_not_verified_by_the_expected_answer(team):
+    team.record({("buyer", 2): "We buy 304 units. The best price is 21 USD."})
+    verdict = team.judged(10, "The amount is 6384 USD.").verify()
+    first = verdict.verification.tried[0]
+    assert (first.when, first.flipped, "step 9 may have owed it" in first.note) == (10, 1, True)
+    assert verdict.verification.when != 10
+
+
+def test_a_message_that_left_something_out_is_tried_with_all_that_it_was_told(team):
+    team.record({("planner", 0): "Check SKU-2998."})
+    proof = proof_of(team.judged(1, None).verify())
+    assert (proof.when, proof.correction) == (1, f"Check SKU-2998.\n{TASK}")
 
 
 def test_a_refuted_suspect_drops_in_rank(team):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import StrEnum
-from itertools import chain, combinations, islice
+from itertools import chain, combinations, islice, permutations
 
 from failtrace.app.replay.formulas import formulas, one_step
 from failtrace.app.replay.original import is_call
@@ -67,8 +67,8 @@ def _rescaled(sight: Sight, answer: str, expected: str) -> Iterator[str]:
 def _guesses(sight: Sight, expected: str) -> Iterator[str]:
     step, content = sight.step, sight.step.content
     held, unsourced = values(content), sight.unsourced()
-    if step.kind is StepKind.MESSAGE and not held and sight.ancestors and values(sight.ancestors[0].content):
-        yield sight.ancestors[0].content  # It passed on nothing of what it was told.
+    if step.kind is StepKind.MESSAGE and sight.ancestors and not unsourced:
+        yield from _in_full(content, sight.ancestors[0])
     new = [value for value in held if value.kind is Kind.NUMBER and value.key not in sight.keys]
     for wanted in numbers_in(expected)[:2]:
         if wanted in sight.keys or formulas(wanted, sight.numbers):
@@ -93,6 +93,14 @@ def _guesses(sight: Sight, expected: str) -> Iterator[str]:
             yield from (substituted(content, [(value.text, other)]) for other in others[rank : rank + 1])
 
 
+def _in_full(content: str, told: Step) -> Iterator[str]:
+    """For a message that left something out: what it was last told, in its place or after it."""
+    held, given = ({value.key for value in values(text)} for text in (content, told.content))
+    if given - held:
+        is_report = not held or (told.kind is StepKind.TOOL_RESULT and held <= given)
+        yield told.content if is_report else f"{content}\n{told.content}"
+
+
 def _alternatives(sight: Sight, value: Value) -> list[str]:
     """Values of its kind that the step was shown and did not use: first in its unit, then the latest."""
     used = {held.key for held in values(sight.step.content)}
@@ -113,8 +121,12 @@ def _near_misses(sight: Sight, value: Value) -> list[str]:
     """The sums that a slip in arithmetic may have been meant for."""
     if value.kind is not Kind.NUMBER:
         return []
-    operands = list(dict.fromkeys(sight.numbers))[:4]
-    results = {round(result, 2) for result, _ in one_step(operands) if result == round(result, 2)}
+    operands = list(dict.fromkeys(sight.numbers))[:5]
+    sums = [result for result, _ in one_step(operands[:4])]
+    sums += (
+        rate * count + sign * extra for rate, count, extra in permutations(operands, 3) for sign in (1, -1)
+    )
+    results = {round(result, 2) for result in sums if result == round(result, 2)}
     near = sorted(results, key=lambda result: (abs(result - value.number), result))
     return [
         written(result, value.text) for result in near if abs(result - value.number) <= abs(value.number) / 2

@@ -21,6 +21,8 @@ from failtrace.core.run import Run, Step
 
 _STRONG = 0.5
 _STEPS_LOOKED_BACK = 40
+_SLIP = 10
+"""A slip in arithmetic stays within this factor of the right result."""
 
 Refuted = Mapping[int, Collection[str | None]]
 """The steps that no correction has helped, each with those that were tried."""
@@ -58,6 +60,10 @@ class Innocence:
                     reason = f"it only builds on {_shown(wrong)} from step {origin.index}"
                     return Objection(reason, origin, carried)
         earlier = [other for other in authored if other.index not in refuted]
+        if source not in (Source.PASSING_RUN, Source.FRESH_SAMPLE) and (
+            doubt := self._makes_up_for(sight, text, earlier)
+        ):
+            return doubt
         # A passing run's tool result and a model's own new reply are real, wherever their values come from.
         is_real = source is Source.FRESH_SAMPLE or (source is Source.PASSING_RUN and not is_authored(step))
         new = [value for value in values(text) if value.key not in keys_in(step.content)]
@@ -91,6 +97,17 @@ class Innocence:
             return Objection("the correction is itself a mistake, which cancels out a later one")
         return None
 
+    def shares_the_doubt(self, step: Step, text: str, later: Step) -> Objection | None:
+        """Of two like values, did one step mix up their places, or the next take the wrong one?"""
+        before, after = values(step.content), values(text)
+        if len(before) != len(after) or self._analogy.expectation(later).departs:
+            return None
+        if _keys(later.content) & {
+            old.key for old, new in zip(before, after, strict=True) if old.key != new.key
+        }:
+            return Objection(f"correcting step {step.index}, which gave it that value, succeeds too")
+        return None
+
     def sidesteps(self, step: Step, text: str, healed: Run) -> Objection | None:
         """With a sound value added or left out, a later step may get right what it always could have."""
         if _keys(text) == _keys(step.content):
@@ -103,6 +120,29 @@ class Innocence:
                 if beside and not self.objection(later, new, Source.PASSING_RUN, {step.index: [text]}):
                     return Objection(f"other words only avoid the mistake of step {later.index}", later, new)
                 break
+        return None
+
+    def _makes_up_for(self, sight: Sight, text: str, earlier: list[Step]) -> Objection | None:
+        """The expected answer heals any late step, and among many numbers some sum is apt to give it."""
+        expected = keys_in(self._original.run.expected or "")
+        unproven = [step for step in earlier if not self._analogy.expectation(step).agrees]
+        for wrong, right in _replacements(sight.step.content, text):
+            if not (isinstance(wrong, float) and isinstance(right, float) and right in expected):
+                continue
+            if not sight.keys.isdisjoint((wrong, right)) or not (sums := formulas(right, sight.numbers)):
+                continue
+            attempts = formulas(wrong, sight.numbers)
+            used = {operand for formula in sums for operand in formula.operands}
+            if any(used.issuperset(attempt.operands) for attempt in attempts):
+                continue  # It had the right figures, and made the wrong thing of them.
+            dropped = {operand for attempt in attempts[:1] for operand in attempt.operands} - used
+            for call in reversed(unproven):
+                results = (one.content for one in sight.ancestors if _answers(one, call))
+                if numbers_in(call.content) and dropped.intersection(numbers_in(*results)):
+                    return Objection(f"the correction only works round the result of step {call.index}", call)
+            is_slip = abs(right) / _SLIP <= abs(wrong) <= abs(right) * _SLIP
+            if not is_slip and unproven and not (told := unproven[-1]).tool:
+                return Objection(f"it did no sum, and step {told.index} may have owed it the result", told)
         return None
 
     def _lost_on_the_way(self, sight: Sight, key: Key, earlier: list[Step]) -> Objection | None:
@@ -150,8 +190,10 @@ class Innocence:
     def _brought_in(self, step: Step, wrong: Key, right: Key, later: Sight) -> bool:
         """Whether this step chose the wrong value, or made it up, rather than reported it."""
         held = keys_in(step.content)
-        if wrong not in held or right in held or self._analogy.expectation(step).agrees:
+        if wrong not in held or self._analogy.expectation(step).agrees:
             return False
+        if right in held:
+            return _mislabels(step.content, wrong, right, later.step.content)
         sight = self.sight(step)
         if right in later.keys and right not in sight.keys and sight.accounts_for(wrong, step.content):
             return False  # The right value came after it, and the later step had both to choose from.
@@ -169,10 +211,25 @@ def is_beside_the_point(sight: Sight, text: str, later: Sight, later_text: str) 
         return False
     if step.tool or not (before or after) or any(value.key not in after for value in sight.unsourced()):
         return False
+    replaced = _replacements(later.step.content, later_text)
+    if any(_mislabels(step.content, *pair, later.step.content) for pair in replaced):
+        return False
     right = _keys(later_text) - keys_in(later.step.content)
     operands = [*numbers_in(later_text, text), *later.numbers]
     sums = [formula for key in right if isinstance(key, float) for formula in formulas(key, operands)]
     return (after - before).isdisjoint(right.union(*(formula.operands for formula in sums)))
+
+
+def _answers(result: Step, call: Step) -> bool:
+    return not is_authored(result) and call.tool is not None and call.index in result.depends_on
+
+
+def _mislabels(text: str, wrong: Key, right: Key, later_text: str) -> bool:
+    """Whether the text gives the wrong value the unit that a later step needed, and the right one another."""
+    units = {value.key: value.unit for value in values(text)}
+    copied = [value for value in values(later_text) if value.key == wrong]
+    needed = {value.unit for value in copied or values(later_text) if value.unit}
+    return units.get(wrong) in needed and units.get(right) not in (None, *needed)
 
 
 def _keys(text: str) -> set[Key]:
@@ -200,7 +257,10 @@ def _carried(content: str, wrong: Key, right: Key, correction: str) -> str:
     def spelling(key: Key, text: str) -> str:
         return next((value.text for value in values(text) if value.key == key), _shown(key))
 
-    return substituted(content, [(spelling(wrong, content), spelling(right, correction))])
+    old = spelling(wrong, content)
+    if right in keys_in(content):
+        return substituted(content, [(old, spelling(right, content)), (spelling(right, content), old)])
+    return substituted(content, [(old, spelling(right, correction))])
 
 
 def _shown(key: Key) -> str:

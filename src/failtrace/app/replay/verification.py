@@ -9,7 +9,6 @@ from failtrace.app.replay.attempts import Attempt, Series, measure
 from failtrace.app.replay.corrections import Correction, Source, as_content, guesses
 from failtrace.app.replay.innocence import Innocence, Objection, Refuted, is_beside_the_point
 from failtrace.app.replay.original import place_of, places
-from failtrace.app.replay.reading import Sight
 from failtrace.app.replay.replayer import Replayer
 from failtrace.attributor.evidence import analyse
 from failtrace.core.errors import BadInput
@@ -137,7 +136,7 @@ class Verifier:
 
     def _object(self) -> None:
         """An objection falls once the earlier step that it points to is refuted, so all are made anew."""
-        later: list[tuple[Sight, str]] = []
+        later: list[tuple[Attempt, str]] = []
         for attempt in sorted(self.attempts, key=lambda attempt: -attempt.step.index):
             example, step = attempt.corrected.example, attempt.step
             if not (attempt.flips and example and example.run):
@@ -151,12 +150,15 @@ class Verifier:
                 or innocence.sidesteps(step, text, example.run)
             )
             for other, its_text in later:
-                if other.step is not step and is_beside_the_point(sight, text, other, its_text):
-                    attempt.objection = Objection(
-                        f"other words only avoid the mistake of step {other.step.index}"
-                    )
+                if other.step is not step and is_beside_the_point(
+                    sight, text, innocence.sight(other.step), its_text
+                ):
+                    doubt = innocence.shares_the_doubt(step, text, other.step)
+                    other.objection = other.objection or doubt
+                    reason = f"other words only avoid the mistake of step {other.step.index}"
+                    attempt.objection = Objection(reason, None if doubt else other.step)
             if not attempt.objection:
-                later.append((sight, text))
+                later.append((attempt, text))
 
     def _objection_to(self, step: Step, text: str, source: Source) -> Objection | None:
         return self._innocence.objection(step, text, source, self.refuted)
