@@ -97,6 +97,13 @@ class Innocence:
             return Objection("the correction is itself a mistake, which cancels out a later one")
         return None
 
+    def only_steers(self, step: Step, text: str, later: Step, later_text: str) -> bool:
+        """Passing runs settle it where they show the earlier step to be the odd one."""
+        expect = self._analogy.expectation
+        if expect(step).departs and not expect(later).departs:
+            return False
+        return _is_beside_the_point(self.sight(step), text, self.sight(later), later_text)
+
     def shares_the_doubt(self, step: Step, text: str, later: Step) -> Objection | None:
         """Of two like values, did one step mix up their places, or the next take the wrong one?"""
         before, after = values(step.content), values(text)
@@ -116,7 +123,7 @@ class Innocence:
         for place, later in places(run).items():
             new = instead[place].content if place in instead else later.content
             if later.index > step.index and is_authored(later) and gist(new) != gist(later.content):
-                beside = is_beside_the_point(self.sight(step), text, self.sight(later), new)
+                beside = self.only_steers(step, text, later, new)
                 if beside and not self.objection(later, new, Source.PASSING_RUN, {step.index: [text]}):
                     return Objection(f"other words only avoid the mistake of step {later.index}", later, new)
                 break
@@ -125,20 +132,21 @@ class Innocence:
     def _makes_up_for(self, sight: Sight, text: str, earlier: list[Step]) -> Objection | None:
         """The expected answer heals any late step, and among many numbers some sum is apt to give it."""
         expected = keys_in(self._original.run.expected or "")
+        near = sight.ancestors[:_STEPS_LOOKED_BACK]
         unproven = [step for step in earlier if not self._analogy.expectation(step).agrees]
         for wrong, right in _replacements(sight.step.content, text):
             if not (isinstance(wrong, float) and isinstance(right, float) and right in expected):
                 continue
-            if not sight.keys.isdisjoint((wrong, right)) or not (sums := formulas(right, sight.numbers)):
+            if right in sight.keys or not (sums := formulas(right, sight.numbers)):
                 continue
-            attempts = formulas(wrong, sight.numbers)
-            used = {operand for formula in sums for operand in formula.operands}
+            attempts = () if wrong in sight.keys else formulas(wrong, sight.numbers)
+            used = set(sums[0].operands)
             if any(used.issuperset(attempt.operands) for attempt in attempts):
                 continue  # It had the right figures, and made the wrong thing of them.
             dropped = {operand for attempt in attempts[:1] for operand in attempt.operands} - used
-            for call in reversed(unproven):
-                results = (one.content for one in sight.ancestors if _answers(one, call))
-                if numbers_in(call.content) and dropped.intersection(numbers_in(*results)):
+            for call in (step for step in near if step.tool and not self._analogy.expectation(step).agrees):
+                results = (one.content for one in near if _answers(one, call))
+                if dropped.intersection(numbers_in(*results)):
                     return Objection(f"the correction only works round the result of step {call.index}", call)
             is_slip = abs(right) / _SLIP <= abs(wrong) <= abs(right) * _SLIP
             if not is_slip and unproven and not (told := unproven[-1]).tool:
@@ -203,7 +211,7 @@ class Innocence:
         return right in sight.keys and (right in nearest or wrong not in nearest)
 
 
-def is_beside_the_point(sight: Sight, text: str, later: Sight, later_text: str) -> bool:
+def _is_beside_the_point(sight: Sight, text: str, later: Sight, later_text: str) -> bool:
     """Whether a correction only rewords its step, and so merely steers the later one clear of its mistake."""
     step = sight.step
     before, after = _keys(step.content), _keys(text)

@@ -7,7 +7,7 @@ from functools import cached_property
 from failtrace.app.replay.analogy import Analogy
 from failtrace.app.replay.attempts import Attempt, Series, measure
 from failtrace.app.replay.corrections import Correction, Source, as_content, guesses
-from failtrace.app.replay.innocence import Innocence, Objection, Refuted, is_beside_the_point
+from failtrace.app.replay.innocence import Innocence, Objection, Refuted
 from failtrace.app.replay.original import place_of, places
 from failtrace.app.replay.replayer import Replayer
 from failtrace.attributor.evidence import analyse
@@ -143,16 +143,14 @@ class Verifier:
                 continue
             said = places(example.run).get(place_of(self._run, step))
             text = attempt.text if attempt.text is not None else said.content if said else ""
-            innocence, sight = self._innocence, self._innocence.sight(step)
+            innocence = self._innocence
             attempt.objection = (
                 self._objection_to(step, text, attempt.correction.source)
                 or innocence.cancels_out(step, example.run)
                 or innocence.sidesteps(step, text, example.run)
             )
             for other, its_text in later:
-                if other.step is not step and is_beside_the_point(
-                    sight, text, innocence.sight(other.step), its_text
-                ):
+                if other.step is not step and innocence.only_steers(step, text, other.step, its_text):
                     doubt = innocence.shares_the_doubt(step, text, other.step)
                     other.objection = other.objection or doubt
                     reason = f"other words only avoid the mistake of step {other.step.index}"
