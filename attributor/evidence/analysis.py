@@ -9,6 +9,7 @@ from failtrace.attributor.evidence.case import Case
 from failtrace.attributor.evidence.finding import Finding
 from failtrace.attributor.evidence.ranking import STRONG, Standing, rank, weigh
 from failtrace.attributor.evidence.rules import findings_in
+from failtrace.attributor.evidence.rules.counterfactual import WRONG_FORMULA
 from failtrace.attributor.evidence.spectrum import contrasted
 from failtrace.attributor.evidence.traits import CONTRAST_RULES
 from failtrace.core.run import Outcome, Run
@@ -72,6 +73,8 @@ class Analysis:
 
     def _is_cause(self, standing: Standing) -> bool:
         independent = standing.score >= STRONG + 0.1 and not standing.follows
+        # A formula that alone accounts for the whole miss is a rival to the first cause, and no second one.
+        independent = independent and not any(one.rule == WRONG_FORMULA.name for one in standing.findings[:1])
         return self.conclusive and (standing is self._ranked[0] or independent)
 
     def findings_at(self, index: int) -> Sequence[Finding]:

@@ -106,6 +106,17 @@ def test_independent_faults_are_each_a_cause():
     assert causes(verdict_on(scripted(script))) == faults(script)
 
 
+def test_a_sum_that_only_follows_a_false_report_is_no_second_cause():
+    script = """
+        task: At 0.5 EUR per km plus toll, what does Lisbon to Porto cost?
+        navigator> distance({"origin": "Lisbon", "destination": "Porto"})
+        = Lisbon to Porto: 312 km, toll 21 EUR
+        *navigator: The drive is 312 km and has no toll.
+        cashier: The trip costs 156 EUR.
+    """
+    assert causes(verdict_on(scripted(script, "177 EUR"))) == faults(script)
+
+
 def test_the_expected_number_is_carried_back_through_two_calculations():
     verdict = verdict_on(scripted(PIPELINE, "2940.00 EUR"))
     assert (verdict.when, verdict.fix) == (3, "Farah has 147 hours.")
