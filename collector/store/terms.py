@@ -15,7 +15,8 @@ FILTER_COLUMNS = tuple(f"filter{word}" for word in range(32))
 _WORDS = struct.Struct(f"<{len(FILTER_COLUMNS)}q")
 _HASH_BYTES = 8
 _PLACES = struct.Struct("<6H")
-_BITS = [1 << place for place in range(2048)]
+_FILTER_BITS = 8 * _WORDS.size
+_BITS = [1 << place for place in range(_FILTER_BITS)]
 # Longer values are prompts and replies, which nobody types into a search box.
 _LONGEST_VALUE = 256
 _KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
@@ -77,5 +78,5 @@ def _hashed(term: Term) -> tuple[bytes, int]:
     digest = blake2b("\0".join(term).encode(errors="replace")).digest()
     mask = 0
     for number in _PLACES.unpack_from(digest, _HASH_BYTES):
-        mask |= _BITS[number & 2047]
+        mask |= _BITS[number % _FILTER_BITS]
     return digest[:_HASH_BYTES], mask

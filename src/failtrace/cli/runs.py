@@ -63,7 +63,7 @@ def show(trace_id: str, prompts: bool, db: str, as_json: bool) -> None:
     with connect(db) as store:
         run = store.run(store.resolve(trace_id))
         summary, verdict = store.summary(run.trace_id), store.verdict(run.trace_id)
-        replays = store.summaries(RunQuery(replay_of=run.trace_id))
+        replays = [] if as_json else store.summaries(RunQuery(replay_of=run.trace_id))
     if as_json:
         print_json(_details(summary, run, verdict, prompts))
         return

@@ -9,7 +9,15 @@ from itertools import chain, combinations, islice, permutations
 
 from failtrace.app.replay.formulas import formulas, one_step
 from failtrace.app.replay.original import is_call
-from failtrace.app.replay.reading import READ_LIMIT, Sight, is_authored, numbers_in, substituted, values
+from failtrace.app.replay.reading import (
+    READ_LIMIT,
+    Sight,
+    is_authored,
+    numbers_in,
+    substituted,
+    value_keys,
+    values,
+)
 from failtrace.attributor.evidence.values import Kind, Value, keys_in, written
 from failtrace.attributor.evidence.wording import STOP_WORDS
 from failtrace.core.run import Run, Step, StepKind
@@ -95,7 +103,7 @@ def _guesses(sight: Sight, expected: str) -> Iterator[str]:
 
 def _in_full(content: str, told: Step) -> Iterator[str]:
     """For a message that left something out: what it was last told, in its place or after it."""
-    held, given = ({value.key for value in values(text)} for text in (content, told.content))
+    held, given = value_keys(content), value_keys(told.content)
     if given - held:
         is_report = not held or (told.kind is StepKind.TOOL_RESULT and held <= given)
         yield told.content if is_report else f"{content}\n{told.content}"
@@ -103,7 +111,7 @@ def _in_full(content: str, told: Step) -> Iterator[str]:
 
 def _alternatives(sight: Sight, value: Value) -> list[str]:
     """Values of its kind that the step was shown and did not use: first in its unit, then the latest."""
-    used = {held.key for held in values(sight.step.content)}
+    used = value_keys(sight.step.content)
     shown = [other for text in sight.texts[:8] for other in values(text)]
     unit = value.unit or next((other.unit for other in shown if other.key == value.key), None)
     alike = [other for other in shown if other.kind is value.kind and other.key not in used]

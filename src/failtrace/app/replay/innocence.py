@@ -13,7 +13,16 @@ from failtrace.app.replay.analogy import Analogy
 from failtrace.app.replay.corrections import Source
 from failtrace.app.replay.formulas import formulas
 from failtrace.app.replay.original import Original, place_of, places
-from failtrace.app.replay.reading import READ_LIMIT, Sight, gist, is_authored, numbers_in, substituted, values
+from failtrace.app.replay.reading import (
+    READ_LIMIT,
+    Sight,
+    gist,
+    is_authored,
+    numbers_in,
+    substituted,
+    value_keys,
+    values,
+)
 from failtrace.attributor.evidence import Analysis, analyse
 from failtrace.attributor.evidence.values import Key, keys_in, written
 from failtrace.attributor.evidence.wording import STOP_WORDS
@@ -109,7 +118,7 @@ class Innocence:
         before, after = values(step.content), values(text)
         if len(before) != len(after) or self._analogy.expectation(later).departs:
             return None
-        if _keys(later.content) & {
+        if value_keys(later.content) & {
             old.key for old, new in zip(before, after, strict=True) if old.key != new.key
         }:
             return Objection(f"correcting step {step.index}, which gave it that value, succeeds too")
@@ -117,7 +126,7 @@ class Innocence:
 
     def sidesteps(self, step: Step, text: str, healed: Run) -> Objection | None:
         """With a sound value added or left out, a later step may get right what it always could have."""
-        if _keys(text) == _keys(step.content):
+        if value_keys(text) == value_keys(step.content):
             return None
         run, instead = self._original.run, places(healed)
         for place, later in places(run).items():
@@ -145,7 +154,9 @@ class Innocence:
                 continue  # It had the right figures, and made the wrong thing of them.
             dropped = {operand for attempt in attempts[:1] for operand in attempt.operands} - used
             for call in (step for step in near if step.tool and not self._analogy.expectation(step).agrees):
-                results = (one.content for one in near if _answers(one, call))
+                results = (
+                    one.content for one in near if not is_authored(one) and call.index in one.depends_on
+                )
                 if dropped.intersection(numbers_in(*results)):
                     return Objection(f"the correction only works round the result of step {call.index}", call)
             is_slip = abs(right) / _SLIP <= abs(wrong) <= abs(right) * _SLIP
@@ -214,7 +225,7 @@ class Innocence:
 def _is_beside_the_point(sight: Sight, text: str, later: Sight, later_text: str) -> bool:
     """Whether a correction only rewords its step, and so merely steers the later one clear of its mistake."""
     step = sight.step
-    before, after = _keys(step.content), _keys(text)
+    before, after = value_keys(step.content), value_keys(text)
     if (before - after and after - before) or (before == after and gist(text) != gist(step.content)):
         return False
     if step.tool or not (before or after) or any(value.key not in after for value in sight.unsourced()):
@@ -222,14 +233,10 @@ def _is_beside_the_point(sight: Sight, text: str, later: Sight, later_text: str)
     replaced = _replacements(later.step.content, later_text)
     if any(_mislabels(step.content, *pair, later.step.content) for pair in replaced):
         return False
-    right = _keys(later_text) - keys_in(later.step.content)
+    right = value_keys(later_text) - keys_in(later.step.content)
     operands = [*numbers_in(later_text, text), *later.numbers]
     sums = [formula for key in right if isinstance(key, float) for formula in formulas(key, operands)]
     return (after - before).isdisjoint(right.union(*(formula.operands for formula in sums)))
-
-
-def _answers(result: Step, call: Step) -> bool:
-    return not is_authored(result) and call.tool is not None and call.index in result.depends_on
 
 
 def _mislabels(text: str, wrong: Key, right: Key, later_text: str) -> bool:
@@ -238,10 +245,6 @@ def _mislabels(text: str, wrong: Key, right: Key, later_text: str) -> bool:
     copied = [value for value in values(later_text) if value.key == wrong]
     needed = {value.unit for value in copied or values(later_text) if value.unit}
     return units.get(wrong) in needed and units.get(right) not in (None, *needed)
-
-
-def _keys(text: str) -> set[Key]:
-    return {value.key for value in values(text)}
 
 
 def _weight(analysis: Analysis, step: Step) -> float:

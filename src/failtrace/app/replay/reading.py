@@ -20,6 +20,10 @@ def values(text: str) -> tuple[Value, ...]:
     return tuple(values_in(text[:READ_LIMIT]))
 
 
+def value_keys(text: str) -> set[Key]:
+    return {value.key for value in values(text)}
+
+
 def numbers_in(*texts: str) -> list[float]:
     return [value.key for text in texts for value in values(text) if isinstance(value.key, float)]
 
