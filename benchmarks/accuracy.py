@@ -18,10 +18,10 @@ from statistics import fmean
 from benchmarks import unseen_apps
 from benchmarks.contrast import percent, record
 from failtrace.app.labelled import file_sets, without_expected
-from failtrace.attributor.evidence import analyse
-from failtrace.attributor.evidence.calibration import Calibration, confidences
-from failtrace.collector.connect import connect
 from failtrace.core.run import Outcome, Run, StepKind, Symptom, SymptomKind
+from failtrace_attributor.evidence import analyse
+from failtrace_attributor.evidence.calibration import Calibration, confidences
+from failtrace_collector.client.connect import connect
 from tests.support.scripts import as_traced, faults, scenarios
 
 THRESHOLDS = (0.3, 0.5, 0.8)

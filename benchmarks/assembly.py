@@ -8,9 +8,9 @@ import gc
 import json
 import time
 
-from failtrace.collector.assembly import assemble
 from failtrace.core import attributes
 from failtrace.core.span import Batch, Link, Origin, Span
+from failtrace_collector.assembly import assemble
 
 AGENTS = ("planner", "researcher", "accountant", "writer")
 WINDOW = 10

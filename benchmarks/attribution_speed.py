@@ -16,11 +16,11 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from failtrace.attributor.method import Context
-from failtrace.attributor.registry import find_method
-from failtrace.collector import files
 from failtrace.core.run import Outcome, Run, Step, StepKind
 from failtrace.core.tool_calls import write_call
+from failtrace_attributor.method import Context
+from failtrace_attributor.registry import find_method
+from failtrace_collector import files
 
 ROUNDS = 3
 HOSTILE = {

@@ -12,12 +12,12 @@ from random import Random
 
 import failtrace
 from benchmarks import contrast_apps, unseen_apps
-from failtrace.attributor.method import Context
-from failtrace.attributor.registry import find_method
-from failtrace.attributor.scoring import Rate
-from failtrace.collector.connect import connect
-from failtrace.collector.spool import collect
 from failtrace.core.run import Outcome
+from failtrace_attributor.method import Context
+from failtrace_attributor.registry import find_method
+from failtrace_attributor.scoring import Rate
+from failtrace_collector.client.connect import connect
+from failtrace_collector.client.spool import collect
 
 PASSING = (1, 3, 10, 30)
 REPEATS = 4

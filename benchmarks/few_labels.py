@@ -12,8 +12,8 @@ from random import Random
 from statistics import fmean
 
 from failtrace.app.labelled import file_sets
-from failtrace.attributor.learning import Example, Trainer
-from failtrace.attributor.learning.training import questions
+from failtrace_attributor.learning import Example, Trainer
+from failtrace_attributor.learning.training import questions
 
 LABELS = (3, 10, 25)
 DRAWS = 4

@@ -12,11 +12,11 @@ from pathlib import Path
 from statistics import fmean
 
 from failtrace.app.labelled import file_sets
-from failtrace.attributor.judge import Judge, JudgeSettings
-from failtrace.attributor.judge.messages import estimate_tokens
-from failtrace.attributor.method import Context
-from failtrace.attributor.registry import find_method
-from failtrace.attributor.scoring import Rate
+from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.judge.messages import estimate_tokens
+from failtrace_attributor.method import Context
+from failtrace_attributor.registry import find_method
+from failtrace_attributor.scoring import Rate
 from tests.support.model_server import ModelServer
 
 

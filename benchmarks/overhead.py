@@ -65,8 +65,8 @@ def start_tracing(contender, sizes):
     """Returns a function that flushes. Each contender batches and encodes OTLP, and adds to `sizes`."""
     if contender in ("failtrace", JOINED):
         import failtrace
-        from failtrace.instrumentation import tracer
-        from failtrace.instrumentation.export.transport import Http
+        from failtrace_instrumentation import tracer
+        from failtrace_instrumentation.export.transport import Http
 
         Http.send = lambda self, request: sizes.append(len(request))
         provider = encoding_provider(sizes) if contender == JOINED else None

@@ -22,10 +22,10 @@ from statistics import median
 import failtrace
 from benchmarks.contrast_apps import FAULTS
 from failtrace.app.attribution import AttributionSettings, Attributor
-from failtrace.collector.report.comparison import compare
-from failtrace.collector.spool import collect
-from failtrace.collector.store import open_database
-from failtrace.collector.store.runs import COLUMNS, RunRow
+from failtrace.report.comparison import compare
+from failtrace_collector.client.spool import collect
+from failtrace_collector.store import open_database
+from failtrace_collector.store.runs import COLUMNS, RunRow
 from tests.report.shop import SUM, tally_of
 from tests.support import cli
 from tests.support.collector import JSON, Collector

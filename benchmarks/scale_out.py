@@ -18,10 +18,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from benchmarks.ingest.load import SPANS_PER_REQUEST, Load, add_load_options, over_http, send
 from benchmarks.ingest.processes import cpu_seconds, memory
-from failtrace.collector.store import open_database, pending
-from failtrace.collector.store.assembler import Policy, load_groups
-from failtrace.collector.store.study import study
 from failtrace.core.span import Batch
+from failtrace_collector.settling.assembler import Policy, load_groups
+from failtrace_collector.settling.summarise import study
+from failtrace_collector.store import open_database, pending
 from tests.support.cli import eventually
 from tests.support.collector import Collector, Service, all_running, failed_run
 from tests.support.judges import blame

@@ -23,14 +23,14 @@ from benchmarks.replay.faults import FAULTS, Model
 from benchmarks.replay.forking import forking
 from benchmarks.replay.programs import PROGRAMS
 from failtrace.app.labelled import stored_cases
-from failtrace.app.replay.reading import is_authored
 from failtrace.app.replay.revision import revised
-from failtrace.app.replay.verification import Verifier
-from failtrace.attributor.learning import Example, Trainer
-from failtrace.attributor.method import Context
-from failtrace.attributor.registry import find_method
-from failtrace.attributor.scoring import Rate
-from failtrace.collector.store import open_database
+from failtrace_attributor.learning import Example, Trainer
+from failtrace_attributor.method import Context
+from failtrace_attributor.registry import find_method
+from failtrace_attributor.replay.reading import is_authored
+from failtrace_attributor.replay.verification import Verifier
+from failtrace_attributor.scoring import Rate
+from failtrace_collector.store import open_database
 from tests.support.model_server import ModelServer
 
 HISTORIES = {"none": "none", "others": "others: on other tasks", "twin": "twin: also one on the same task"}

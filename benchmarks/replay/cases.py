@@ -6,13 +6,13 @@ from random import Random
 
 from benchmarks.replay.faults import FAULTS, faulty_reply
 from benchmarks.replay.models import task_for
-from failtrace.app.replay.injection import inject
-from failtrace.app.replay.original import Original
 from failtrace.app.replay.process import execute
-from failtrace.app.replay.reading import is_authored
-from failtrace.app.replay.replayer import Program, Replayer
 from failtrace.core.replay import ALL_TOOLS
 from failtrace.core.run import Mark, Outcome
+from failtrace_attributor.replay.injection import inject
+from failtrace_attributor.replay.original import Original
+from failtrace_attributor.replay.reading import is_authored
+from failtrace_attributor.replay.replayer import Program, Replayer
 
 _ATTEMPTS = 4
 

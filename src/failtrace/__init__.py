@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from failtrace.app.predict import predict_failure
     from failtrace.core.errors import FailtraceError
     from failtrace.core.run import Run, Step
-    from failtrace.instrumentation.api import agent, instrument, run, tool, uninstrument
+    from failtrace_instrumentation.api import agent, instrument, run, tool, uninstrument
 
 __all__ = [
     "FailtraceError",
@@ -22,11 +22,11 @@ __all__ = [
 ]
 
 _HOMES = {
-    "FailtraceError": "core.errors",
-    "Run": "core.run",
-    "Step": "core.run",
-    "predict_failure": "app.predict",
-    **dict.fromkeys(("agent", "instrument", "run", "tool", "uninstrument"), "instrumentation.api"),
+    "FailtraceError": "failtrace.core.errors",
+    "Run": "failtrace.core.run",
+    "Step": "failtrace.core.run",
+    "predict_failure": "failtrace.app.predict",
+    **dict.fromkeys(("agent", "instrument", "run", "tool", "uninstrument"), "failtrace_instrumentation.api"),
 }
 
 
@@ -34,7 +34,7 @@ def __getattr__(name: str) -> Any:
     # Names load on first use, so that `import failtrace` costs a program next to nothing.
     if name not in _HOMES:
         raise AttributeError(f"module 'failtrace' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"failtrace.{_HOMES[name]}"), name)
+    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
     return value
 
 

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from failtrace.collector.assembly import assemble, assemble_with_joins
-from failtrace.collector.connect import connect
-from failtrace.collector.store import open_database
 from failtrace.core.records import to_json
 from failtrace.core.run import GapKind, Mark, Outcome, StepKind
 from failtrace.core.span import STATUS_ERROR, Batch
+from failtrace_collector.assembly import assemble, assemble_with_joins
+from failtrace_collector.client.connect import connect
+from failtrace_collector.store import open_database
 from tests.support import captures
 from tests.support.captures import FAULTY, capture_files, expectation
 from tests.support.cli import eventually, failtrace, failtrace_json

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from failtrace.collector.otlp.encode import encode_spans
 from failtrace.core.span import Batch
+from failtrace_collector.otlp.encode import encode_spans
 from tests.support.captures import capture, capture_files
 from tests.support.cli import failtrace, failtrace_json, free_port
 from tests.support.collector import Collector

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from failtrace.collector.outcome import decide
 from failtrace.core import attributes
 from failtrace.core.answers import compare
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Event
+from failtrace_collector.outcome import decide
 from tests.support.genai import Tracer, raised
 from tests.support.needs import ROOT
 

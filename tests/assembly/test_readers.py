@@ -6,10 +6,10 @@ from itertools import permutations
 
 import pytest
 
-from failtrace.collector.assembly import assemble, is_complete
 from failtrace.core import attributes
 from failtrace.core.run import GapKind, Outcome, StepKind, SymptomKind
 from failtrace.core.span import STATUS_ERROR, Batch, Link, LogRecord, Origin
+from failtrace_collector.assembly import assemble, is_complete
 from tests.support.captures import capture
 from tests.support.genai import TASK, Tracer, call, gaps, history, raised, text
 

@@ -13,10 +13,10 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from failtrace.collector.assembly import assemble
-from failtrace.collector.otlp.decode import decode_logs, decode_spans
 from failtrace.core.run import GapKind, StepKind
 from failtrace.core.span import Batch
+from failtrace_collector.assembly import assemble
+from failtrace_collector.otlp.decode import decode_logs, decode_spans
 from tests.support.needs import python_of
 
 TASK, TOTAL = "What do a lamp and a desk cost together?", "The total is 240 EUR."

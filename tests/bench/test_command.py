@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import pytest
 from click.testing import CliRunner
 
-from failtrace.attributor.judge import gate
 from failtrace.cli import main
+from failtrace_attributor.judge import gate
 from tests.support.captures import FAULTY
 from tests.support.judges import blame, error
 from tests.support.model_server import ModelServer, Reply, in_order

@@ -3,13 +3,13 @@ from xml.etree import ElementTree
 
 import pytest
 
-from failtrace.attributor.method import Context
-from failtrace.attributor.registry import BASELINES, find_method
-from failtrace.attributor.scoring import Rate, constant_step, grade, score
 from failtrace.core.label import Cause, Label, LabelledRun
 from failtrace.core.plots import Bar, BarRow, bar_chart, column_chart
 from failtrace.core.run import StepKind
 from failtrace.core.verdict import Category, Suspect, Verdict
+from failtrace_attributor.method import Context
+from failtrace_attributor.registry import BASELINES, find_method
+from failtrace_attributor.scoring import Rate, constant_step, grade, score
 from tests.support.judges import hotel, run_of
 
 RUN = run_of(*[("Coder", ""), ("Coder", ""), ("Coder_2", "")] * 4)

@@ -1,7 +1,7 @@
 import pytest
 
-from failtrace.collector.connect import connect
 from failtrace.core.span import Batch
+from failtrace_collector.client.connect import connect
 from tests.support.collector import failed_run
 
 

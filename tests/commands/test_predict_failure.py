@@ -3,8 +3,8 @@ import json
 import pytest
 
 import failtrace
-from failtrace.collector.assembly import assemble
 from failtrace.core.span import Batch
+from failtrace_collector.assembly import assemble
 from tests.support.cli import failtrace_json
 from tests.support.collector import failed_run
 from tests.support.model_server import ModelServer

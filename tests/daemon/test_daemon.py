@@ -2,11 +2,11 @@ import threading
 
 import pytest
 
-from failtrace.attributor.daemon import MAX_ATTEMPTS, Daemon
-from failtrace.collector.store import open_database
 from failtrace.core.errors import TryLater
 from failtrace.core.span import Batch
 from failtrace.core.verdict import Status, Verdict
+from failtrace_attributor.daemon import MAX_ATTEMPTS, Daemon
+from failtrace_collector.store import open_database
 from tests.support.cli import eventually
 from tests.support.collector import failed_run
 

@@ -2,10 +2,10 @@ import pytest
 
 from benchmarks.contrast import hits, record
 from benchmarks.contrast_apps import payroll
-from failtrace.attributor.method import Context
-from failtrace.attributor.registry import find_method
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import Outcome
+from failtrace_attributor.method import Context
+from failtrace_attributor.registry import find_method
 from tests.support.scripts import scripted
 
 backtrack, contrast = find_method("backtrack"), find_method("contrast")

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.attribution_speed import HOSTILE, hostile_run
-from failtrace.attributor.evidence import analyse
 from failtrace.core.run import Outcome
+from failtrace_attributor.evidence import analyse
 from tests.support.scripts import TUNED_ON, scenarios
 
 RUNS = [scenario.run() for name in TUNED_ON for scenario in scenarios(name)]

@@ -2,9 +2,9 @@
 
 import pytest
 
-from failtrace.attributor.evidence import analyse
 from failtrace.core.run import Outcome, StepKind
 from failtrace.core.verdict import Status
+from failtrace_attributor.evidence import analyse
 from tests.support.scripts import TUNED_ON, as_traced, faults, scenarios
 
 FAULTY = {scenario.name: scenario for name in TUNED_ON for scenario in scenarios(name)}

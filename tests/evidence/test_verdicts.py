@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from failtrace.attributor.evidence import analyse, rules, traits
-from failtrace.attributor.evidence.finding import Rule
 from failtrace.core.run import Outcome, Run
 from failtrace.core.verdict import Category, Status
+from failtrace_attributor.evidence import analyse, rules, traits
+from failtrace_attributor.evidence.finding import Rule
 from tests.support.cli import failtrace_json
 from tests.support.needs import ROOT, shared
 from tests.support.scripts import faults, scripted

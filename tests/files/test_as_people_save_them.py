@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from failtrace.collector.files import content, read
 from failtrace.core.errors import BadInput
+from failtrace_collector.files import content, read
 from tests.support.logs import ROWS, lines, only_run, table
 
 CLEAN = table()

@@ -1,8 +1,8 @@
 import copy
 
-from failtrace.collector.files import read
 from failtrace.core.blame import with_blame
 from failtrace.core.verdict import Category, Suspect, Verdict
+from failtrace_collector.files import read
 from tests.support.logs import WHO_AND_WHEN
 
 

@@ -6,9 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from failtrace.cli import files, main
-from failtrace.collector.connect import connect
-from failtrace.collector.files import find_files, read
 from failtrace.core.label import Cause, Label
+from failtrace_collector.client.connect import connect
+from failtrace_collector.files import find_files, read
 from tests.support.captures import capture_files
 from tests.support.collector import Collector
 from tests.support.logs import ROWS, SPANS, TRACE_ID, WHO_AND_WHEN, only_run, otlp, table

@@ -6,9 +6,9 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from failtrace.collector.files import fields, read, who_and_when
-from failtrace.collector.otlp.encode import encode_spans
 from failtrace.core.errors import BadInput
+from failtrace_collector.files import fields, read, who_and_when
+from failtrace_collector.otlp.encode import encode_spans
 from tests.files.test_logs import ANTHROPIC, OPENAI, RESPONSES, events
 from tests.files.test_trace_files import FORMS, jaeger_download
 from tests.support.logs import ROWS, SPANS, WHO_AND_WHEN, lines, only_run, otlp, table

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from failtrace.collector.files import read
 from failtrace.core.errors import BadInput
 from failtrace.core.run import GapKind, Outcome, StepKind
 from failtrace.core.tool_calls import read_arguments
+from failtrace_collector.files import read
 from tests.support.logs import ROWS, TASK, lines, only_run, table
 
 

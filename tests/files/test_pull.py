@@ -7,12 +7,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from google.protobuf.json_format import MessageToDict
 
-from failtrace.collector.assembly import assemble
-from failtrace.collector.files import content, read
-from failtrace.collector.otlp.encode import encode_spans
-from failtrace.collector.pull import pull
 from failtrace.core.errors import FailtraceError, NotFound
 from failtrace.core.span import STATUS_ERROR
+from failtrace_collector.assembly import assemble
+from failtrace_collector.files import content, read
+from failtrace_collector.otlp.encode import encode_spans
+from failtrace_collector.pull import pull
 from tests.support.captures import capture
 from tests.support.cli import failtrace_json, free_port
 from tests.support.jaeger import running_jaeger

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 from google.protobuf.json_format import MessageToJson
 
-from failtrace.collector.assembly import assemble
-from failtrace.collector.files import find_files, read
-from failtrace.collector.otlp.encode import encode_logs, encode_spans
 from failtrace.core.errors import BadInput
 from failtrace.core.run import GapKind
 from failtrace.core.span import Batch, LogRecord
+from failtrace_collector.assembly import assemble
+from failtrace_collector.files import find_files, read
+from failtrace_collector.otlp.encode import encode_logs, encode_spans
 from tests.support.captures import capture, capture_files
 from tests.support.logs import ROWS, SPANS, TRACE_ID, lines, otlp
 

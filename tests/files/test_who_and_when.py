@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from failtrace.collector.dialects.logged import details
-from failtrace.collector.files import find_files, read, who_and_when
 from failtrace.core.label import Cause, Label, LabelSource
 from failtrace.core.records import to_json
 from failtrace.core.run import Outcome, StepKind
+from failtrace_collector.dialects.logged import details
+from failtrace_collector.files import find_files, read, who_and_when
 from tests.support.captures import FAULTY, capture_files
 from tests.support.logs import ROWS, WHO_AND_WHEN, only_run
 from tests.support.needs import shared

@@ -4,10 +4,10 @@ import itertools
 
 import pytest
 
-from failtrace.collector.forward.destination import parse_destinations
-from failtrace.collector.forward.hold import Hold
-from failtrace.collector.forward.sender import Sender
 from failtrace.core.span import Batch, Span
+from failtrace_collector.forward.destination import parse_destinations
+from failtrace_collector.forward.hold import Hold
+from failtrace_collector.forward.sender import Sender
 from tests.store.conftest import database, location, postgres  # noqa: F401
 from tests.support.receivers import HttpReceiver
 

@@ -6,12 +6,12 @@ import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from failtrace.collector.forward.destination import Destination
-from failtrace.collector.forward.hold import Hold
-from failtrace.collector.forward.sender import Sender
-from failtrace.collector.store import destinations, gauges, open_database
 from failtrace.core.blame import REVISION
 from failtrace.core.span import Batch, LogRecord, Span
+from failtrace_collector.forward.destination import Destination
+from failtrace_collector.forward.hold import Hold
+from failtrace_collector.forward.sender import Sender
+from failtrace_collector.store import destinations, gauges, open_database
 from tests.support.cli import eventually, free_port
 from tests.support.receivers import GrpcReceiver, HttpReceiver, Lost
 from tests.support.stored import blame, settle, span_id, team, trace_id, work_off

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from failtrace.collector.assembly import assemble
-from failtrace.collector.store import outbox
 from failtrace.core.blame import BLAMED, OUTCOME, PREFIX, REVISION, VERDICT_SPAN
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import STATUS_ERROR, Batch, Event, Link, LogRecord, Origin, Span
 from failtrace.core.store import Retention
 from failtrace.core.verdict import Verdict
+from failtrace_collector.assembly import assemble
+from failtrace_collector.store import outbox
 from tests.support.cli import eventually
 from tests.support.receivers import HttpReceiver
 from tests.support.stored import blame, settle, span_id, team, top, trace_id, turn, work_off

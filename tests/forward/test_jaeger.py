@@ -7,10 +7,10 @@ from urllib.parse import urlencode
 
 import pytest
 
-from failtrace.collector.forward.zipkin import from_otlp
 from failtrace.core.blame import BLAMED, PREFIX, REVISION, VERDICT_SPAN
 from failtrace.core.span import Event, Link, Origin, Span
 from failtrace.core.store import RunQuery
+from failtrace_collector.forward.zipkin import from_otlp
 from tests.support.cli import eventually, failtrace, failtrace_json, free_port
 from tests.support.collector import Collector, failed_run, protobuf
 from tests.support.jaeger import running_jaeger, tags_of

@@ -2,9 +2,9 @@
 
 import pytest
 
-from failtrace.collector.forward.destination import Destination, parse_destinations
 from failtrace.core.blame import BLAMED, VERDICT_SPAN
 from failtrace.core.errors import BadInput
+from failtrace_collector.forward.destination import Destination, parse_destinations
 from tests.support.cli import eventually, failtrace, free_port
 from tests.support.collector import Collector, failed_run
 from tests.support.receivers import GrpcReceiver, HttpReceiver, certificate_in

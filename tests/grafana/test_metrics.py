@@ -1,11 +1,11 @@
 import re
 
-from failtrace.collector.metrics import add_metrics_route
-from failtrace.collector.server.routing import Request, Router
-from failtrace.collector.store import gauges
 from failtrace.core.attributes import REPLAY_OF
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch
+from failtrace_collector.metrics import add_metrics_route
+from failtrace_collector.server.routing import Request, Router
+from failtrace_collector.store import gauges
 from tests.store.conftest import database, location, postgres  # noqa: F401
 from tests.support.stored import blame, origin, settle, team, top, trace_id, turn, work_off
 

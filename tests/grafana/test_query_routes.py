@@ -7,11 +7,11 @@ from urllib.parse import urlencode
 
 import pytest
 
-from failtrace.collector.jaeger.reading import read_spans
-from failtrace.collector.jaeger.tags import as_text
 from failtrace.core.blame import BLAMED, PREFIX
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch, Link, LogRecord, Origin, Span
+from failtrace_collector.jaeger.decode import read_spans
+from failtrace_collector.jaeger.tags import as_text
 from tests.support.cli import eventually, failtrace_json
 from tests.support.collector import Collector, failed_run, request
 from tests.support.jaeger import running_jaeger, tags_of

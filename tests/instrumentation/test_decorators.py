@@ -9,8 +9,8 @@ from opentelemetry import trace
 
 import failtrace
 from failtrace.core.span import STATUS_ERROR
-from failtrace.instrumentation import tracer
-from failtrace.instrumentation.export import exporter
+from failtrace_instrumentation import tracer
+from failtrace_instrumentation.export import exporter
 from tests.support.tracing import agent_of, complaints, said, tracing
 
 

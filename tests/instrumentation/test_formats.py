@@ -13,14 +13,14 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from pydantic import BaseModel
 
 import failtrace
-from failtrace.collector.otlp.decode import decode_spans
 from failtrace.core.history import whole_inputs
 from failtrace.core.masking import PLACEHOLDER, Masker
 from failtrace.core.span import Event, Link, Origin, Span
-from failtrace.instrumentation.calls import ModelCall
-from failtrace.instrumentation.export.wire import encode_request, encode_span
-from failtrace.instrumentation.messages import Reply, message
-from failtrace.instrumentation.typed import Unrecorded, pack, rebuild_error, unpack
+from failtrace_collector.otlp.decode import decode_spans
+from failtrace_instrumentation.calls import ModelCall
+from failtrace_instrumentation.export.wire import encode_request, encode_span
+from failtrace_instrumentation.messages import Reply, message
+from failtrace_instrumentation.typed import Unrecorded, pack, rebuild_error, unpack
 from tests.support.tracing import tracing
 
 TOKEN = "Ab1" * 12

@@ -23,7 +23,7 @@ from opentelemetry import trace
 import failtrace
 from failtrace.core.history import whole_inputs
 from failtrace.core.span import STATUS_ERROR
-from failtrace.instrumentation import tracer
+from failtrace_instrumentation import tracer
 from tests.support.chat_models import ScriptedModel, ask, asking, in_a_row, side_by_side, speaker
 from tests.support.model_server import ModelServer
 from tests.support.tracing import agent_of, complaints, said, tracing

@@ -8,9 +8,9 @@ from pydantic import BaseModel
 
 import failtrace
 from failtrace.core.span import STATUS_ERROR
-from failtrace.instrumentation import tracer
-from failtrace.instrumentation.adapters.openai import responses
-from failtrace.instrumentation.messages import Reply as Recorded
+from failtrace_instrumentation import tracer
+from failtrace_instrumentation.adapters.openai import responses
+from failtrace_instrumentation.messages import Reply as Recorded
 from tests.support.model_server import Call, ModelServer, Raw, Reply
 from tests.support.tracing import agent_of, said, tracing
 

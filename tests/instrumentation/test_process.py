@@ -12,8 +12,8 @@ import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2, trace_service_pb2_grpc
 
-from failtrace.collector.otlp.decode import decode_spans
 from failtrace.core.span import STATUS_ERROR
+from failtrace_collector.otlp.decode import decode_spans
 from tests.support.cli import eventually, free_port
 from tests.support.tracing import Receiver, agent_of
 
@@ -232,7 +232,7 @@ def test_such_an_interpreter_is_silent_when_the_program_runs_it_as_a_tool(receiv
 
 
 def test_a_fault_of_ours_never_reaches_the_program(receiver, tmp_path):
-    source = "from failtrace.instrumentation import calls; calls.pack = None; print(echo(1), echo(2))"
+    source = "from failtrace_instrumentation import calls; calls.pack = None; print(echo(1), echo(2))"
     result = receiver.run(tmp_path, PRELUDE + source)
 
     assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (0, "1 2\n", 1)

@@ -1,6 +1,6 @@
 import pytest
 
-from failtrace.attributor.judge import client, gate
+from failtrace_attributor.judge import client, gate
 
 
 @pytest.fixture(autouse=True)

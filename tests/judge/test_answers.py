@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from failtrace.attributor.judge.answers import (
+from failtrace_attributor.judge.answers import (
     Invalid,
     read_culprit,
     read_decisive,
@@ -16,7 +16,7 @@ from failtrace.attributor.judge.answers import (
     read_opinion,
     step_number,
 )
-from failtrace.attributor.judge.fields import Fields
+from failtrace_attributor.judge.fields import Fields
 from tests.support.judges import blame, hotel, run_of
 from tests.support.needs import shared
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import pytest
 
-from failtrace.attributor.judge import Judge, JudgeSettings, gate
-from failtrace.attributor.judge.ledger import MemoryLedger
-from failtrace.attributor.judge.messages import estimate_tokens
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.verdict import Usage
+from failtrace_attributor.judge import Judge, JudgeSettings, gate
+from failtrace_attributor.judge.ledger import MemoryLedger
+from failtrace_attributor.judge.messages import estimate_tokens
 from tests.support.cli import eventually, free_port
 from tests.support.judges import Court, blame, court, error, hotel, knowing, long_run
 from tests.support.model_server import ModelServer, Raw, Reply, in_order
@@ -33,7 +33,7 @@ def outcome_of(session, run):
 
 
 def test_making_a_judge_does_not_import_openai():
-    code = "import sys, failtrace.attributor.judge as j; j.Judge(j.JudgeSettings('m')); print(*sys.modules)"
+    code = "import sys, failtrace_attributor.judge as j; j.Judge(j.JudgeSettings('m')); print(*sys.modules)"
     assert "openai" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 

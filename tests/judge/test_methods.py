@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from failtrace.app.labelled import file_sets
-from failtrace.attributor.judge.messages import estimate_tokens
-from failtrace.attributor.judge.transcript import Transcript
-from failtrace.attributor.method import Context
-from failtrace.attributor.methods import focus
-from failtrace.attributor.outcome_check import check, is_sampled
-from failtrace.attributor.registry import find_method
 from failtrace.core.errors import FailtraceError
 from failtrace.core.verdict import Evidence, Suspect
+from failtrace_attributor.judge.messages import estimate_tokens
+from failtrace_attributor.judge.transcript import Transcript
+from failtrace_attributor.method import Context
+from failtrace_attributor.methods import focus
+from failtrace_attributor.outcome_check import check, is_sampled
+from failtrace_attributor.registry import find_method
 from tests.support.judges import JUDGED, PUBLISHED, blame, court, hotel, knowing, long_run, run_of
 from tests.support.model_server import Reply, in_order
 from tests.support.needs import shared

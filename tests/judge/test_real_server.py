@@ -5,9 +5,9 @@ from urllib.request import urlopen
 
 import pytest
 
-from failtrace.attributor.judge import Judge, JudgeSettings
-from failtrace.attributor.method import Context
-from failtrace.attributor.registry import find_method
+from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.method import Context
+from failtrace_attributor.registry import find_method
 from tests.support.cli import eventually, free_port
 from tests.support.judges import JUDGED, hotel, long_run
 from tests.support.needs import TOOLS, missing, program

@@ -11,10 +11,10 @@ import pytest
 from click.testing import CliRunner
 
 import failtrace
-from failtrace.attributor.learning.encoder import DEFAULT_ENCODER, _locate, load_encoder
 from failtrace.cli import main
-from failtrace.collector.connect import connect, default_location
 from failtrace.core.errors import FailtraceError
+from failtrace_attributor.learning.encoder import DEFAULT_ENCODER, _locate, load_encoder
+from failtrace_collector.client.connect import connect, default_location
 from tests.support import stored
 from tests.support.judges import blame
 from tests.support.labelled import log, write_logs

@@ -4,16 +4,16 @@ from random import Random
 
 import pytest
 
-from failtrace.attributor.judge import Judge, JudgeSettings
-from failtrace.attributor.learning import Example, TrainedModel, Trainer
-from failtrace.attributor.learning.reading import Reading
-from failtrace.attributor.learning.training import questions
-from failtrace.attributor.method import Context
-from failtrace.attributor.methods import auto, backtrack, embedding
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.label import Cause, Label, LabelledRun
 from failtrace.core.run import Outcome, Run, Step, StepKind
 from failtrace.core.verdict import Status
+from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.learning import Example, TrainedModel, Trainer
+from failtrace_attributor.learning.reading import Reading
+from failtrace_attributor.learning.training import questions
+from failtrace_attributor.method import Context
+from failtrace_attributor.methods import auto, backtrack, embedding
 from tests.support.judges import blame
 from tests.support.labelled import example, log
 from tests.support.model_server import ModelServer, Reply

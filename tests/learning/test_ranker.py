@@ -3,9 +3,9 @@ from random import Random
 
 import pytest
 
-from failtrace.attributor.learning import matrix
-from failtrace.attributor.learning.ranker import Choice, Course, Lesson, Ranker, likeliest, softmax
-from failtrace.attributor.learning.selection import assign_folds, select
+from failtrace_attributor.learning import matrix
+from failtrace_attributor.learning.ranker import Choice, Course, Lesson, Ranker, likeliest, softmax
+from failtrace_attributor.learning.selection import assign_folds, select
 
 
 def drawn(random, truth, steps=5, prior=None):

@@ -1,11 +1,11 @@
 import pytest
 
-from failtrace.attributor.judge import Judge, JudgeSettings
-from failtrace.attributor.learning import Example, Trainer
-from failtrace.attributor.method import Context
-from failtrace.attributor.methods import ensemble
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.verdict import Category, Status, Suspect, Verdict
+from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.learning import Example, Trainer
+from failtrace_attributor.method import Context
+from failtrace_attributor.methods import ensemble
 from tests.support.judges import blame, error
 from tests.support.labelled import example, log
 from tests.support.model_server import ModelServer, Reply

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from playwright.sync_api import expect
 
-from failtrace.collector.files import read
 from failtrace.core.label import Cause, Label
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Origin
-from failtrace.core.verdict import Category, Evidence, Suspect, Trial, Verdict, Verification
+from failtrace.core.verdict import Category, Evidence, Suspect, Verdict
+from failtrace.core.verification import Trial, Verification
+from failtrace_collector.files import read
 from tests.support.cli import eventually
 from tests.support.collector import failed_run
 

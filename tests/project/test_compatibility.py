@@ -8,12 +8,12 @@ import click
 import pytest
 
 import failtrace
-from failtrace.attributor.registry import METHOD_NAMES
 from failtrace.cli import main
 from failtrace.core import attributes, verdict
 from failtrace.core.blame import Blame
 from failtrace.core.run import Outcome, Run, Step, StepKind
 from failtrace.core.span import Origin, Span
+from failtrace_attributor.registry import METHOD_NAMES
 from tests.support.cli import failtrace_json
 from tests.support.collector import Collector, request
 from tests.support.needs import ROOT

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from failtrace.collector.store.schema import MIGRATIONS
+from failtrace_collector.store.schema import MIGRATIONS
 from tests.project.formats.make import HERE, SHOP, contents, migration_digest
 from tests.support.cli import failtrace, failtrace_json
 from tests.support.needs import ROOT

@@ -53,8 +53,8 @@ def run_pytest(project, db, *options, env=None):
 
 
 def stored_runs(db):
-    from failtrace.collector.connect import connect
     from failtrace.core.store import RunQuery
+    from failtrace_collector.client.connect import connect
 
     with connect(str(db)) as store:
         return {each.name.split("::")[-1]: store.run(each.trace_id) for each in store.summaries(RunQuery())}

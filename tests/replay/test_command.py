@@ -6,9 +6,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from failtrace.collector.connect import connect
 from failtrace.core.label import LabelSource
 from failtrace.core.store import RunQuery
+from failtrace_collector.client.connect import connect
 
 CORRECTED = ("--step", 3, "--with", "One costs 150 USD")
 

@@ -14,15 +14,15 @@ import pytest
 from benchmarks.replay.faults import Model
 from benchmarks.replay.forking import forking
 from benchmarks.replay.models import View, reply_to
-from failtrace.app.replay.original import Original
 from failtrace.app.replay.process import execute
-from failtrace.app.replay.replayer import Program, Replayer
 from failtrace.app.replay.revision import verify_stored
-from failtrace.collector.store import open_database
 from failtrace.core.errors import FailtraceError
 from failtrace.core.replay import ALL_TOOLS, Action
 from failtrace.core.run import Outcome
 from failtrace.core.verdict import Category, Status, Suspect, Verdict
+from failtrace_attributor.replay.original import Original
+from failtrace_attributor.replay.replayer import Program, Replayer
+from failtrace_collector.store import open_database
 from tests.support.model_server import Call, ModelServer, Raw
 
 TASK = "We must ship 419 units of SKU-2998. What does it cost to buy those that we lack?"

@@ -11,9 +11,9 @@ from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
 from failtrace.cli import main
-from failtrace.collector.connect import connect
 from failtrace.core.span import Batch
 from failtrace.core.verdict import Category
+from failtrace_collector.client.connect import connect
 from tests.report.shop import HOSTILE, ROUTE, SUM, TIMEOUT, WRITERS_SUM, Fault, add, add_hostile
 from tests.support.cli import failtrace_json
 from tests.support.collector import Collector, failed_run

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from failtrace.collector.report.comparison import compare
-from failtrace.collector.report.intervals import RISK, change, interval
 from failtrace.core.tally import Share
+from failtrace.report.comparison import compare
+from failtrace.report.intervals import RISK, change, interval
 from tests.report.shop import ROUTE, SUM, TIMEOUT, WRITERS_SUM, tally_of
 
 

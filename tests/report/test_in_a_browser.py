@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from failtrace.collector.connect import connect
+from failtrace_collector.client.connect import connect
 from tests.page.conftest import browser, collector, page
 from tests.report.shop import SUM, TIMEOUT, add, add_hostile
 from tests.support.cli import failtrace

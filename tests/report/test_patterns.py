@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import pytest
 
-from failtrace.collector.report.intervals import Trend
-from failtrace.collector.report.overview import overview
-from failtrace.collector.report.reasons import Gist
-from failtrace.collector.store.patterns import MOST_IN_FAMILY
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch
 from failtrace.core.store import RunQuery
-from failtrace.core.verdict import Category, Verdict, Verification
+from failtrace.core.verdict import Category, Verdict
+from failtrace.core.verification import Verification
+from failtrace.report.intervals import Trend
+from failtrace.report.overview import overview
+from failtrace.report.reasons import Gist
+from failtrace_collector.store.patterns import MOST_IN_FAMILY
 from tests.report.shop import ROUTE, SUM, TIMEOUT, WRITERS_SUM, add, spans_of, verdict_of
 from tests.support.stored import SECOND, START, settle
 

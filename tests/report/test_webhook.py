@@ -9,11 +9,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from failtrace.collector.store import announcements
-from failtrace.collector.webhook.announcer import Announcer, Webhook
-from failtrace.collector.webhook.message import message
-from failtrace.collector.webhook.target import Target
 from failtrace.core.errors import TryLater
+from failtrace_collector.store import announcements
+from failtrace_collector.webhook.announcer import Announcer, Webhook
+from failtrace_collector.webhook.message import message
+from failtrace_collector.webhook.target import Target
 from tests.report.shop import HOSTILE, ROUTE, SUM, TIMEOUT, WRITERS_SUM, add
 from tests.support.cli import eventually, failtrace
 from tests.support.collector import Collector, failed_run

@@ -8,10 +8,10 @@ import grpc
 import pytest
 from playwright.sync_api import expect
 
-from failtrace.collector.server.access import COOKIE, SESSION_SECONDS, Access
-from failtrace.collector.server.address import Address
-from failtrace.collector.server.routing import Right
 from failtrace.core.errors import FailtraceError
+from failtrace_collector.server.access import COOKIE, SESSION_SECONDS, Access
+from failtrace_collector.server.address import Address
+from failtrace_collector.server.routing import Right
 from tests.support.browser import chromium
 from tests.support.cli import failtrace, failtrace_json
 from tests.support.collector import JSON, Collector, export_over_grpc, failed_run, protobuf, request

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import pytest
 
-from failtrace.collector.connect import connect, default_location
-from failtrace.collector.location import without_secrets
-from failtrace.collector.server.calls import STORE_METHODS, store_call
 from failtrace.core.errors import BadInput, NotFound
 from failtrace.core.label import Cause, Label
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch
 from failtrace.core.store import RunQuery
 from failtrace.core.verdict import Status, Verdict
+from failtrace_collector.client.connect import connect, default_location
+from failtrace_collector.client.location import without_secrets
+from failtrace_collector.server.calls import STORE_METHODS, store_call
 from tests.support.cli import eventually, failtrace, failtrace_json, free_port
 from tests.support.collector import JSON, Collector, failed_run
 

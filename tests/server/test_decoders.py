@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from failtrace.collector.otlp import wire
-from failtrace.collector.otlp.decode import decode_logs, decode_spans, decode_stored_spans
-from failtrace.collector.otlp.encode import encode_spans
-from failtrace.collector.otlp.json_form import message_from_json, message_to_json
-from failtrace.collector.otlp.wire import TooLarge, parse_json, parse_protobuf
-from failtrace.collector.server.body import inflate
 from failtrace.core.errors import BadInput
 from failtrace.core.span import Event, Link, Span
+from failtrace_collector.otlp import wire
+from failtrace_collector.otlp.decode import decode_logs, decode_spans, decode_stored_spans
+from failtrace_collector.otlp.encode import encode_spans
+from failtrace_collector.otlp.json_form import message_from_json, message_to_json
+from failtrace_collector.otlp.wire import TooLarge, parse_json, parse_protobuf
+from failtrace_collector.server.body import inflate
 from tests.support.collector import failed_run, protobuf
 
 SAMPLE = [
@@ -184,7 +184,7 @@ def test_millions_of_empty_parts_are_refused_under_a_memory_cap(attempt):
 import resource
 resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest as Request
-from failtrace.collector.otlp.wire import *
+from failtrace_collector.otlp.wire import *
 try:
     {attempt}
 except TooLarge as error:

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import grpc
 
-from failtrace.collector.connect import connect
 from failtrace.core.store import RunQuery
+from failtrace_collector.client.connect import connect
 from tests.support.cli import eventually
 from tests.support.collector import Collector, export_over_grpc, failed_run, protobuf
 

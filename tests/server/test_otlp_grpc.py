@@ -5,8 +5,8 @@ import grpc
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from failtrace.collector.otlp.encode import encode_logs
 from failtrace.core.span import LogRecord
+from failtrace_collector.otlp.encode import encode_logs
 from tests.support.collector import GRPC_TRACES, export_over_grpc, protobuf
 
 

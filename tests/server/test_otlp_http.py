@@ -16,9 +16,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from failtrace.collector.otlp.encode import encode_spans
-from failtrace.collector.otlp.json_form import message_to_json
 from failtrace.core.span import Batch, LogRecord
+from failtrace_collector.otlp.encode import encode_spans
+from failtrace_collector.otlp.json_form import message_to_json
 from tests.support.cli import failtrace
 from tests.support.collector import JSON, PROTOBUF, protobuf, request
 

@@ -16,12 +16,12 @@ import grpc
 import pytest
 from google.rpc.error_details_pb2 import RetryInfo
 
-from failtrace.collector.otlp.ids import Rejection
-from failtrace.collector.server.access import Access
-from failtrace.collector.server.address import Address
-from failtrace.collector.server.grpc_server import GrpcServer
-from failtrace.collector.server.intake import Intake
-from failtrace.collector.server.limits import MIB, BodyBudget
+from failtrace_collector.otlp.ids import Rejection
+from failtrace_collector.server.access import Access
+from failtrace_collector.server.address import Address
+from failtrace_collector.server.grpc_server import GrpcServer
+from failtrace_collector.server.intake import Intake
+from failtrace_collector.server.limits import MIB, BodyBudget
 from tests.support.cli import eventually
 from tests.support.collector import Collector, export_over_grpc, failed_run, protobuf
 from tests.support.postgres import Postgres

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.client import HTTPException
 
-from failtrace.collector.connect import connect
 from failtrace.core.store import RunQuery
+from failtrace_collector.client.connect import connect
 from tests.support.cli import eventually
 from tests.support.collector import Collector, Service, all_running, failed_run, protobuf
 from tests.support.judges import blame

@@ -8,17 +8,17 @@ from pathlib import Path
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
-from failtrace.collector.connect import connect
-from failtrace.collector.spool import collect
 from failtrace.core.errors import FailtraceError
 from failtrace.core.store import RunQuery
+from failtrace_collector.client.connect import connect
+from failtrace_collector.client.spool import collect
 from tests.support.cli import free_port
 from tests.support.collector import PROTOBUF, Collector, failed_run, protobuf, request
 from tests.support.needs import ROOT
 
 COLLECT = """
 import os, sys
-from failtrace.collector.spool import collect
+from failtrace_collector.client.spool import collect
 from tests.support.collector import PROTOBUF, failed_run, protobuf, request
 
 db, number, ending = sys.argv[1:]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from failtrace.collector.settler import Settler
-from failtrace.collector.store import open_database
+from failtrace_collector.settling.settler import Settler
+from failtrace_collector.store import open_database
 from tests.support.postgres import Postgres
 
 

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from failtrace.collector.otlp.encode import encode_spans
-from failtrace.collector.store import lookahead, study_pool
-from failtrace.collector.store.assembler import Policy, load_groups
-from failtrace.collector.store.study import study
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch
 from failtrace.core.store import RunQuery
+from failtrace_collector.otlp.encode import encode_spans
+from failtrace_collector.settling import lookahead, study_pool
+from failtrace_collector.settling.assembler import Policy, load_groups
+from failtrace_collector.settling.summarise import study
 from tests.support.cli import eventually
 from tests.support.stored import team, trace_id, turn, work_off
 

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from failtrace.collector.store import schema
 from failtrace.core.errors import NotFound
 from failtrace.core.label import Cause, Label
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch, Link
 from failtrace.core.store import Retention, RunQuery
+from failtrace_collector.store import schema
 from tests.support.stored import settle, span_id, team, trace_id, work_off
 
 LINKED = {"links": (Link(trace_id(1), span_id(1)),)}

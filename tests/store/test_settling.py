@@ -5,15 +5,16 @@ from itertools import permutations
 
 import pytest
 
-from failtrace.collector.assembly import assemble
-from failtrace.collector.store import open_database, study
-from failtrace.collector.store.assembler import Policy
 from failtrace.core.errors import FailtraceError
 from failtrace.core.label import Cause, Label
 from failtrace.core.run import GapKind, Mark, Outcome
 from failtrace.core.span import Batch, Link
 from failtrace.core.store import RunQuery
 from failtrace.core.verdict import STALE
+from failtrace_collector.assembly import assemble
+from failtrace_collector.settling import summarise as study
+from failtrace_collector.settling.assembler import Policy
+from failtrace_collector.store import open_database
 from tests.support.captures import capture
 from tests.support.cli import eventually
 from tests.support.stored import blame, settle, span_id, team, top, trace_id, turn, work_off

@@ -5,9 +5,9 @@ import json
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from failtrace.collector.otlp.decode import decode_logs, decode_spans
-from failtrace.collector.otlp.json_form import message_from_json
 from failtrace.core.span import Batch
+from failtrace_collector.otlp.decode import decode_logs, decode_spans
+from failtrace_collector.otlp.json_form import message_from_json
 from tests.support.needs import shared
 
 FAULTY = [

@@ -21,10 +21,10 @@ from urllib.parse import urlsplit
 
 import grpc
 
-from failtrace.collector.connect import connect
-from failtrace.collector.otlp.encode import encode_logs, encode_spans
 from failtrace.core.errors import NotFound
 from failtrace.core.span import STATUS_ERROR, Batch, Origin, Span
+from failtrace_collector.client.connect import connect
+from failtrace_collector.otlp.encode import encode_logs, encode_spans
 from tests.support.cli import eventually
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unittest import mock
 
-from failtrace.collector.assembly import assemble
 from failtrace.core.replay import ALL_TOOLS, PLAN_VARIABLE, Action, Change, Part, Plan, Result, recording
 from failtrace.core.run import StepKind
 from failtrace.core.span import Batch
-from failtrace.instrumentation import tracer
+from failtrace_collector.assembly import assemble
+from failtrace_instrumentation import tracer
 from tests.support.model_server import Call, ModelServer
 from tests.support.tracing import tracing
 

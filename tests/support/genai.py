@@ -3,8 +3,8 @@
 import json
 from contextlib import contextmanager
 
-from failtrace.collector.assembly import assemble
 from failtrace.core.span import STATUS_ERROR, Batch, Event, Origin, Span
+from failtrace_collector.assembly import assemble
 
 TASK = "What does a lamp cost?"
 

@@ -4,10 +4,10 @@ import json
 import re
 from contextlib import contextmanager
 
-from failtrace.attributor.judge import Judge, JudgeSettings
-from failtrace.attributor.method import Context
-from failtrace.attributor.registry import find_method
 from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKind
+from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.method import Context
+from failtrace_attributor.registry import find_method
 from tests.support.model_server import ModelServer, Raw
 
 PUBLISHED = ("all-at-once", "step-by-step", "binary-search", "hybrid", "a2p")

@@ -3,8 +3,8 @@
 import json
 from random import Random
 
-from failtrace.attributor.learning import Example
-from failtrace.collector.files import read
+from failtrace_attributor.learning import Example
+from failtrace_collector.files import read
 
 AGENTS = ("scout", "editor", "archivist", "writer")
 TOPICS = [

@@ -4,10 +4,10 @@ import csv
 import io
 import json
 
-from failtrace.collector.files import read
-from failtrace.collector.otlp.encode import encode_spans
-from failtrace.collector.otlp.json_form import message_to_json
 from failtrace.core.span import STATUS_ERROR, Event, Link, Origin, Span
+from failtrace_collector.files import read
+from failtrace_collector.otlp.encode import encode_spans
+from failtrace_collector.otlp.json_form import message_to_json
 
 TASK = "Quote 3 crêpes"
 ROWS = [

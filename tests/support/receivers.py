@@ -18,7 +18,7 @@ from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs_service
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as trace_service
 
-from failtrace.collector.otlp.decode import decode_logs, decode_spans
+from failtrace_collector.otlp.decode import decode_logs, decode_spans
 from tests.support.cli import eventually
 from tests.support.needs import program
 

@@ -14,10 +14,10 @@ from unittest import mock
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import failtrace
-from failtrace.collector.otlp.decode import decode_spans
 from failtrace.core.span import Batch
-from failtrace.instrumentation import guard, tracer
-from failtrace.instrumentation.launch import traced_environment
+from failtrace_collector.otlp.decode import decode_spans
+from failtrace_instrumentation import guard, tracer
+from failtrace_instrumentation.launch import traced_environment
 
 
 class Receiver:

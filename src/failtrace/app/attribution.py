@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from failtrace.app.models import model_at, stored_model
-from failtrace.attributor.daemon import Daemon
-from failtrace.attributor.judge import Judge, JudgeSettings
-from failtrace.attributor.method import Context
-from failtrace.attributor.registry import (
+from failtrace.core.errors import BadInput, FailtraceError
+from failtrace.core.run import GapKind, Mark, Outcome, Run
+from failtrace.core.store import Store
+from failtrace.core.verdict import Status, Verdict
+from failtrace_attributor.daemon import Daemon
+from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.method import Context
+from failtrace_attributor.registry import (
     BASELINES,
     JUDGE_METHODS,
     LEARNERS,
@@ -19,13 +23,9 @@ from failtrace.attributor.registry import (
     VOTERS,
     find_method,
 )
-from failtrace.core.errors import BadInput, FailtraceError
-from failtrace.core.run import GapKind, Mark, Outcome, Run
-from failtrace.core.store import Store
-from failtrace.core.verdict import Status, Verdict
 
 if TYPE_CHECKING:
-    from failtrace.attributor.learning import TrainedModel
+    from failtrace_attributor.learning import TrainedModel
 
 SIMILAR_RUNS = 40
 _HISTORY_SECONDS = 2.0
@@ -77,7 +77,7 @@ class Attributor:
                     f"the method {method} needs a judge: name one with --model or FAILTRACE_MODEL"
                 )
         if self.settings.trained and self._trained is None:
-            from failtrace.attributor.learning import TrainedModel
+            from failtrace_attributor.learning import TrainedModel
 
             self._trained = TrainedModel.from_file(self.settings.trained)
         if self.settings.judge and self._judge is None:
@@ -146,7 +146,7 @@ class Attributor:
         if run.outcome is Outcome.FAILED:
             return self.attribute(run)
         if run.outcome is Outcome.UNKNOWN and self._judge and self._store:
-            from failtrace.attributor.outcome_check import check
+            from failtrace_attributor.outcome_check import check
 
             if mark := check(run, self._judge):
                 self._store.mark(run.trace_id, mark)  # This queues the run again if it failed.
@@ -182,7 +182,7 @@ class Attributor:
 
 def expecting(run: Run, expected: str | None) -> Run:
     """The run, decided again for this once with the answer that it should have given."""
-    from failtrace.collector.outcome import decide
+    from failtrace_collector.outcome import decide
 
     return run if expected is None else decide(run, Mark(Outcome.UNKNOWN, expected))
 
@@ -193,7 +193,7 @@ def usable_methods(settings: AttributionSettings) -> list[str]:
 
 
 def path_to_failure(run: Run, when: int) -> Sequence[int]:
-    from failtrace.attributor.evidence import analyse
+    from failtrace_attributor.evidence import analyse
 
     return analyse(run).path(when)
 

@@ -19,22 +19,22 @@ from failtrace.app.trials import (
     with_replies,
     with_votes,
 )
-from failtrace.attributor.judge import JudgeSettings
-from failtrace.attributor.judge.address import Address
-from failtrace.attributor.learning import Example
-from failtrace.attributor.learning.encoder import load_encoder
-from failtrace.attributor.method import Context
-from failtrace.attributor.methods.ensemble import able_voters
-from failtrace.attributor.registry import BASELINES, JUDGE_METHODS, LEARNERS
-from failtrace.attributor.scoring import Result, Scores, constant_step, grade, score
-from failtrace.attributor.scoring.journal import Entry, Journal
-from failtrace.attributor.scoring.recorded import RecordedReplies
-from failtrace.attributor.scoring.results import answers_of
-from failtrace.attributor.scoring.tables import MethodScores, SetScores, markdown, plot
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.label import LabelledRun
 from failtrace.core.store import Store
 from failtrace.core.verdict import Status, Verdict
+from failtrace_attributor.judge import JudgeSettings
+from failtrace_attributor.judge.address import Address
+from failtrace_attributor.learning import Example
+from failtrace_attributor.learning.encoder import load_encoder
+from failtrace_attributor.method import Context
+from failtrace_attributor.methods.ensemble import able_voters
+from failtrace_attributor.registry import BASELINES, JUDGE_METHODS, LEARNERS
+from failtrace_attributor.scoring import Result, Scores, constant_step, grade, score
+from failtrace_attributor.scoring.journal import Entry, Journal
+from failtrace_attributor.scoring.recorded import RecordedReplies
+from failtrace_attributor.scoring.results import answers_of
+from failtrace_attributor.scoring.tables import MethodScores, SetScores, markdown, plot
 
 _MAY_ASK_THE_JUDGE = (*JUDGE_METHODS, "auto", "ensemble")
 # Errors before any answer that show a wrong key or model, and not just an awkward case.

@@ -7,12 +7,12 @@ from enum import StrEnum
 from importlib import metadata
 from urllib.parse import urlsplit
 
-from failtrace.attributor.judge import Judge, JudgeSettings
-from failtrace.attributor.judge.client import PromptTooLong
-from failtrace.attributor.judge.messages import Prompt
 from failtrace.core.errors import FailtraceError, NotFound
 from failtrace.core.run import GapKind, Run
 from failtrace.core.store import Store
+from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.judge.client import PromptTooLong
+from failtrace_attributor.judge.messages import Prompt
 
 # Distributions, each with the oldest release that has the hooks which our adapter uses.
 _FRAMEWORKS = {
@@ -77,7 +77,7 @@ def check_stored(store: Store, reference: str) -> list[Check]:
     try:
         return check_run(store.run(trace_id))
     except NotFound:
-        from failtrace.collector.assembly import assemble
+        from failtrace_collector.assembly import assemble
 
         # It may only be waiting to settle.
         batch = store.batch(trace_id)
@@ -98,7 +98,7 @@ def check_runs(runs: list[Run], spans: int) -> list[Check]:
 
 def _collector() -> Check:
     """An export of no spans takes the very path that a traced program would, token included."""
-    from failtrace.instrumentation.export.transport import transport_from
+    from failtrace_instrumentation.export.transport import transport_from
 
     transport = transport_from(os.environ)
     address = _without_secrets(transport.url)
@@ -119,8 +119,8 @@ def _collector() -> Check:
 
 
 def _database(db: str) -> Check:
-    from failtrace.collector.connect import connect
-    from failtrace.collector.location import database_file
+    from failtrace_collector.client.connect import connect
+    from failtrace_collector.client.location import database_file
 
     try:
         if (path := database_file(db)) and not path.exists():

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from failtrace.app.attribution import AttributionSettings
-from failtrace.attributor.judge import JudgeSettings
-from failtrace.collector.location import default_location
 from failtrace.core.errors import BadInput
+from failtrace_attributor.judge import JudgeSettings
+from failtrace_collector.client.location import default_location
 
 _TEXTS = {"model": "FAILTRACE_MODEL", "url": "FAILTRACE_JUDGE_URL", "api_key": "FAILTRACE_API_KEY"}
 _AMOUNTS = ("max_tokens", "context_tokens", "concurrency", "run_budget", "day_budget")

@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from failtrace.collector.files import who_and_when
-from failtrace.collector.otlp.encode import encode_logs, encode_spans
-from failtrace.collector.otlp.json_form import message_to_json
 from failtrace.core.blame import with_blame
 from failtrace.core.errors import FailtraceError, NotFound
 from failtrace.core.masking import Masker
 from failtrace.core.store import Store
+from failtrace_collector.files import who_and_when
+from failtrace_collector.otlp.encode import encode_logs, encode_spans
+from failtrace_collector.otlp.json_form import message_to_json
 
 Document = dict[str, Any]
 

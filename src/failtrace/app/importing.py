@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
-from failtrace.collector.files import NotATrace, find_files, read
 from failtrace.core.errors import BadInput
 from failtrace.core.label import Label, LabelSource
 from failtrace.core.span import Batch, LogRecord, Span
 from failtrace.core.store import Store
+from failtrace_collector.files import NotATrace, find_files, read
 
 STANDARD_INPUT = Path("-")
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from failtrace.collector import files
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.label import Cause, Label, LabelledRun, LabelSource
 from failtrace.core.run import Mark, Outcome, Run, SymptomKind
 from failtrace.core.store import RunQuery, Store
+from failtrace_collector import files
 
 Cases = dict[str, LabelledRun]
 """By file name or trace id."""
@@ -60,7 +60,7 @@ def without_expected(run: Run) -> Run:
     """The run as it would look to someone who does not know the right answer."""
     symptom, blind = run.symptom, replace(run, expected=None)
     if symptom and symptom.kind is SymptomKind.WRONG_ANSWER:
-        from failtrace.collector.outcome import decide
+        from failtrace_collector.outcome import decide
 
         return decide(replace(blind, outcome=Outcome.UNKNOWN, symptom=None), None)
     if symptom and symptom.kind is SymptomKind.REPORTED and run.expected and run.expected in symptom.text:
@@ -102,7 +102,7 @@ def _fault_beside(path: Path) -> _Fault | None:
 
 
 def _case_of(runs: Sequence[Run], fault: _Fault) -> LabelledRun:
-    from failtrace.collector.outcome import decide
+    from failtrace_collector.outcome import decide
 
     for run in runs:
         causes = tuple(

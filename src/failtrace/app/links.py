@@ -1,10 +1,10 @@
 """Where a browser finds the guilty span."""
 
-from failtrace.collector.location import database_file, is_collector, without_secrets
-from failtrace.collector.owner import owner_of
 from failtrace.core.run import Run
 from failtrace.core.store import Store
 from failtrace.core.verdict import Verdict
+from failtrace_collector.client.location import database_file, is_collector, without_secrets
+from failtrace_collector.client.owner import owner_of
 
 
 def link_to_span(viewer: str, trace_id: str, span_id: str | None) -> str | None:

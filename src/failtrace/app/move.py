@@ -1,11 +1,11 @@
 """Moves a DuckDB file into PostgreSQL."""
 
-from failtrace.collector.connect import connect
-from failtrace.collector.location import database_file, is_collector
-from failtrace.collector.owner import Owner, open_or_find_owner
-from failtrace.collector.store import open_database, transfer
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.store import Stats
+from failtrace_collector.client.connect import connect
+from failtrace_collector.client.location import database_file, is_collector
+from failtrace_collector.client.owner import Owner, open_or_find_owner
+from failtrace_collector.store import open_database, transfer
 
 
 def move_to_postgres(location: str, url: str) -> Stats:

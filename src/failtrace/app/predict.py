@@ -7,9 +7,9 @@ from typing import Any
 
 from failtrace.app.attribution import Attributor, expecting
 from failtrace.app.environment import database_location, judge_from_environment, settings_from_environment
-from failtrace.collector.files import read
 from failtrace.core.errors import BadInput
 from failtrace.core.run import Run
+from failtrace_collector.files import read
 
 
 def predict_failure(

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from failtrace.collector.spool import collect
 from failtrace.core.errors import FailtraceError
-from failtrace.instrumentation.launch import traced_environment
+from failtrace_collector.client.spool import collect
+from failtrace_instrumentation.launch import traced_environment
 
 
 @dataclass(frozen=True)

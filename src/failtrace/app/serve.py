@@ -11,33 +11,33 @@ from pathlib import Path
 from typing import Protocol
 
 from failtrace.app.attribution import AttributionSettings, Attributor, path_to_failure, usable_methods
-from failtrace.attributor.outcome_check import is_sampled
-from failtrace.collector.connect import connect
-from failtrace.collector.forward.destination import Destination
-from failtrace.collector.forward.hold import Hold
-from failtrace.collector.forward.sender import Sender
-from failtrace.collector.jaeger.routes import add_jaeger_routes
-from failtrace.collector.location import database_file, is_collector
-from failtrace.collector.metrics import add_metrics_route
-from failtrace.collector.owner import Owner, announce, open_or_find_owner, owner_of
-from failtrace.collector.page.routes import add_page_routes
-from failtrace.collector.pruner import Pruner
-from failtrace.collector.server.access import Access
-from failtrace.collector.server.address import Address
-from failtrace.collector.server.api import add_api_routes
-from failtrace.collector.server.http_server import HttpServer
-from failtrace.collector.server.intake import Intake, add_otlp_routes
-from failtrace.collector.server.limits import BodyBudget, tune_process
-from failtrace.collector.server.routing import Request, Response, Right, Router
-from failtrace.collector.server.sign_in import add_sign_in
-from failtrace.collector.server.tls import Tls
-from failtrace.collector.settler import Settler
-from failtrace.collector.spool_file import merge_abandoned
-from failtrace.collector.store import Database, open_database
-from failtrace.collector.webhook.announcer import Announcer, Webhook
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.store import Retention, Store
 from failtrace.core.verdict import Verdict
+from failtrace_attributor.outcome_check import is_sampled
+from failtrace_collector.client.connect import connect
+from failtrace_collector.client.location import database_file, is_collector
+from failtrace_collector.client.owner import Owner, announce, open_or_find_owner, owner_of
+from failtrace_collector.client.spool_file import merge_abandoned
+from failtrace_collector.forward.destination import Destination
+from failtrace_collector.forward.hold import Hold
+from failtrace_collector.forward.sender import Sender
+from failtrace_collector.jaeger.routes import add_jaeger_routes
+from failtrace_collector.metrics import add_metrics_route
+from failtrace_collector.page.routes import add_page_routes
+from failtrace_collector.pruner import Pruner
+from failtrace_collector.server.access import Access
+from failtrace_collector.server.address import Address
+from failtrace_collector.server.api import add_api_routes
+from failtrace_collector.server.http_server import HttpServer
+from failtrace_collector.server.intake import Intake, add_otlp_routes
+from failtrace_collector.server.limits import BodyBudget, tune_process
+from failtrace_collector.server.routing import Request, Response, Right, Router
+from failtrace_collector.server.sign_in import add_sign_in
+from failtrace_collector.server.tls import Tls
+from failtrace_collector.settling.settler import Settler
+from failtrace_collector.store import Database, open_database
+from failtrace_collector.webhook.announcer import Announcer, Webhook
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def serve(settings: ServeSettings, on_ready: Callable[[Listening], None]) -> Non
         running.callback(http.stop)
         grpc = None
         if settings.grpc:
-            from failtrace.collector.server.grpc_server import GrpcServer
+            from failtrace_collector.server.grpc_server import GrpcServer
 
             grpc = GrpcServer(settings.grpc, access, budget, tls)
         database = running.enter_context(closing(_own(file) if file else open_database(settings.db)))

@@ -7,12 +7,12 @@ from pathlib import Path
 from failtrace.app.bench import Bench, BenchPlan
 from failtrace.app.labelled import Cases
 from failtrace.app.trials import FEWEST_LABELS
-from failtrace.attributor.learning import TrainedModel
-from failtrace.attributor.learning.encoder import DEFAULT_ENCODER, INSTALL_HINT, can_embed, load_encoder
-from failtrace.attributor.learning.training import Progress
-from failtrace.attributor.scoring.tables import SetScores
 from failtrace.core.errors import FailtraceError
 from failtrace.core.store import Store
+from failtrace_attributor.learning import TrainedModel
+from failtrace_attributor.learning.encoder import DEFAULT_ENCODER, INSTALL_HINT, can_embed, load_encoder
+from failtrace_attributor.learning.training import Progress
+from failtrace_attributor.scoring.tables import SetScores
 
 Warn = Callable[[str], None]
 _FEW_LABELS = 20

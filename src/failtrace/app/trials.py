@@ -7,14 +7,14 @@ from functools import cached_property
 
 from failtrace.app.attribution import SIMILAR_RUNS, AttributionSettings, Attributor
 from failtrace.app.labelled import Cases
-from failtrace.attributor.learning import Example, TrainedModel, Trainer
-from failtrace.attributor.learning.encoder import Encoder
-from failtrace.attributor.learning.training import Progress
-from failtrace.attributor.methods import ensemble
-from failtrace.attributor.scoring.recorded import RecordedReplies
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.run import Run
 from failtrace.core.store import Store
+from failtrace_attributor.learning import Example, TrainedModel, Trainer
+from failtrace_attributor.learning.encoder import Encoder
+from failtrace_attributor.learning.training import Progress
+from failtrace_attributor.methods import ensemble
+from failtrace_attributor.scoring.recorded import RecordedReplies
 
 Examples = dict[str, Example]
 """By file name or trace id."""

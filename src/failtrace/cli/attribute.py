@@ -12,13 +12,13 @@ from failtrace.cli.destinations import destinations_from, header_option
 from failtrace.cli.options import attribution_options, db_option, json_option, setting
 from failtrace.cli.output import note, print_json, warn
 from failtrace.cli.verdict_view import WEAK_CONFIDENCE, print_verdict
-from failtrace.collector.forward.destination import Destination
 from failtrace.core.blame import Blame
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.run import Outcome, Run
 from failtrace.core.span import Span
 from failtrace.core.text import printable
 from failtrace.core.verdict import Status, Verdict
+from failtrace_collector.forward.destination import Destination
 
 
 class _Result(NamedTuple):
@@ -107,7 +107,7 @@ def is_file(target: str) -> bool:
 
 
 def _read(target: str) -> list[Run]:
-    from failtrace.collector.files import read
+    from failtrace_collector.files import read
 
     loaded = read(sys.stdin.buffer, "standard input") if target == "-" else read(Path(target))
     for warning in loaded.warnings:
@@ -116,15 +116,15 @@ def _read(target: str) -> list[Run]:
 
 
 def _pulled(source: str, trace_id: str) -> tuple[list[Run], list[Span], str | None]:
-    from failtrace.collector.assembly import assemble
-    from failtrace.collector.pull import pull_with_page
+    from failtrace_collector.assembly import assemble
+    from failtrace_collector.pull import pull_with_page
 
     batch, page = pull_with_page(source, trace_id)
     return _some(assemble(batch), f"trace {trace_id}"), batch.spans, page
 
 
 def _write_back(destination: Destination, spans: list[Span], blame: Blame) -> None:
-    from failtrace.collector.forward.write_back import write_back
+    from failtrace_collector.forward.write_back import write_back
 
     if revision := write_back(destination, spans, blame):
         note(f"The verdict was added to the trace, as revision {revision}.")
@@ -145,7 +145,7 @@ def _some(runs: list[Run], origin: str) -> list[Run]:
 def _attribute_stored(
     reference: str, expected: str | None, settings: AttributionSettings, db: str, viewer: str | None
 ) -> _Result:
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     with connect(db) as store:
         run = expecting(store.run(store.resolve(reference)), expected)

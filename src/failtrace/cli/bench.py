@@ -8,8 +8,6 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from failtrace.attributor.judge import JudgeSettings
-from failtrace.attributor.registry import METHOD_NAMES
 from failtrace.cli.options import (
     db_option,
     encoder_option,
@@ -22,6 +20,8 @@ from failtrace.cli.options import (
 from failtrace.cli.output import note, print_json, warn
 from failtrace.core.errors import NotFound
 from failtrace.core.text import printable
+from failtrace_attributor.judge import JudgeSettings
+from failtrace_attributor.registry import METHOD_NAMES
 
 
 @click.command()
@@ -102,8 +102,8 @@ def bench(
     from failtrace.app.bench import Bench, BenchPlan
     from failtrace.app.labelled import file_sets, stored_cases
     from failtrace.app.training import choose_encoder
-    from failtrace.attributor.scoring.tables import markdown
-    from failtrace.collector.connect import connect
+    from failtrace_attributor.scoring.tables import markdown
+    from failtrace_collector.client.connect import connect
 
     judge = without_default_day_budget(judge)
     learner = ("ensemble",) if replies else ("embedding",) if folds else ()

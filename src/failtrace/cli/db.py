@@ -24,8 +24,8 @@ def db() -> None:
 @json_option
 def status(db: str, as_json: bool) -> None:
     """Show what is stored, what is waiting, and what was set aside."""
-    from failtrace.collector.connect import connect
-    from failtrace.collector.location import without_secrets
+    from failtrace_collector.client.connect import connect
+    from failtrace_collector.client.location import without_secrets
 
     with connect(db) as store:
         stats, set_aside = store.stats(), store.set_aside(_SET_ASIDE_SHOWN)
@@ -50,7 +50,7 @@ def status(db: str, as_json: bool) -> None:
 @json_option
 def delete(references: tuple[str, ...], db: str, as_json: bool) -> None:
     """Delete runs, with their spans, verdicts, marks and labels."""
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     with connect(db) as store:
         # All are looked up first, so that one wrong id deletes nothing.
@@ -70,7 +70,7 @@ def delete(references: tuple[str, ...], db: str, as_json: bool) -> None:
 @json_option
 def prune(max_age: float | None, max_size: int | None, db: str, as_json: bool) -> None:
     """Delete old runs now. Labelled runs are kept."""
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     if max_age is None and max_size is None:
         raise click.UsageError("give --max-age, --max-size or both")
@@ -90,7 +90,7 @@ def backup(target: Path, db: str) -> None:
 
     The copy is a database like any other: to restore it, give it to --db.
     """
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     with connect(db) as store:
         store.backup(target)
@@ -106,7 +106,7 @@ def move(target: str, db: str) -> None:
     Everything goes across in one transaction. The file is left as it is.
     """
     from failtrace.app.move import move_to_postgres
-    from failtrace.collector.location import without_secrets
+    from failtrace_collector.client.location import without_secrets
 
     stats = move_to_postgres(db, target)
     note(f"moved {stats.runs:,} runs and {stats.spans:,} spans; now use --db {without_secrets(target)}")

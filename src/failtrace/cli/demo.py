@@ -13,8 +13,8 @@ from failtrace.app.attribution import AttributionSettings, Attributor
 from failtrace.cli.options import db_option, json_option
 from failtrace.cli.output import note, print_json
 from failtrace.cli.verdict_view import print_verdict
-from failtrace.collector.location import database_file
 from failtrace.core.errors import FailtraceError
+from failtrace_collector.client.location import database_file
 
 _TEAM = [sys.executable, "-m", "failtrace.app.demo.team"]
 
@@ -28,12 +28,12 @@ def demo(db: str, as_json: bool) -> None:
     The model is scripted, so no key is needed. The agents, the spans, the blame and the replays are real.
     """
     from failtrace.app.program import trace_program
-    from failtrace.app.replay.original import Original
-    from failtrace.app.replay.replayer import Program, Replayer
     from failtrace.app.replay.revision import verify_stored
     from failtrace.app.session import conclude
     from failtrace.cli.replay_modes import report_trial
-    from failtrace.collector.connect import connect
+    from failtrace_attributor.replay.original import Original
+    from failtrace_attributor.replay.replayer import Program, Replayer
+    from failtrace_collector.client.connect import connect
 
     if find_spec("langgraph") is None:
         raise FailtraceError("the demo needs the demo extra, which is LangGraph: pip install langgraph")

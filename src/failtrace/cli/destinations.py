@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from failtrace.cli.options import setting
-from failtrace.collector.forward.destination import Destination, parse_destinations
 from failtrace.core.errors import BadInput
+from failtrace_collector.forward.destination import Destination, parse_destinations
 
 
 class _Header(click.types.StringParamType):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from failtrace.attributor.judge import JudgeSettings
 from failtrace.cli.attribute import is_file
 from failtrace.cli.options import db_option, json_option, judge_options
 from failtrace.cli.output import print_json
 from failtrace.core.text import printable
+from failtrace_attributor.judge import JudgeSettings
 
 if TYPE_CHECKING:
     from failtrace.app.doctor import Check
@@ -49,11 +49,11 @@ def _checks(target: str | None, judge: JudgeSettings | None, db: str) -> "list[C
     if target is None:
         return check_setup(db, judge)
     if is_file(target):
-        from failtrace.collector.files import read
+        from failtrace_collector.files import read
 
         loaded = read(sys.stdin.buffer.read() if target == "-" else Path(target))
         return check_runs(loaded.runs, len(loaded.batch.spans))
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     with connect(db) as store:
         return check_stored(store, target)

@@ -33,7 +33,7 @@ def import_files(paths: tuple[Path, ...], db: str, as_json: bool) -> None:
     If a file cannot be read, the others are still stored, and the exit code is 1.
     """
     from failtrace.app.importing import import_paths
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     with connect(db) as store:
         result = import_paths(store, paths, sys.stdin.buffer, warn=warn, progress=_now_and_then(note))
@@ -94,7 +94,7 @@ def export(
     if labelled and form == "otlp":
         raise click.UsageError("--labelled writes who-and-when, since OTLP has no place for labels")
     from failtrace.app import exporting
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     masker = Masker(filter(None, os.environ.get("FAILTRACE_MASK", "").splitlines())) if labelled else None
     with connect(db) as store:

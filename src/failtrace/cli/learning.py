@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from failtrace.attributor.judge import JudgeSettings
-from failtrace.attributor.registry import JUDGE_METHODS
 from failtrace.cli.bench import show_progress, without_default_day_budget
 from failtrace.cli.options import db_option, encoder_option, json_option, judge_options, voters_option
 from failtrace.cli.output import note, print_json, warn
 from failtrace.core.errors import NotFound
 from failtrace.core.text import one_line, printable
 from failtrace.core.verdict import Category
+from failtrace_attributor.judge import JudgeSettings
+from failtrace_attributor.registry import JUDGE_METHODS
 
 if TYPE_CHECKING:
     from failtrace.app.training import Trained
@@ -61,7 +61,7 @@ def label(
     option, the run's label is printed.
     """
     from failtrace.app import labelling
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     if confirm and steps:
         raise click.UsageError("give either --step or --confirm")
@@ -127,8 +127,8 @@ def train(
     from failtrace.app import training
     from failtrace.app.bench import BenchPlan
     from failtrace.app.labelled import file_sets, stored_cases
-    from failtrace.attributor.scoring.tables import brief_markdown
-    from failtrace.collector.connect import connect
+    from failtrace_attributor.scoring.tables import brief_markdown
+    from failtrace_collector.client.connect import connect
 
     results = []
     with connect(db) as store:

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from failtrace.app.attribution import AttributionSettings
-from failtrace.attributor.judge import JudgeSettings
-from failtrace.attributor.registry import METHOD_NAMES
-from failtrace.collector.location import default_location
+from failtrace_attributor.judge import JudgeSettings
+from failtrace_attributor.registry import METHOD_NAMES
+from failtrace_collector.client.location import default_location
 
 _Command = Callable[..., Any]
 

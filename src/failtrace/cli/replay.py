@@ -127,11 +127,11 @@ def replay(
     if plot and not sensitivity:
         raise click.UsageError("--plot needs --sensitivity")
 
-    from failtrace.app.replay.original import Original
-    from failtrace.app.replay.replayer import Program, Replayer
     from failtrace.cli import replay_modes as modes
-    from failtrace.collector.connect import connect
     from failtrace.core.replay import ALL_TOOLS
+    from failtrace_attributor.replay.original import Original
+    from failtrace_attributor.replay.replayer import Program, Replayer
+    from failtrace_collector.client.connect import connect
 
     names = [name for given in live_tools for name in given.replace(",", " ").split()]
     tools = tuple(ALL_TOOLS if name in _ALL_TOOLS else name for name in names)

@@ -5,9 +5,6 @@ from pathlib import Path
 
 import click
 
-from failtrace.app.replay import injection
-from failtrace.app.replay import sensitivity as sensitivities
-from failtrace.app.replay.replayer import Replayer, first_difference
 from failtrace.app.replay.revision import verify_stored
 from failtrace.cli.output import note, print_json, warn
 from failtrace.cli.verdict_view import print_verdict
@@ -16,7 +13,10 @@ from failtrace.core.replay import Action
 from failtrace.core.run import Outcome, Run
 from failtrace.core.store import Store
 from failtrace.core.text import one_line, printable
-from failtrace.core.verdict import Trial
+from failtrace.core.verification import Trial
+from failtrace_attributor.replay import injection
+from failtrace_attributor.replay import sensitivity as sensitivities
+from failtrace_attributor.replay.replayer import Replayer, first_difference
 
 _COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red", Outcome.UNKNOWN: None}
 

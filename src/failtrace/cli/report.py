@@ -17,8 +17,8 @@ from failtrace.core.run import Outcome
 from failtrace.core.store import RunQuery, Store
 
 if TYPE_CHECKING:
-    from failtrace.collector.report.comparison import Comparison
-    from failtrace.collector.report.overview import Overview
+    from failtrace.report.comparison import Comparison
+    from failtrace.report.overview import Overview
 
 _LIMITS = {"terminal": 10, "json": None, "markdown": 50, "csv": None, "html": 50}
 """How many patterns each format shows unless told."""
@@ -78,9 +78,9 @@ def report(
     failtrace report --compare 1.4.0 1.5.0 --fail-on-regression
     failtrace report --compare 14d..7d 7d..
     """
-    from failtrace.collector.connect import connect
-    from failtrace.collector.report.overview import overview
-    from failtrace.collector.report.scope import Scope, compare_in
+    from failtrace.report.overview import overview
+    from failtrace.report.scope import Scope, compare_in
+    from failtrace_collector.client.connect import connect
 
     if fail_on_regression and not compare:
         raise click.UsageError("--fail-on-regression needs --compare A B")
@@ -132,19 +132,19 @@ def _format(form: str | None, as_json: bool, output: Path | None) -> str:
 
 
 def _keep_database(output: Path | None, db: str) -> None:
-    from failtrace.collector.location import database_file
+    from failtrace_collector.client.location import database_file
 
     if output and output.resolve() == database_file(db):
         raise click.UsageError("--output would overwrite the database")
 
 
 def _render(result: "Overview | Comparison", form: str) -> str:
-    from failtrace.app.report.html_file import html_file
-    from failtrace.app.report.markdown import markdown
-    from failtrace.app.report.spreadsheet import spreadsheet
     from failtrace.cli.report_view import terminal
-    from failtrace.collector.report.document import written
-    from failtrace.collector.report.wording import describe, warnings
+    from failtrace.report.document import written
+    from failtrace.report.html_file import html_file
+    from failtrace.report.markdown import markdown
+    from failtrace.report.spreadsheet import spreadsheet
+    from failtrace.report.wording import describe, warnings
 
     for warning in warnings(result):
         warn(written(warning))

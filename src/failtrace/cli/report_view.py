@@ -7,7 +7,7 @@ from unicodedata import combining, east_asian_width
 import click
 
 from failtrace.cli.verdict_view import terminal_width
-from failtrace.collector.report.document import Badge, Document, Entry, Phrase, Table, written
+from failtrace.report.document import Badge, Document, Entry, Phrase, Table, written
 
 _COLOURS = {"failed": "red", "passed": "green", "warning": "yellow"}
 _BARS = "▁▂▃▄▅▆▇█"

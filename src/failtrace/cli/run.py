@@ -36,7 +36,7 @@ def run(command: tuple[str, ...], settings: AttributionSettings, db: str, as_jso
     from failtrace.app.attribution import Attributor
     from failtrace.app.program import trace_program
     from failtrace.app.session import conclude
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     Attributor(settings).check()
     traced = trace_program(command, db)

@@ -28,7 +28,7 @@ def list_runs(failed: bool, service: str | None, limit: int | None, db: str, as_
 
     The table leaves out replays, which `failtrace show` names for each run. --json has them all.
     """
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     outcome, replays = Outcome.FAILED if failed else None, None if as_json else False
     with connect(db) as store:
@@ -58,7 +58,7 @@ def show(trace_id: str, prompts: bool, db: str, as_json: bool) -> None:
 
     TRACE_ID may be a unique prefix, or `last`.
     """
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     with connect(db) as store:
         run = store.run(store.resolve(trace_id))
@@ -101,7 +101,7 @@ def mark(
 
     With --expected alone, the run's answer is compared with it.
     """
-    from failtrace.collector.connect import connect
+    from failtrace_collector.client.connect import connect
 
     if (failed and passed) or not (failed or passed or expected):
         raise click.UsageError("give one of --failed and --passed")

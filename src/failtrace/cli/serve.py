@@ -14,14 +14,14 @@ from failtrace.cli.amounts import Duration, Size
 from failtrace.cli.destinations import destinations_from, header_option
 from failtrace.cli.options import attribution_options, db_option, setting
 from failtrace.cli.output import note, warn
-from failtrace.collector.location import without_secrets
-from failtrace.collector.server.address import Address
 from failtrace.core.errors import BadInput
 from failtrace.core.store import Retention
+from failtrace_collector.client.location import without_secrets
+from failtrace_collector.server.address import Address
 
 if TYPE_CHECKING:
     from failtrace.app.serve import Listening, ServeSettings
-    from failtrace.collector.webhook.announcer import Webhook
+    from failtrace_collector.webhook.announcer import Webhook
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _LARGEST_BODY = 2**30
@@ -140,9 +140,9 @@ class _Number(click.FloatRange):
 def serve(db: str, settings: AttributionSettings, **options: Any) -> None:
     """Collect spans over OTLP, and blame each run that fails."""
     from failtrace.app import serve as app
-    from failtrace.collector.forward.hold import Hold
-    from failtrace.collector.server.access import Access
-    from failtrace.collector.server.tls import Tls
+    from failtrace_collector.forward.hold import Hold
+    from failtrace_collector.server.access import Access
+    from failtrace_collector.server.tls import Tls
 
     certificate, key = options["tls_cert"], options["tls_key"]
     if key and not certificate:
@@ -192,8 +192,8 @@ def worker(db: str, settings: AttributionSettings) -> None:
 
 
 def _webhook(url: str | None, interval: float, page_url: str | None) -> "Webhook | None":
-    from failtrace.collector.webhook.announcer import Webhook
-    from failtrace.collector.webhook.target import Target, is_web_address
+    from failtrace_collector.webhook.announcer import Webhook
+    from failtrace_collector.webhook.target import Target, is_web_address
 
     for flag, given in (("--webhook", url), ("--page-url", page_url)):
         if given and not is_web_address(given.strip()):

@@ -8,7 +8,8 @@ import click
 
 from failtrace.core.run import Run, Step
 from failtrace.core.text import one_line, printable
-from failtrace.core.verdict import Evidence, Status, Suspect, Trial, Verdict
+from failtrace.core.verdict import Evidence, Status, Suspect, Verdict
+from failtrace.core.verification import Trial
 
 OTHER_SUSPECTS = 3
 WEAK_CONFIDENCE = 0.5

@@ -18,6 +18,8 @@ ENDED_BY = "failtrace.ended_by"
 """Why a span ended early with no error: `pause`, `handoff`, `cancel`, `limit` or `signal`."""
 RESUMES = "failtrace.resumes"
 """True on a run that continues the last paused run of its `gen_ai.conversation.id`."""
+METADATA = "failtrace.metadata"
+"""A JSON object of text values. Tags are under `tags`, with commas between."""
 
 # On a `chat` span.
 INPUT = "failtrace.input"

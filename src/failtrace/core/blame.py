@@ -9,7 +9,7 @@ from typing import Self
 from failtrace.core.attributes import SCOPE
 from failtrace.core.run import Outcome, Run
 from failtrace.core.span import STATUS_ERROR, STATUS_UNSET, Attributes, Event, Origin, Span
-from failtrace.core.verdict import Category, Status, Verdict
+from failtrace.core.verdict import Category, Certainty, Status, Verdict
 
 BLAMED = "failtrace.blamed"
 OUTCOME = "failtrace.outcome"
@@ -43,6 +43,7 @@ class Blame:
             PREFIX + "reason": verdict.why or "",
             PREFIX + "category": (verdict.category or Category.OTHER).value,
             PREFIX + "confidence": float(verdict.confidence),
+            PREFIX + "certainty": (verdict.certainty or Certainty.LEAD).value,
             PREFIX + "method": verdict.method,
             PREFIX + "verified": verdict.verified,
         }

@@ -37,6 +37,10 @@ class GapKind(StrEnum):
     INCOMPLETE = "incomplete"
     UNNAMED_AGENTS = "unnamed_agents"
     SPLIT = "split"
+    LEFT_OUT = "left_out"
+    """The file holds calls, results or text that did not reach the run."""
+    REFUSED = "refused"
+    """The collector refused some of the run's spans."""
 
 
 @dataclass(slots=True)
@@ -105,6 +109,12 @@ class Run:
     end_ns: int | None = None
     tokens: int = 0
     replay_of: str | None = None
+    conversation: str | None = None
+    """Runs of one service that share it are the turns of one conversation."""
+    metadata: dict[str, str] = field(default_factory=dict)
+    """What the program attached to the run. Its tags are under `tags`, with commas between."""
+    inherited: tuple[str, ...] = ()
+    """What agents and tools said before this run began, as its model calls were shown it."""
 
     @cached_property
     def agents(self) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ Wherever a run is named, the id of any of its traces will do. An unknown one rai
 store that is busy raises `TryLater`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -36,6 +36,11 @@ class RunQuery:
     limit: int | None = None
     offset: int = 0
     pattern: str | None = None
+    conversation: str | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
+    """Each of these keys must have that value. `tags` matches a run that has that tag."""
+    by_risk: bool = False
+    """The runs most at risk first, in place of the newest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +70,11 @@ class RunSummary:
     tokens: int = 0
     replay_of: str | None = None
     labelled: bool = False
+    certainty: str | None = None
+    conversation: str | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
+    risk: float | None = None
+    """For a run of unknown outcome: the chance that it failed, by the service's trained model."""
 
 
 @dataclass(frozen=True, slots=True)

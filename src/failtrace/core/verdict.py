@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from failtrace.core.records import to_json
 from failtrace.core.run import Run, Step
+from failtrace.core.verification import Verification
 
 STALE = "The run has changed since this verdict; `failtrace attribute` gives a new one."
 """A warning on a stored verdict, once late spans or a mark have changed its run."""
@@ -16,6 +17,15 @@ class Status(StrEnum):
     BLAMED = "blamed"
     INCONCLUSIVE = "inconclusive"
     ERROR = "error"
+
+
+class Certainty(StrEnum):
+    PROVEN = "proven"
+    """Replays showed it, beyond chance."""
+    FIRM = "firm"
+    """Verdicts like it are right at least 4 times in 5, on real runs that were not fitted on."""
+    LEAD = "lead"
+    """The best place to start reading."""
 
 
 class Category(StrEnum):
@@ -32,6 +42,9 @@ class Category(StrEnum):
     MALFORMED_OUTPUT = "malformed_output"
     LOOP = "loop"
     PREMATURE_STOP = "premature_stop"
+    CODE_BUG = "code_bug"
+    BAD_RETRIEVAL = "bad_retrieval"
+    POLICY_BREACH = "policy_breach"
     OTHER = "other"
 
 
@@ -81,27 +94,13 @@ class Exchange:
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
-    """Replays of one suspect: with its output corrected, and as a control with no change."""
+class BlameOrigin:
+    """The step of an earlier turn of the conversation at which the mistake began."""
 
+    trace_id: str
+    who: str
     when: int
-    correction: str | None
-    """None when the step was merely sampled again."""
-    source: str
-    trials: int
-    flipped: int
-    control_trials: int
-    control_flipped: int
-    trace_id: str | None = None
-    note: str | None = None
-    """Why the counts prove nothing: a replay could not finish, or the step is not where the fault began."""
-
-
-@dataclass(frozen=True, slots=True)
-class Verification:
-    verified: bool
-    when: int | None = None
-    tried: tuple[Trial, ...] = ()
+    span_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -123,6 +122,22 @@ class Verdict:
     suspects: tuple[Suspect, ...] = ()
     usage: Usage = Usage()
     exchanges: tuple[Exchange, ...] = field(default=(), repr=False)
+    certainty: Certainty | None = None
+    """A method passes `FIRM` or nothing. The rest follows from `status` and `verification`."""
+    origin: BlameOrigin | None = None
+    """If set, `who` and `when` name the step of this run that took the mistake over."""
+    advice: str | None = None
+    """From a judge: what to change in the program. `fix` is what the step should have said."""
+
+    def __post_init__(self) -> None:
+        # Derived here, so that it also holds for verdicts stored in format 1, which have no certainty.
+        if self.status is not Status.BLAMED:
+            certainty = None
+        elif self.verified:
+            certainty = Certainty.PROVEN
+        else:
+            certainty = Certainty.FIRM if self.certainty is Certainty.FIRM else Certainty.LEAD
+        object.__setattr__(self, "certainty", certainty)
 
     @classmethod
     def blaming(

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from failtrace.collector.store.schema import MIGRATIONS
+from failtrace_collector.store.schema import MIGRATIONS
 from tests.support.cli import failtrace, failtrace_json
 
 HERE = Path(__file__).parent

@@ -14,9 +14,9 @@ from failtrace.app.pytest_plugin.summary import (
     terminal_lines,
 )
 from failtrace.app.session import conclude
-from failtrace.collector.connect import connect
 from failtrace.core.errors import FailtraceError
 from failtrace.core.text import printable
+from failtrace_collector.client.connect import connect
 
 
 class Blamer:

@@ -10,13 +10,13 @@ import pytest
 
 from failtrace.app.pytest_plugin.comparison import Comparison, expected_answer
 from failtrace.app.pytest_plugin.summary import TRACE_PROPERTY
-from failtrace.collector.spool import collect
 from failtrace.core import attributes as names
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import Outcome
 from failtrace.core.text import printable
-from failtrace.instrumentation.api import instrument, uninstrument
-from failtrace.instrumentation.calls import Workflow
+from failtrace_collector.client.spool import collect
+from failtrace_instrumentation.api import instrument, uninstrument
+from failtrace_instrumentation.calls import Workflow
 
 _REASON_LENGTH = 2000
 

@@ -1,1 +1,1 @@
-"""Runs a program again against its stored trace: to reproduce a run, prove a blame, or plant faults."""
+"""Wires replay to the store, the tracer and the user's program."""

@@ -15,12 +15,12 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from failtrace.app.program import start_program
-from failtrace.collector.otlp.decode import decode_logs, decode_spans
-from failtrace.collector.otlp.ids import Rejection, drop_invalid_spans
-from failtrace.collector.spool import receiving
 from failtrace.core.span import Batch
 from failtrace.core.text import one_line
-from failtrace.instrumentation.launch import traced_environment
+from failtrace_collector.client.spool import receiving
+from failtrace_collector.otlp.decode import decode_logs, decode_spans
+from failtrace_collector.otlp.ids import Rejection, drop_invalid_spans
+from failtrace_instrumentation.launch import traced_environment
 
 _GRACE_SECONDS = 5.0
 _TAIL_BYTES = 2000

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from failtrace.app.attribution import SIMILAR_RUNS, AttributionSettings, Attributor
-from failtrace.app.replay.attempts import Attempt
-from failtrace.app.replay.replayer import Replayer
-from failtrace.app.replay.verification import Verifier, check_verifiable
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import StepKind
 from failtrace.core.store import Store
-from failtrace.core.verdict import STALE, Category, Status, Suspect, Trial, Verdict, Verification
+from failtrace.core.verdict import STALE, Category, Status, Suspect, Verdict
+from failtrace.core.verification import Trial, Verification
+from failtrace_attributor.replay.attempts import Attempt
+from failtrace_attributor.replay.replayer import Replayer
+from failtrace_attributor.replay.verification import Verifier, check_verifiable
 
 _PROVEN = 0.99
 _REFUTED = 0.2

@@ -1,0 +1,152 @@
+"""One chat request, in the form that this server accepts."""
+
+import json
+import os
+import re
+import threading
+from typing import Any
+
+import openai
+
+from failtrace.core.text import well_formed
+from failtrace.core.verdict import Usage
+from failtrace_attributor.judge.address import Address
+from failtrace_attributor.judge.faults import Fault, Kind, classify
+from failtrace_attributor.judge.messages import Flaw, Prompt, Reply, estimate_tokens
+
+_AZURE_API_VERSION = "2024-10-21"
+
+# What a refusal of each optional part mentions. A request starts with all of them: Ollama reads only
+# `max_tokens`, and samples at 1.0 unless it is given a temperature.
+_MENTIONS = {
+    "response_format": re.compile(r"response_format|json_schema|structured output|grammar"),
+    "temperature": re.compile(r"temperature"),
+    "max_tokens": re.compile(r"max_tokens"),
+    "max_completion_tokens": re.compile(r"max_completion_tokens"),
+    "system": re.compile(r"system.{0,30}(role|message|prompt)|role.{0,40}system|developer instruction"),
+}
+_OUTPUT_CEILING = re.compile(r"max_\w*tokens.*?(?:at most|less than or equal to|<=|\d >) `?(\d+)")
+
+
+class Endpoint:
+    """Swaps or drops a parameter that the server refuses, and remembers that. Raises `Fault`."""
+
+    def __init__(self, address: Address, model: str) -> None:
+        self._address = address
+        self._model = model
+        self._client = _client(address)
+        self._lock = threading.Lock()
+        self._refused: frozenset[str] = frozenset()
+        self._output_ceiling: int | None = None
+
+    def send(self, prompt: Prompt, max_tokens: int) -> Reply:
+        while True:
+            max_tokens = min(max_tokens, self._output_ceiling or max_tokens)
+            body = self._body(prompt, max_tokens)
+            try:
+                return self._reply(self._post(body), prompt)
+            except Fault as fault:
+                if fault.kind is Kind.FILTERED:
+                    return Reply(self._address.redact(fault.message), Usage(calls=1), Flaw.REFUSED)
+                if not (fault.kind in (Kind.BAD_REQUEST, Kind.DOWN) and self._adapt(fault, body, max_tokens)):
+                    raise
+
+    def _body(self, prompt: Prompt, max_tokens: int) -> dict[str, Any]:
+        refused = self._refused
+        turns = [("user", prompt.text)]
+        if "system" not in refused:
+            turns = [("system", prompt.system), ("user", prompt.user)]
+        optional = {
+            "max_completion_tokens" if "max_tokens" in refused else "max_tokens": max_tokens,
+            "temperature": 0,
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "answer", "strict": True, "schema": prompt.schema},
+            },
+        }
+        return {
+            "model": self._model,
+            "messages": [{"role": role, "content": well_formed(text)} for role, text in turns],
+            **{name: value for name, value in optional.items() if name not in refused},
+        }
+
+    def _adapt(self, fault: Fault, sent: dict[str, Any], max_tokens: int) -> bool:
+        """Each change takes something from what was sent, so the retries end."""
+        said = f"{fault.parameter} {fault.message}".lower()
+        ceiling = _OUTPUT_CEILING.search(said)
+        if ceiling and 0 < int(ceiling[1]) < max_tokens:
+            self._output_ceiling = int(ceiling[1])
+            return True
+        parts = {*sent, sent["messages"][0]["role"]}
+        if fault.kind is Kind.DOWN:
+            parts &= {"response_format"}  # llama.cpp reports a schema that it cannot compile as a 500.
+        for name, mention in _MENTIONS.items():
+            if name in parts and mention.search(said):
+                with self._lock:
+                    self._refused |= {name}
+                return True
+        return False
+
+    def _post(self, body: dict[str, Any]) -> Any:
+        # The plain `post` hands over what was really sent, and instrumentors do not trace it as agent work.
+        try:
+            text = self._client.post("/chat/completions", cast_to=str, body=body)
+        except openai.APIStatusError as error:
+            raise classify(error.status_code, error.body, _retry_after(error.response.headers)) from None
+        except openai.APIConnectionError as error:
+            raise Fault(Kind.DOWN, str(error.__cause__ or "") or str(error)) from None
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            raise Fault(Kind.NO_API, "its answer is not JSON") from None
+
+    def _reply(self, document: Any, prompt: Prompt) -> Reply:
+        choices = _part(document, "choices", list)
+        if not choices and isinstance(document, dict) and (document.get("error") or document.get("message")):
+            raise classify(200, document)
+        choice = choices[0] if choices else {}
+        message, counts = _part(choice, "message", dict), _part(document, "usage", dict)
+        text = _part(message, "content", str) or "".join(
+            _part(part, "text", str) for part in _part(message, "content", list)
+        )
+        refusal, finish = _part(message, "refusal", str), _part(choice, "finish_reason", str)
+        flaw = None
+        if refusal or finish == "content_filter":
+            flaw = Flaw.REFUSED
+        elif finish == "length":
+            flaw = Flaw.CUT
+        elif not text.strip():
+            flaw = Flaw.EMPTY
+        usage = Usage(
+            1,
+            max(_part(counts, "prompt_tokens", int), 0) or prompt.tokens,
+            max(_part(counts, "completion_tokens", int), 0) or estimate_tokens(text),
+        )
+        return Reply(self._address.redact(well_formed(refusal or text)), usage, flaw)
+
+
+def _client(address: Address) -> openai.OpenAI:
+    # The SDK's own retries are off, because it would also retry an empty account.
+    if not address.azure or address.url.endswith("/v1"):
+        return openai.OpenAI(base_url=address.url, api_key=address.required_key(), max_retries=0)
+    version = os.environ.get("OPENAI_API_VERSION") or os.environ.get("AZURE_OPENAI_API_VERSION")
+    return openai.AzureOpenAI(
+        azure_endpoint=address.url.partition("/openai/")[0].removesuffix("/openai"),
+        api_version=version or _AZURE_API_VERSION,
+        # With a token, the SDK finds it by itself.
+        api_key=address.key if os.environ.get("AZURE_OPENAI_AD_TOKEN") else address.required_key(),
+        max_retries=0,
+    )
+
+
+def _part(parent: Any, name: str, kind: type) -> Any:
+    """A member of the right type, or that type's empty value."""
+    value = parent.get(name) if isinstance(parent, dict) else None
+    return value if isinstance(value, kind) else kind()
+
+
+def _retry_after(headers: Any) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        if re.fullmatch(r"\d{1,9}(\.\d+)?", headers.get(name, "")):
+            return float(headers[name]) * unit
+    return None

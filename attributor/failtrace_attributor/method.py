@@ -1,0 +1,31 @@
+"""What a method is: a function from a run and a context to a verdict."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from failtrace.core.run import Run
+from failtrace.core.verdict import Verdict
+
+if TYPE_CHECKING:
+    from failtrace_attributor.judge import Judge
+    from failtrace_attributor.learning import TrainedModel
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a method may use beyond the run. One that needs something absent raises `FailtraceError`."""
+
+    judge: "Judge | None" = None
+    similar_runs: Sequence[Run] = ()
+    """Runs of the same program that did not fail."""
+    model: "TrainedModel | None" = None
+    voters: Sequence[str] = ()
+    """The methods that `ensemble` asks; by default, all that the context allows."""
+    votes: Mapping[str, Verdict] = field(default_factory=dict)
+    """Verdicts that voters have already given on this run."""
+    warnings: Sequence[str] = ()
+    """What should have been here, and is not."""
+
+
+Method = Callable[[Run, Context], Verdict]

@@ -1,0 +1,1 @@
+"""One module per method; `failtrace_attributor.registry` lists them."""

@@ -1,0 +1,115 @@
+"""One correction of one step, replayed beside its control until the counts can be believed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from failtrace.core.replay import Change
+from failtrace.core.run import Step
+from failtrace.core.verification import Trial
+from failtrace_attributor.replay.corrections import Correction, Source
+from failtrace_attributor.replay.innocence import Objection
+from failtrace_attributor.replay.replayer import Replay, Replayer
+
+_MOST_TRIALS = 12
+_CHANCE = 0.01
+
+
+@dataclass
+class Series:
+    """Replays with one and the same change."""
+
+    change: Change
+    trials: int = 0
+    flipped: int = 0
+    example: Replay | None = None
+    """One that flipped, if any did."""
+    problem: str | None = None
+
+    @property
+    def is_mixed(self) -> bool:
+        return 0 < self.flipped < self.trials
+
+
+@dataclass
+class Attempt:
+    step: Step
+    correction: Correction
+    corrected: Series
+    control: Series
+    flips: bool = False
+    """More often than the control does, and not by chance."""
+    objection: Objection | None = None
+
+    @property
+    def is_reasoned(self) -> bool:
+        """A guess that fails, or a model that repeats itself, says nothing for the step."""
+        return self.correction.source not in (Source.FRESH_SAMPLE, Source.INPUT)
+
+    @property
+    def mends(self) -> bool:
+        """It flips, and not just by steering a later step clear of that one's own mistake."""
+        origin = self.objection.origin if self.objection else None
+        return self.flips and not (origin and origin.index > self.step.index)
+
+    @property
+    def text(self) -> str | None:
+        return self.correction.text
+
+    def trial(self) -> Trial:
+        corrected, control, example = self.corrected, self.control, self.corrected.example
+        note = self.objection.reason if self.objection else corrected.problem
+        if corrected.flipped and not self.flips:
+            note = control.problem or "the run also succeeds with no change, so this may be chance"
+        return Trial(
+            self.step.index,
+            self.text,
+            self.correction.source.value,
+            corrected.trials,
+            corrected.flipped,
+            control.trials,
+            control.flipped,
+            example.run.trace_id if example and example.run else None,
+            note,
+        )
+
+
+def measure(replayer: Replayer, attempt: Attempt, trials: int, others: Sequence[Attempt]) -> None:
+    """Once any change has worked only some of the time, a flip must also pass a test of significance."""
+    corrected, control = attempt.corrected, attempt.control
+    _extend(replayer, corrected, 1)
+    if not corrected.trials or (attempt.correction.source is Source.INPUT and not corrected.flipped):
+        return
+    while True:
+        _extend(replayer, corrected, trials)
+        _extend(replayer, control, trials)
+        if not control.trials or corrected.flipped * control.trials <= control.flipped * corrected.trials:
+            return
+        noisy = any(one.corrected.is_mixed or one.control.is_mixed for one in (attempt, *others))
+        attempt.flips = not noisy or _chance(corrected, control) <= _CHANCE
+        if attempt.flips or trials >= _MOST_TRIALS or corrected.problem or control.problem:
+            return
+        trials = min(2 * trials, _MOST_TRIALS)
+
+
+def _extend(replayer: Replayer, series: Series, trials: int) -> None:
+    while series.trials < trials and not series.problem:
+        replay = replayer.experiment(series.change)
+        if not replay.counts:
+            series.problem = replay.problem
+            return
+        healed = replay.run is not None and replayer.original.is_healed(replay.run)
+        if replay.run and not series.flipped:
+            series.example = replay
+        series.trials += 1
+        series.flipped += healed
+
+
+def _chance(corrected: Series, control: Series) -> float:
+    """Fisher's exact test: how often a change with no effect would get so many of the successes."""
+    flips, trials = corrected.flipped + control.flipped, corrected.trials + control.trials
+    as_good = sum(
+        math.comb(corrected.trials, won) * math.comb(control.trials, flips - won)
+        for won in range(corrected.flipped, flips + 1)
+    )
+    return as_good / math.comb(trials, flips)

@@ -1,0 +1,118 @@
+"""What a trace itself says about how its run ended. `failtrace_collector.outcome` has the last word."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import filterfalse
+from typing import Any
+
+from failtrace.core import attributes as keys
+from failtrace.core.blame import is_own_evaluation
+from failtrace.core.run import Outcome, Step, Symptom, SymptomKind
+from failtrace_collector.assembly.trace import Trace
+from failtrace_collector.assembly.transcript import clean
+from failtrace_collector.dialects.base import SIGNAL, Fault, Reading, Role
+from failtrace_collector.dialects.values import text_of
+
+_EVALUATION = "gen_ai.evaluation.result"
+_WORDS = {
+    **dict.fromkeys(("pass", "passed", "correct", "success", "ok", "relevant", "factual"), Outcome.PASSED),
+    **dict.fromkeys(("fail", "failed", "failure", "incorrect", "wrong", "hallucinated"), Outcome.FAILED),
+    **dict.fromkeys(("not_relevant", "irrelevant", "toxic", "unsafe"), Outcome.FAILED),
+}
+_SCORES = {"true": True, "yes": True, "false": False, "no": False}
+_BAD_WHEN_HIGH = re.compile("toxic|hallucinat|bias|harm|error|violat|refus", re.IGNORECASE)
+
+
+def declared(nodes: Sequence[Reading], key: str) -> str | None:
+    """An attribute that a program set on any span; that of the span that ended last holds."""
+    holders = [node for node in nodes if key in node.attributes]
+    last = max(holders, key=lambda node: node.span.end_ns, default=None)
+    return clean(text_of(last.attributes[key])) if last else None
+
+
+def reported(nodes: Sequence[Reading], steps: Sequence[Step]) -> tuple[Outcome, Symptom | None]:
+    """The program's own word, or else its evaluations, of which one failure is enough."""
+    word, reason = declared(nodes, keys.REPORTED_OUTCOME), None
+    outcome = Outcome(word) if word in (Outcome.FAILED, Outcome.PASSED) else Outcome.UNKNOWN
+    if outcome is Outcome.FAILED:
+        reason = declared(nodes, keys.REPORTED_REASON) or "the program reported a failure"
+    elif outcome is Outcome.UNKNOWN:
+        for fields in filterfalse(is_own_evaluation, _evaluations(nodes)):
+            judged = _judged(fields)
+            if judged is Outcome.FAILED:
+                name = text_of(fields.get("gen_ai.evaluation.name"))
+                explanation = text_of(fields.get("gen_ai.evaluation.explanation"))
+                outcome, reason = (
+                    judged,
+                    clean(explanation or f"the evaluation {name or 'of the run'} failed"),
+                )
+                break
+            outcome = judged if judged is Outcome.PASSED else outcome
+    return outcome, Symptom(SymptomKind.REPORTED, reason, steps[-1].index) if reason else None
+
+
+def breakdown(traces: Sequence[Trace], nodes: Sequence[Reading], steps: Sequence[Step]) -> Symptom | None:
+    """An error that ended the run, a limit, or a process that died."""
+    last = steps[-1]
+    fatal = _fatal_fault(traces, last)
+    failing = next((step for step in reversed(steps) if step.error), last)
+    if fatal is not None:
+        kind = SymptomKind.LIMIT if fatal.is_limit else SymptomKind.ERROR
+        # A team wraps its member's error in another, with the whole traceback.
+        if failing.error and failing.error in fatal.message:
+            return Symptom(kind, failing.error, failing.index)
+        shown = failing.error is not None and (fatal.message in failing.error or failing is last)
+        return Symptom(kind, clean(str(fatal)), failing.index if shown else last.index)
+    for node in nodes:
+        if node.role in (Role.TURN, Role.WORKFLOW, Role.PART) and (limit := node.limit_reached()):
+            inside = [step for step in steps if (step.time_ns or 0) <= node.span.end_ns] or steps
+            return Symptom(SymptomKind.LIMIT, clean(limit), inside[-1].index)
+    if any(node.ended_by == SIGNAL for node in nodes):
+        return Symptom(SymptomKind.DIED, "the process was stopped by a signal", last.index)
+    if any(trace.is_headless for trace in traces):
+        return Symptom(SymptomKind.DIED, "the run never ended: its process probably died", last.index)
+    return None
+
+
+def _fatal_fault(traces: Sequence[Trace], last: Step) -> Fault | None:
+    """The error of an outermost span after which nothing more was done."""
+    stack = [top for trace in reversed(traces) for top in reversed(trace.tops)]
+    while stack:
+        node = stack.pop()
+        if node.span.end_ns < (last.time_ns or 0):
+            continue
+        is_call = node.role in (Role.MODEL, Role.TOOL) and not node.children
+        is_wrapper = node.role in (Role.OTHER, Role.TRANSPORT)
+        if node.fault and not is_call and (not is_wrapper or _holds(node, last)):
+            return node.fault
+        # A program that caught the error and gave an answer has recovered.
+        if keys.ANSWER not in node.attributes and (is_wrapper or node.role is not Role.TURN) and not is_call:
+            stack += (child for child in reversed(node.children) if child.role not in (Role.MODEL, Role.TOOL))
+    return None
+
+
+def _holds(node: Reading, step: Step) -> bool:
+    """Whether the error of a span that is no agent's concerns the run."""
+    if node.role is Role.TRANSPORT:
+        return False
+    return node.parent is None or (bool(node.children) and node.span.start_ns <= (step.time_ns or 0))
+
+
+def _evaluations(nodes: Sequence[Reading]) -> Iterator[dict[str, Any]]:
+    for node in nodes:
+        if node.span.events or node.logs:
+            yield from (event.attributes for event in node.span.events if event.name == _EVALUATION)
+            yield from (record.attributes for record in node.logs if record.event_name == _EVALUATION)
+
+
+def _judged(fields: dict[str, Any]) -> Outcome:
+    """A score between the extremes has no threshold that we could know."""
+    label = text_of(fields.get("gen_ai.evaluation.score.label")).strip().lower()
+    if label in _WORDS:
+        return _WORDS[label]
+    score = _SCORES.get(label, fields.get("gen_ai.evaluation.score.value"))
+    if score not in (0, 1):
+        return Outcome.UNKNOWN
+    if _BAD_WHEN_HIGH.search(text_of(fields.get("gen_ai.evaluation.name"))):
+        return Outcome.FAILED if score else Outcome.UNKNOWN
+    return Outcome.PASSED if score else Outcome.FAILED

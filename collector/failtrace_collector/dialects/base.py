@@ -1,0 +1,169 @@
+"""What one span means, in terms that no convention owns."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from failtrace.core.span import STATUS_ERROR, LogRecord, Span
+from failtrace_collector.dialects.messages import Message, Result, read_messages, salvage
+from failtrace_collector.dialects.values import name_of, parsed, text_of
+
+
+class Role(Enum):
+    MODEL = auto()
+    TOOL = auto()
+    HANDOFF = auto()
+    TURN = auto()
+    """One agent at work."""
+    WORKFLOW = auto()
+    PART = auto()
+    """A framework's subdivision of a turn. Only its errors count."""
+    PLUMBING = auto()
+    """Nothing at or below it is a step."""
+    TRANSPORT = auto()
+    """It carries messages between agents, and may fail for another agent's fault."""
+    OTHER = auto()
+    """The application's own span, or one of a library that has nothing to do with agents."""
+
+
+class Fault(NamedTuple):
+    type: str
+    message: str
+    is_limit: bool = False
+    """It only says that a limit on steps or time was reached."""
+
+    def __str__(self) -> str:
+        if self.message.startswith(self.type):
+            return self.message or "error"
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+class Base(NamedTuple):
+    """A model's input begins with the first `keep` messages of an earlier call's input."""
+
+    span_id: str
+    keep: int
+
+
+PAUSE, HANDOFF, CANCEL, LIMIT, SIGNAL = "pause", "handoff", "cancel", "limit", "signal"
+
+_CONTROL_FLOW = {
+    **dict.fromkeys(("GraphInterrupt", "NodeInterrupt", "GraphBubbleUp", "GraphDrained"), PAUSE),
+    **dict.fromkeys(("ApprovalRequired", "CallDeferred", "InterruptException"), PAUSE),
+    "ParentCommand": HANDOFF,
+    **dict.fromkeys(("CancelledError", "GeneratorExit"), CANCEL),
+}
+# For a span that has a status message and no exception type.
+_CONTROL_FLOW_TEXT = {"(Interrupt(value=": PAUSE, "GraphInterrupt(": PAUSE, "Command(graph=": HANDOFF}
+_LIMIT_TYPES = frozenset(
+    {"GraphRecursionError", "MaxTurnsExceeded", "UsageLimitExceeded", "AgentMaxStepsError", "TimeoutError"}
+    | {"ModelCallLimitExceededError", "ToolCallLimitExceededError", "MaxTokensReachedException"}
+)
+_LIMIT_TEXTS = ("Max turns", "GraphRecursionError", "Recursion limit of")
+
+
+class Reading:
+    """A span of no known convention, and the base of every reader.
+
+    Content is read only when asked for: most spans repeat a whole history that nobody needs. The
+    attributes below are defaults, which a reader or the tree sets where they differ.
+    """
+
+    role = Role.OTHER
+    agent: str | None = None
+    """The name that the span itself gives."""
+    fallback_name: str | None = None
+    """What to call the agent if no span at or above this one names it."""
+    graph_name: str | None = None
+    goes_by_graph = False
+    """It is where a prebuilt agent calls its model, and only the graph around it has the agent's name."""
+    picks_speakers = False
+    """A model call directly below it only chooses who speaks next."""
+    tool: str | None = None
+    call_id: str | None = None
+    recipient: str | None = None
+    """Whom the span hands off to."""
+    wave: Any = None
+    """Siblings that share this value ran side by side, whatever their times say."""
+    fault: Fault | None = None
+    ended_by: str | None = None
+    damaged = False
+    """Some content that was asked for turned out to be cut."""
+    own = False
+    base: Base | None = None
+    """Known once `inputs` has been read."""
+    misses_turns = False
+    """Its instrumentor writes no span for a node that is a plain function."""
+    is_echo = False
+    """It only reports what tools returned."""
+
+    # Set by the tree.
+    parent: "Reading | None" = None
+    children: Sequence["Reading"] = ()
+    logs: Sequence[LogRecord] = ()
+    twin: "Reading | None" = None
+    """Another instrumentor's span of the same call, which may hold what this one lacks."""
+    is_double = False
+
+    def __init__(self, span: Span) -> None:
+        self.span = span
+        self.attributes = span.attributes
+        if span.status == STATUS_ERROR or span.events or "error.type" in span.attributes:
+            self._read_fault()
+        self.classify()
+
+    def classify(self) -> None:
+        """Set the role and the names."""
+        self.agent = name_of(self.attributes.get("gen_ai.agent.name"))
+
+    def inputs(self) -> list[Message]:
+        """What a model, turn or workflow was given, after its `base`."""
+        return []
+
+    def outputs(self) -> list[Message]:
+        return []
+
+    def task(self) -> str | None:
+        """The request, where the span holds it in another form than a message."""
+        return None
+
+    def resumption(self) -> str | None:
+        """If the span continues a paused run: what the person answered, which may be empty."""
+        return None
+
+    def conversation(self) -> str | None:
+        return name_of(self.attributes.get("gen_ai.conversation.id"))
+
+    def arguments(self) -> Any:
+        return None
+
+    def result(self) -> Result | None:
+        return None
+
+    def tokens(self) -> int:
+        return 0
+
+    def limit_reached(self) -> str | None:
+        """Says which limit stopped the work, if one did so without an error."""
+        return None
+
+    def messages_in(self, value: Any, role: str) -> list[Message]:
+        """Read an attribute that should hold messages as JSON."""
+        value = parsed(value)
+        if isinstance(value, str) and value.startswith("[{"):
+            self.damaged = True
+            return salvage(value, role)
+        return read_messages(value, role)
+
+    def _read_fault(self) -> None:
+        span = self.span
+        raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
+        declared = name_of(span.attributes.get("error.type"))
+        kind = (name_of(raised.get("exception.type")) or declared or "").rpartition(".")[2]
+        message = text_of(raised.get("exception.message")) or span.status_message
+        if kind:
+            self.ended_by = _CONTROL_FLOW.get(kind)
+        else:
+            self.ended_by = next((v for k, v in _CONTROL_FLOW_TEXT.items() if message.startswith(k)), None)
+        if not self.ended_by and (span.status == STATUS_ERROR or declared):
+            self.fault = Fault(kind, message, kind in _LIMIT_TYPES or message.startswith(_LIMIT_TEXTS))

@@ -1,0 +1,151 @@
+"""The five routes that Grafana's Jaeger data source calls. The blame on their spans is always current."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from failtrace.core.blame import VERDICT_SPAN
+from failtrace.core.errors import BadInput, NotFound
+from failtrace.core.span import Batch
+from failtrace_collector.jaeger.encode import write_trace
+from failtrace_collector.jaeger.parameters import Parameters, full_trace_id
+from failtrace_collector.jaeger.tags import UNKNOWN_SERVICE
+from failtrace_collector.server.routing import JSON, Request, Response, Router
+from failtrace_collector.store import Database, spans, verdicts
+from failtrace_collector.store.chunks import read_batch
+
+_USUAL_LIMIT, _LARGEST_LIMIT = 100, 1500
+_DAY_NS = 86_400 * 10**9
+# No table holds the calls between services, so they are counted in a sample: the newest traces.
+_DEPENDENCY_TRACES, _DEPENDENCY_SPANS = 1000, 100_000
+
+
+def add_jaeger_routes(router: Router, database: Database) -> None:
+    def add(path: str, answer: Callable[[Database, Request], Response]) -> None:
+        router.add("GET", path, partial(_with_jaegers_errors, answer, database))
+
+    add("/api/services", _services)
+    add("/api/services/{service}/operations", _operations)
+    add("/api/traces", _search)
+    add("/api/traces/{trace}", _trace)
+    add("/api/dependencies", _dependencies)
+
+
+def _with_jaegers_errors(
+    answer: Callable[[Database, Request], Response], database: Database, request: Request
+) -> Response:
+    try:
+        return answer(database, request)
+    except (BadInput, NotFound) as error:
+        status = 404 if isinstance(error, NotFound) else 400
+        return Response.json({**_envelope(None), "errors": [{"code": status, "msg": str(error)}]}, status)
+
+
+def _services(database: Database, _: Request) -> Response:
+    names = sorted({service or UNKNOWN_SERVICE for service in database.services()})
+    return Response.json(_envelope(names, total=len(names)))
+
+
+def _operations(database: Database, request: Request) -> Response:
+    names = sorted(
+        {
+            name
+            for service in _stored_names(request.parameters["service"])
+            for name in database.operations(service)
+        }
+    )
+    return Response.json(_envelope(names, total=len(names)))
+
+
+def _trace(database: Database, request: Request) -> Response:
+    if not (batch := _blamed(database, full_trace_id(request.parameters["trace"]))):
+        raise NotFound("trace not found")
+    return Response(json.dumps(_envelope([write_trace(batch)])).encode(), JSON)
+
+
+def _search(database: Database, request: Request) -> Response:
+    given = Parameters(request.query)
+    if trace_ids := given.trace_ids():
+        return Response(_streamed(database, trace_ids), JSON)
+    if not (service := given.text("service")):
+        raise BadInput("parameter 'service' is required")
+    shortest, longest = given.duration_ns("minDuration"), given.duration_ns("maxDuration")
+    if shortest and longest and longest < shortest:
+        raise BadInput("'maxDuration' should be greater than 'minDuration'")
+    limit = given.number("limit") or _USUAL_LIMIT
+    search = partial(
+        database.search_traces,
+        operation=given.text("operation"),
+        min_duration_ns=shortest,
+        max_duration_ns=longest,
+        start_ns=given.number("start", unit=1000),
+        end_ns=given.number("end", unit=1000),
+        limit=min(limit, _LARGEST_LIMIT),
+    )
+    # As a tag, the service may also be the empty name.
+    found = [
+        key for name in _stored_names(service) for key in search(tags={**given.tags(), "service.name": name})
+    ]
+    return Response(_streamed(database, list(dict.fromkeys(found))[:limit]), JSON)
+
+
+def _dependencies(database: Database, request: Request) -> Response:
+    given = Parameters(request.query)
+    end_ns = given.number("endTs", unit=10**6) or time.time_ns()
+    start_ns = end_ns - (given.number("lookback", unit=10**6) or _DAY_NS)
+    calls: Counter[tuple[str, str]] = Counter()
+    if len(database.services()) > 1:
+        trace_ids = database.search_traces(start_ns=start_ns, end_ns=end_ns, limit=_DEPENDENCY_TRACES)
+        calls.update(_calls(_stored(database, trace_id) for trace_id in trace_ids))
+    links = [
+        {"parent": parent, "child": child, "callCount": n} for (parent, child), n in sorted(calls.items())
+    ]
+    return Response.json(_envelope(links))
+
+
+def _calls(traces: Iterable[Batch]) -> Iterator[tuple[str, str]]:
+    seen = 0
+    for trace in traces:
+        services = {span.span_id: span.origin.service or UNKNOWN_SERVICE for span in trace.spans}
+        for span in trace.spans:
+            if (caller := services.get(span.parent_id)) and caller != services[span.span_id]:
+                yield caller, services[span.span_id]
+        if (seen := seen + len(trace.spans)) > _DEPENDENCY_SPANS:
+            return
+
+
+def _streamed(database: Database, trace_ids: list[str]) -> Generator[bytes, None, None]:
+    """One trace at a time, for a search may find more than fits in memory."""
+    opening, closing = json.dumps(_envelope([])).encode().split(b"[]")
+    yield opening + b"["
+    batches = filter(None, (_blamed(database, trace_id) for trace_id in trace_ids))
+    for position, batch in enumerate(batches):
+        yield b"," * bool(position) + json.dumps(write_trace(batch)).encode()
+    yield b"]" + closing
+
+
+def _blamed(database: Database, trace_id: str) -> Batch | None:
+    try:
+        run = database.reader.find(trace_id)
+    except NotFound:
+        return None
+    batch = _stored(database, trace_id)
+    if run:
+        blame = verdicts.blame_of(run)
+        batch.spans = [blame.laid_over(span) for span in batch.spans if span.name != VERDICT_SPAN]
+    return batch if batch.spans else None
+
+
+def _stored(database: Database, trace_id: str) -> Batch:
+    return read_batch(database.engine.read(lambda session: spans.load(session, [trace_id])).get(trace_id, ()))
+
+
+def _stored_names(service: str) -> tuple[str, ...]:
+    return (service, "") if service == UNKNOWN_SERVICE else (service,)
+
+
+def _envelope(data: Any, total: int = 0) -> dict[str, Any]:
+    return {"data": data, "total": total, "limit": 0, "offset": 0, "errors": None}

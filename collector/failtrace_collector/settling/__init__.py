@@ -1,0 +1,1 @@
+"""Turns stored traces into runs once they have gone quiet."""

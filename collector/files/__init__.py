@@ -1,6 +1,0 @@
-"""Trace files and logs, recognised by their content."""
-
-from failtrace.collector.files.paths import find_files
-from failtrace.collector.files.reading import Loaded, NotATrace, read
-
-__all__ = ["Loaded", "NotATrace", "find_files", "read"]

@@ -1,0 +1,160 @@
+"""What a program calls: `instrument`, `uninstrument`, `run`, `agent` and `tool`."""
+
+import os
+import re
+import threading
+from collections.abc import Iterable
+from types import TracebackType
+from typing import Self
+
+from failtrace.core import attributes as names
+from failtrace.core.errors import FailtraceError
+from failtrace.core.replay import PLAN_VARIABLE
+from failtrace_instrumentation import adapters, exits, threads
+from failtrace_instrumentation import tracer as tracing
+from failtrace_instrumentation.calls import Workflow
+from failtrace_instrumentation.decorators import agent, tool
+from failtrace_instrumentation.guard import guarded, warn_once
+from failtrace_instrumentation.replaying import Session
+
+__all__ = ["RunHandle", "agent", "instrument", "run", "tool", "uninstrument"]
+
+_lock = threading.RLock()
+_switched_off = False
+
+
+def instrument(
+    *,
+    endpoint: str | None = None,
+    content: str | None = None,
+    mask: Iterable[str | re.Pattern[str]] = (),
+    tracer_provider: object = None,
+) -> None:
+    """Trace every supported framework that the program has imported or imports later.
+
+    Calling it again is harmless: `content`, `mask` and `tracer_provider` then apply from there on,
+    and the first endpoint stays, so that `failtrace run` keeps getting a program's spans.
+
+    Args:
+        endpoint: The collector's OTLP address. Defaults to FAILTRACE_ENDPOINT, then to the standard
+            OTEL_EXPORTER_OTLP_* variables, then to `failtrace serve` on this machine.
+        content: `compact`, `full` or `none`. Defaults to FAILTRACE_CONTENT, then to `compact`.
+        mask: Regular expressions for secrets, besides the built-in ones and FAILTRACE_MASK.
+        tracer_provider: A provider to join that is not the global one.
+    """
+    global _switched_off
+    with _lock:
+        _switched_off = False
+        if os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" and not os.environ.get(PLAN_VARIABLE):
+            return
+        tracer = tracing.active or tracing.Tracer(os.environ, endpoint, Session.from_environment(os.environ))
+        tracer.configure(content, [mask] if isinstance(mask, str | re.Pattern) else mask)
+        if tracing.active is None:
+            tracing.active = tracer
+            guarded(tracer.bridge.install)(tracer.patches)
+            guarded(exits.install)(tracer)
+            threads.install(tracer.patches)
+            adapters.install(tracer.patches)
+        if tracer_provider is not None:
+            tracer.bridge.join(tracer_provider)
+
+
+def uninstrument() -> None:
+    """Send what has been recorded, and undo `instrument`."""
+    global _switched_off
+    with _lock:
+        _switched_off = True
+        if tracer := tracing.active:
+            tracing.active = None
+            tracer.end_open_spans("cancel")
+            tracer.patches.undo()
+            tracer.exporter.close()
+
+
+def run(name: str = "run", *, task: object = None, expected: object = None) -> "RunHandle":
+    """Mark one attempt at one task, with `with` or `async with`. All that happens inside is one trace.
+
+    It switches tracing on if the program has called neither `instrument` nor `uninstrument`.
+
+        with failtrace.run("quote", task=question, expected="600 USD") as run:
+            run.answer(team.invoke(question))
+    """
+    return RunHandle(name, task, expected)
+
+
+class RunHandle:
+    def __init__(self, name: str, task: object, expected: object) -> None:
+        self._name, self._task, self._expected = str(name), task, expected
+        self._span: Workflow | None = None
+
+    @property
+    def trace_id(self) -> str:
+        """What `failtrace show` and `failtrace attribute` take."""
+        return self._entered().data.trace_id
+
+    def answer(self, value: object) -> None:
+        """The run's final answer, which is compared with the expected one."""
+        self._open().set_content(names.ANSWER, _final_text(value) or value)
+
+    def fail(self, reason: object = None) -> None:
+        """The run failed, whatever its answer. This raises nothing."""
+        self._report("failed", reason)
+
+    def succeed(self) -> None:
+        self._report("passed", None)
+
+    def __enter__(self) -> Self:
+        if tracing.active is None and not _switched_off:
+            instrument()
+        self._span = Workflow(self._name, self._task)
+        self._span.set_content(names.EXPECTED, self._expected)
+        self._span.__enter__()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, frames: TracebackType | None
+    ) -> None:
+        self._entered().__exit__(kind, error, frames)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, frames: TracebackType | None
+    ) -> None:
+        self.__exit__(kind, error, frames)
+
+    def _report(self, outcome: str, reason: object) -> None:
+        span = self._open()
+        if not span.ended:
+            span.attributes[names.REPORTED_OUTCOME] = outcome
+            span.attributes.pop(names.REPORTED_REASON, None)
+            span.set_content(names.REPORTED_REASON, reason)
+
+    def _open(self) -> Workflow:
+        span = self._entered()
+        if span.ended and span.tracer:
+            warn_once(
+                "late word",
+                "a run's `with` block has ended, so this word on it is lost; use `failtrace mark`",
+            )
+        return span
+
+    def _entered(self) -> Workflow:
+        if self._span is None:
+            raise FailtraceError("this run has not begun; write `with failtrace.run(...) as run:`")
+        return self._span
+
+
+@guarded
+def _final_text(value: object) -> str | None:
+    """A framework's result holds the whole chat, where the expected answer may well occur by chance."""
+    if isinstance(value, dict):
+        history = value.get("messages") if len(value) == 1 else None
+    else:
+        history = getattr(value, "messages", None) or getattr(value, "chat_history", None) or [value]
+    if not (isinstance(history, list) and history):
+        return None
+    last = history[-1]
+    content = last.get("content") if isinstance(last, dict) else getattr(last, "content", None)
+    return content if isinstance(content, str) else None

@@ -1,0 +1,104 @@
+"""The state of tracing in this process: its settings, its exporter and its open spans."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from failtrace.core.attributes import CONTENT_MODE, PROCESS, REPLAY_OF, SCOPE
+from failtrace.core.errors import BadInput
+from failtrace.core.masking import Masker
+from failtrace.core.span import Attributes, Origin
+from failtrace_instrumentation.export.exporter import Exporter
+from failtrace_instrumentation.export.transport import key_values, transport_from
+from failtrace_instrumentation.guard import warn_once
+from failtrace_instrumentation.patching import Patches
+from failtrace_instrumentation.provider import Bridge
+from failtrace_instrumentation.trace_links import Sequels
+
+if TYPE_CHECKING:
+    from failtrace_instrumentation.replaying import Session
+    from failtrace_instrumentation.spans import OpenSpan
+
+CONTENT_MODES = ("compact", "full", "none")
+SPAN_FORMAT = "1"
+"""Our scope's version: it rises when the shape of our spans changes."""
+_FLUSH_SECONDS = 3.0
+
+
+class Tracer:
+    def __init__(self, env: Mapping[str, str], endpoint: str | None, replay: "Session | None") -> None:
+        self.replay = replay
+        self.masker = Masker()
+        self.content = env.get("FAILTRACE_CONTENT", "").strip().lower() or "compact"
+        # A bad variable must not stop the program, nor leak what the user meant to hide.
+        try:
+            self.configure(self.content, filter(None, env.get("FAILTRACE_MASK", "").splitlines()))
+        except BadInput as error:
+            warn_once(str(error), f"{error}; no content is recorded until the variable is fixed")
+            self.content = "none"
+        transport = transport_from(env, endpoint)
+        self.exporter = Exporter(transport, _flush_seconds(env))
+        self.bridge = Bridge(Origin(self._resource(env), SCOPE, SPAN_FORMAT), self.exporter, self.masker)
+        if not (endpoint or env.get("FAILTRACE_ENDPOINT")):
+            # The standard variables may name a backend that the program feeds, and that shows doubles.
+            self.exporter.other_route = lambda: self.bridge.processor_for(transport.url)
+        self.patches = Patches()
+        self.sequels = Sequels()
+        self.open: dict[str, OpenSpan] = {}
+        self.signalled = False
+        self._variables = 0
+
+    def configure(self, content: str | None, masks: Iterable[str | re.Pattern[str]]) -> None:
+        if content is not None and content not in CONTENT_MODES:
+            raise BadInput(f"the content mode {content!r} is none of {', '.join(CONTENT_MODES)}")
+        self.masker.add(masks)
+        self.content = content or self.content
+        if hasattr(self, "bridge"):
+            self.bridge.origin.resource[CONTENT_MODE] = self.content
+
+    def learn_secrets(self) -> None:
+        """Programs load their .env file after tracing has begun, so this is asked before each run."""
+        if len(os.environ) != self._variables:
+            self._variables = len(os.environ)
+            self.masker.learn(os.environ)
+
+    def end_open_spans(self, reason: str) -> None:
+        for span in reversed(list(self.open.values())):
+            span.end(reason)
+
+    def _resource(self, env: Mapping[str, str]) -> Attributes:
+        resource = {"service.name": _program_name(), **key_values(env.get("OTEL_RESOURCE_ATTRIBUTES", ""))}
+        if name := env.get("OTEL_SERVICE_NAME"):
+            resource["service.name"] = name
+        resource |= {CONTENT_MODE: self.content, PROCESS: os.urandom(8).hex()}
+        if self.replay:
+            resource[REPLAY_OF] = self.replay.plan.trace_id
+        return resource
+
+
+active: Tracer | None = None
+"""None while tracing is off. `api.instrument` sets it."""
+
+
+def _flush_seconds(env: Mapping[str, str]) -> float:
+    text = env.get("FAILTRACE_FLUSH_SECONDS", "")
+    if re.fullmatch(r"\d{1,6}(\.\d+)?", text):
+        return float(text)
+    if text:
+        warn_once(
+            text, f"FAILTRACE_FLUSH_SECONDS={text!r} is not a number of seconds; using {_FLUSH_SECONDS:g}"
+        )
+    return _FLUSH_SECONDS
+
+
+def _program_name() -> str:
+    first = sys.argv[0] if sys.argv else ""
+    if first == "-m":  # At start-up, before Python has found the module.
+        return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
+    if first in ("", "-", "-c"):
+        return "python"
+    script = Path(os.path.abspath(first))
+    return script.parent.name if script.stem == "__main__" else script.stem

@@ -1,0 +1,124 @@
+"""Before and after: which patterns went, came, or moved to another agent."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from failtrace.core.tally import Fault, PatternTally, Share, Tally
+from failtrace.report.document import written
+from failtrace.report.intervals import Change, Trend, change, shared_risk
+from failtrace.report.reasons import Gist
+from failtrace.report.suggestions import suggestion
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    label: str
+    runs: int
+    failed: int
+    awaiting: int
+    inconclusive: int
+    wasted_tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class PatternChange(Fault):
+    """Its examples are from after, if it occurs there."""
+
+    suggestion: str
+    change: Change
+    regression: bool
+    moved_to: str | None = None
+    moved_from: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    before: Side
+    after: Side
+    regression: bool
+    failures: Change
+    """Of all failed runs, blamed or not."""
+    patterns: tuple[PatternChange, ...]
+    """Regressions first."""
+    pattern_count: int
+
+
+def compare(labels: tuple[str, str], before: Tally, after: Tally, limit: int | None = None) -> Comparison:
+    earlier, later = ({pattern.id: pattern.count for pattern in side.patterns} for side in (before, after))
+    patterns = {pattern.id: pattern for pattern in (*before.patterns, *after.patterns)}
+    shares = {
+        key: (Share(earlier.get(key, 0), before.runs), Share(later.get(key, 0), after.runs))
+        for key in patterns
+    }
+    overall = Share(before.failed, before.runs), Share(after.failed, after.runs)
+    risk = shared_risk([overall, *shares.values()])
+    rows = {key: _row(pattern, change(*shares[key], risk)) for key, pattern in sorted(patterns.items())}
+    for source, target in list(_moves(list(rows.values()))):
+        old, new = source.change, target.change
+        together = change(
+            Share(old.before.failures + new.before.failures, before.runs),
+            Share(old.after.failures + new.after.failures, after.runs),
+            risk,
+        )
+        rows[source.id] = replace(source, change=replace(old, trend=Trend.MOVED), moved_to=target.who)
+        rows[target.id] = replace(
+            target,
+            change=replace(new, trend=Trend.MOVED),
+            moved_from=source.who,
+            regression=target.regression and together.is_worse,
+        )
+    failures = change(*overall, risk)
+    return Comparison(
+        _side(labels[0], before),
+        _side(labels[1], after),
+        regression=failures.is_worse or any(row.regression for row in rows.values()),
+        failures=failures,
+        patterns=tuple(sorted(rows.values(), key=_rank)[:limit]),
+        pattern_count=len(rows),
+    )
+
+
+def _moves(rows: list[PatternChange]) -> Iterator[tuple[PatternChange, PatternChange]]:
+    """One fault that fell at one agent and rose at another.
+
+    One of the two must be a change by the report's standard. That singles the other out, so it only has
+    to be a change on its own.
+    """
+    fell, rose = [], defaultdict(list)
+    for row in sorted(rows, key=lambda row: -abs(row.change.difference)):
+        alone = change(row.change.before, row.change.after)
+        if alone.is_better:
+            fell.append(row)
+        elif alone.is_worse:
+            rose[row.tool, row.category].append(row)
+    for source in fell:
+        targets = rose[source.tool, source.category]
+        for target in targets:
+            certain = source.change.is_better or target.change.is_worse
+            if certain and source.who != target.who and _have_like_reasons(source, target):
+                targets.remove(target)
+                yield source, target
+                break
+
+
+def _have_like_reasons(one: PatternChange, other: PatternChange) -> bool:
+    first, second = (
+        [Gist.of(example.why, one.who, other.who, one.tool) for example in row.examples]
+        for row in (one, other)
+    )
+    return any(left.is_like(right) for left in first for right in second)
+
+
+def _row(pattern: PatternTally, found: Change) -> PatternChange:
+    about = pattern.id, pattern.who, pattern.tool, pattern.category, pattern.why, pattern.examples
+    return PatternChange(*about, written(suggestion(pattern)), found, regression=found.is_worse)
+
+
+def _rank(row: PatternChange) -> tuple[bool, int, bool, float]:
+    found = row.change
+    return not row.regression, list(Trend).index(found.trend), bool(row.moved_from), -abs(found.difference)
+
+
+def _side(label: str, tally: Tally) -> Side:
+    return Side(label, tally.runs, tally.failed, tally.awaiting, tally.inconclusive, tally.wasted_tokens)
