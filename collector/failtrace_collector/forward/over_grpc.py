@@ -12,7 +12,12 @@ from google.rpc.status_pb2 import Status
 
 from failtrace.core.errors import TryLater
 from failtrace_collector.forward.destination import Destination
-from failtrace_collector.forward.transport import TIMEOUT_SECONDS, Barred, Unwanted, rejection_in
+from failtrace_collector.forward.transport import (
+    TIMEOUT_SECONDS,
+    DestinationRefused,
+    PermanentError,
+    rejection_in,
+)
 from failtrace_collector.otlp.ids import Rejection
 from failtrace_collector.server.intake import LOGS, TRACES
 
@@ -42,9 +47,9 @@ class GrpcTransport:
             if code in _UNWANTED or (
                 code == "RESOURCE_EXHAUSTED" and not wait and _ABOUT_SIZE.search(details)
             ):
-                raise Unwanted(problem) from None
+                raise PermanentError(problem) from None
             if code in _BARRED:
-                raise Barred(problem) from None
+                raise DestinationRefused(problem) from None
             self.close()  # Left to itself, a channel waits up to two minutes before it connects again.
             raise TryLater(problem, retry_after=wait) from None
         return rejection_in(reply, self._destination)

@@ -11,7 +11,7 @@ from failtrace.core.errors import TryLater
 from failtrace_collector.forward.destination import Destination
 from failtrace_collector.forward.hold import Hold, Round, examine
 from failtrace_collector.forward.shipment import Record, Shipment, records_of, request_of
-from failtrace_collector.forward.transport import Barred, Unwanted, transport_to
+from failtrace_collector.forward.transport import DestinationRefused, PermanentError, transport_to
 from failtrace_collector.otlp.ids import Rejection
 from failtrace_collector.store import destinations, documents, outbox, spans
 from failtrace_collector.store.destinations import Done, Lease, LeaseLost
@@ -121,7 +121,7 @@ class Sender:
             try:
                 rejection = self._send(request)
                 most = min(2 * most, fullest)
-            except Unwanted as refusal:
+            except PermanentError as refusal:
                 if len(request) > 1:
                     most = len(request) // 2
                     continue
@@ -156,12 +156,12 @@ class Sender:
     def _attempt(self, body: bytes, count: int, is_logs: bool) -> Rejection:
         try:
             return self._transport.send(body, is_logs=is_logs)
-        except Barred as refusal:
+        except DestinationRefused as refusal:
             if not is_logs:
                 raise
             self._check_it_takes_spans()
             return Rejection(count, f"it takes spans alone ({refusal})")
-        except Unwanted:
+        except PermanentError:
             self._next_request = 0.0
             self._check_it_takes_spans()
             raise
@@ -170,8 +170,8 @@ class Sender:
         """If an empty request is refused too, the fault is not with the records, and none is given up."""
         try:
             self._transport.send(b"")
-        except Unwanted as refusal:
-            raise Barred(f"it refuses even an empty request: {refusal}") from None
+        except PermanentError as refusal:
+            raise DestinationRefused(f"it refuses even an empty request: {refusal}") from None
 
     def _advance(self, done: Done | None, sent: int, rejected: int) -> None:
         """Outlasts a database that is down, for starting over would send the last request again."""

@@ -13,17 +13,17 @@ TIMEOUT_SECONDS = 20.0
 """Within a lease, so that no other collector takes over while a request is still in flight."""
 
 
-class Unwanted(BadInput):
+class PermanentError(BadInput):
     """The destination will not take this request, but may take parts of it."""
 
 
-class Barred(TryLater):
+class DestinationRefused(TryLater):
     """Wrong credentials or a wrong address. That can be put right, so nothing is given up."""
 
 
 class Transport(Protocol):
     def send(self, request: bytes, *, is_logs: bool = False) -> Rejection:
-        """`request` is OTLP protobuf. Raises `Unwanted`, `Barred` or `TryLater`, which hold no secret."""
+        """`request` is OTLP protobuf. Raises `PermanentError`, `DestinationRefused` or `TryLater`, which hold no secret."""
 
     def close(self) -> None: ...
 

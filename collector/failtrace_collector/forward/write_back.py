@@ -8,7 +8,7 @@ from failtrace.core.blame import BLAMED, REVISION, VERDICT_SPAN, Blame, is_blame
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.span import Attributes, Span
 from failtrace_collector.forward.destination import Destination
-from failtrace_collector.forward.transport import Barred, Unwanted, transport_to
+from failtrace_collector.forward.transport import DestinationRefused, PermanentError, transport_to
 from failtrace_collector.jaeger.tags import as_text
 from failtrace_collector.otlp.encode import encode_spans
 
@@ -46,7 +46,7 @@ def _send(destination: Destination, request: bytes) -> None:
             time.sleep(pause)
             try:
                 rejection = transport.send(request)
-            except (Barred, Unwanted) as refusal:
+            except (DestinationRefused, PermanentError) as refusal:
                 problem = str(refusal)
                 break
             except TryLater as delay:

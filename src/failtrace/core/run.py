@@ -115,6 +115,8 @@ class Run:
     """What the program attached to the run. Its tags are under `tags`, with commas between."""
     inherited: tuple[str, ...] = ()
     """What agents and tools said before this run began, as its model calls were shown it."""
+    models: tuple[tuple[str, str], ...] = ()
+    """The provider, which may be empty, and the name of each model that the run called, most used first."""
 
     @cached_property
     def agents(self) -> tuple[str, ...]:
