@@ -23,7 +23,7 @@ class DestinationRefused(TryLater):
 
 class Transport(Protocol):
     def send(self, request: bytes, *, is_logs: bool = False) -> Rejection:
-        """`request` is OTLP protobuf. Raises `PermanentError`, `DestinationRefused` or `TryLater`, which hold no secret."""
+        """`request` is OTLP protobuf. Raises `PermanentError` or `TryLater`, which hold no secret."""
 
     def close(self) -> None: ...
 
