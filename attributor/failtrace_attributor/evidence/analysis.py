@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from failtrace.core.run import Outcome, Run
-from failtrace.core.verdict import Suspect, Verdict
+from failtrace.core.verdict import Certainty, Suspect, Verdict
 from failtrace_attributor.evidence.calibration import confidences
 from failtrace_attributor.evidence.case import Case
 from failtrace_attributor.evidence.finding import Finding
@@ -132,6 +132,7 @@ class Analysis:
             method=method,
             why=finding.why,
             category=finding.category,
+            certainty=Certainty.FIRM if suspects[0].score >= 0.5 else None,
             fix=next(iter(self.corrections(finding.when)), None),
             warnings=tuple(warnings),
         )

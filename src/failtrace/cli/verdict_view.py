@@ -1,5 +1,6 @@
 """A verdict in the terminal, shaped like a traceback with the cause first."""
 
+import shlex
 import shutil
 import textwrap
 from collections.abc import Iterator
@@ -8,16 +9,22 @@ import click
 
 from failtrace.core.run import Run, Step
 from failtrace.core.text import one_line, printable
-from failtrace.core.verdict import Evidence, Status, Suspect, Verdict
+from failtrace.core.verdict import Certainty, Evidence, Status, Suspect, Verdict
 from failtrace.core.verification import Trial
 
 OTHER_SUSPECTS = 3
+READING_LIST = 3
 WEAK_CONFIDENCE = 0.5
 _NAME_WIDTH = 24
 
 
-def print_verdict(verdict: Verdict, run: Run) -> None:
-    sections = (_headline(verdict, run), _excerpt(verdict, run), _other_suspects(verdict, run))
+def print_verdict(verdict: Verdict, run: Run, source: str | None = None) -> None:
+    """`source` is the file that the run was read from, if it is not stored."""
+    if verdict.certainty is Certainty.LEAD:
+        body = (_reading_list(verdict, run), _next_command(verdict, run, source))
+    else:
+        body = (_excerpt(verdict, run), _other_suspects(verdict, run))
+    sections = (_headline(verdict, run), *body)
     click.echo("\n\n".join(text for section in sections if (text := "\n".join(section))))
     for warning in verdict.warnings:
         click.echo(f"{click.style('warning:', fg='yellow')} {_line(warning, 600)}", err=True)
@@ -46,18 +53,24 @@ def _field(label: str, text: str) -> str:
 
 
 def _headline(verdict: Verdict, run: Run) -> Iterator[str]:
+    origin = verdict.origin
     if verdict.status is Status.BLAMED:
-        category = (verdict.category or "other").replace("_", " ")
-        doubt = "; weak evidence" if verdict.confidence < WEAK_CONFIDENCE and not verdict.verified else ""
-        culprit = f"{_line(verdict.who or '', 60)}, step {verdict.when}"
-        yield f"Blamed: {click.style(culprit, fg='red', bold=True)} ({category}{doubt})"
+        first = origin or verdict
+        place = f"{_line(first.who or '', 60)}, step {first.when}" + (" of an earlier turn" if origin else "")
+        if verdict.certainty is Certainty.LEAD:
+            yield f"No firm evidence. Start with {click.style(place, fg='yellow', bold=True)}"
+        else:
+            category = (verdict.category or "other").replace("_", " ")
+            yield f"Blamed: {click.style(place, fg='red', bold=True)} ({category})"
     elif verdict.status is Status.INCONCLUSIVE:
         yield click.style("Inconclusive: no step can be blamed", bold=True)
     else:
         yield click.style("No verdict", bold=True)
-    for label, text in (("why", verdict.why), ("error", verdict.error), ("fix", verdict.fix)):
-        if text:
-            yield _field(label, text)
+    if origin:
+        took_over = f"{_line(verdict.who or '', 60)} took it over at step {verdict.when} of this one"
+        yield _field("origin", f"run {origin.trace_id}; {took_over}")
+    fields = {"why": verdict.why, "error": verdict.error, "fix": verdict.fix, "advice": verdict.advice}
+    yield from (_field(label, text) for label, text in fields.items() if text)
     if run.symptom:
         where = "" if run.symptom.when is None else f" (step {run.symptom.when})"
         yield _field("symptom", one_line(run.symptom.text, 300) + where)
@@ -67,10 +80,28 @@ def _headline(verdict: Verdict, run: Run) -> Iterator[str]:
     yield _field("trace", verdict.trace_id + (f", span {verdict.span_id}" if verdict.span_id else ""))
 
 
+def _reading_list(verdict: Verdict, run: Run) -> Iterator[str]:
+    """A lead's first few suspects, each with the words that drew attention to it."""
+    suspects = [suspect for suspect in verdict.suspects if suspect.when in run.positions][:READING_LIST]
+    if suspects:
+        yield "Steps to read, likeliest first:"
+    for suspect in suspects:
+        quotes = [item for item in suspect.evidence if item.when == suspect.when]
+        is_first = suspect.when == verdict.when
+        yield from _step_lines(run.step(suspect.when), name_width(run), quotes, guilty=is_first)
+
+
+def _next_command(verdict: Verdict, run: Run, source: str | None) -> Iterator[str]:
+    """The one command that would settle a lead."""
+    source = shlex.quote(source) if source else verdict.trace_id
+    if not (verdict.verification and verdict.verification.curve):
+        yield f"To settle it: failtrace replay {source} --bisect -- YOUR COMMAND"
+
+
 def _method(verdict: Verdict) -> str:
     parts = [verdict.method + (f" with {verdict.model}" if verdict.model else "")]
     if verdict.status is Status.BLAMED:
-        parts.append(f"confidence {verdict.confidence:.2f}")
+        parts += (f"{verdict.certainty}", f"confidence {verdict.confidence:.2f}")
     if calls := verdict.usage.calls:
         tokens = verdict.usage.input_tokens + verdict.usage.output_tokens
         parts.append(f"{calls} judge call{'s' * (calls != 1)}, {tokens:,} tokens")
