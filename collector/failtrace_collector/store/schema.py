@@ -6,6 +6,7 @@ A released migration never changes. Keys lead with the trace id, so that Citus c
 from dataclasses import dataclass
 
 from failtrace.core.errors import FailtraceError
+from failtrace_collector.store import run_schema
 from failtrace_collector.store.engine import Engine, Lock, Session
 
 
@@ -105,6 +106,25 @@ MIGRATIONS = (
         CREATE INDEX runs_by_time ON runs (at_ns);
         CREATE INDEX runs_by_outcome ON runs (outcome, at_ns);
         """,
+    ),
+    # Format 1's chunks stay as they are, with nulls in the new columns, so this needs next to no room.
+    Migration(
+        "packed_chunks_conversations_and_feedback",
+        common="""
+        ALTER TABLE chunks ADD COLUMN distinct_size BIGINT;
+        ALTER TABLE chunks ADD COLUMN stored_size BIGINT;
+        ALTER TABLE chunks ADD COLUMN hashes {bytes};
+        ALTER TABLE chunks ADD COLUMN head {bytes};
+        ALTER TABLE pending ADD COLUMN has_root BOOLEAN;
+        CREATE TABLE refusals (trace_id {id} PRIMARY KEY, spans BIGINT NOT NULL);
+        CREATE TABLE dropped_runs (
+            at_ns BIGINT NOT NULL, service TEXT NOT NULL, name TEXT NOT NULL, version TEXT NOT NULL,
+            outcome TEXT NOT NULL, agents TEXT NOT NULL, handoffs TEXT NOT NULL,
+            runs BIGINT NOT NULL, tokens BIGINT NOT NULL);
+        """
+        + run_schema.COMMON,
+        duckdb=run_schema.DUCKDB,
+        postgres=run_schema.POSTGRES,
     ),
 )
 
