@@ -9,7 +9,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from failtrace_collector.settling.summarise import Findings, Group, TraceFacts, study
+from failtrace.core.run import Run
+from failtrace_collector.settling.summarise import Findings, Group, TraceFacts, runs_of, study
 from failtrace_collector.store import links, marks, outbox, pending, runs, search, spans, traces
 from failtrace_collector.store.changes import RunChanges
 from failtrace_collector.store.engine import Engine, Lock, Session
@@ -49,6 +50,15 @@ class Assembler:
         self._on_queued = on_queued
         self._operations: set[tuple[str, str]] = set()
         self._linked: dict[str, int] = {}
+
+    def settle(self, trace_ids: Collection[str]) -> None:
+        self.assemble(trace_ids, Policy())
+
+    def preview(self, trace_ids: Collection[str], *, only_complete: bool = False) -> None:
+        self.assemble(trace_ids, Policy(settle=False, only_complete=only_complete))
+
+    def runs_of(self, members: Members) -> list[Run]:
+        return [run for group in self._load([members]) for run in runs_of(group)]
 
     def assemble(self, trace_ids: Collection[str], policy: Policy) -> None:
         todo = [frozenset([trace_id]) for trace_id in dict.fromkeys(trace_ids)]

@@ -68,6 +68,19 @@ class TraceStore:
             _log.warning("%d spans were not stored: %s", receipt.rejected, receipt.reason)
         return receipt.new
 
+    def add_otlp(self, traces: bytes, logs: bytes) -> None:
+        """Commit serialized export requests as they are. Either may be empty."""
+        self.add_logs(ExportLogsServiceRequest.FromString(logs))
+        self._add(split_spans(ExportTraceServiceRequest.FromString(traces)))
+
+    def check_health(self) -> None:
+        """Raise `TryLater` unless spans could be stored now."""
+        self.engine.read(lambda session: session.execute("SELECT 1"))
+
+    def trace_batch(self, trace_id: str) -> Batch:
+        """The spans and log records of this one trace, without those of its run's other traces."""
+        return read_batch(self.engine.read(lambda session: spans.load(session, [trace_id])).get(trace_id, ()))
+
     def batch(self, trace_id: str) -> Batch:
         row = self.reader.find(trace_id)
         members = row.members if row else [trace_id]
