@@ -61,6 +61,7 @@ def test_a_terminal_with_few_characters_still_gets_its_report(db):
     assert "researcher ? accountant" in result.stdout
 
 
+@pytest.mark.slow
 def test_a_collector_gives_the_same_report_as_its_database(location):
     direct = failtrace_json("report", "--db", fill(location))
     assert [pattern["count"] for pattern in direct["patterns"]] == [14, 13, 12, 5]

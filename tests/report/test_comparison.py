@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from failtrace.core.tally import Share
+from failtrace.core.tally import Proportion
 from failtrace.report.comparison import compare
-from failtrace.report.intervals import RISK, change, interval
+from failtrace.report.intervals import ALPHA, change, interval
 from tests.report.shop import ROUTE, SUM, TIMEOUT, WRITERS_SUM, tally_of
 
 
@@ -28,16 +28,16 @@ def chance(hits, runs, rate):
 @given(st.integers(2, 300), st.floats(0, 1), st.sampled_from([0.05, 1e-3, 1e-6]))
 def test_an_interval_ends_where_the_binomial_tail_is_half_the_risk(runs, part, risk):
     failures = 1 + round(part * (runs - 2))
-    low, high = interval(Share(failures, runs), risk)
+    low, high = interval(Proportion(failures, runs), risk)
     assert chance(range(failures, runs + 1), runs, low) == pytest.approx(risk / 2, rel=1e-3)
     assert chance(range(failures + 1), runs, high) == pytest.approx(risk / 2, rel=1e-3)
 
 
 def test_intervals_hold_at_the_extremes():
-    assert interval(Share(0, 10)) == pytest.approx((0, 0.3085), abs=1e-4)
-    assert interval(Share(10, 10)) == pytest.approx((0.6915, 1), abs=1e-4)
-    assert interval(Share(5 * 10**6, 10**7)) == pytest.approx((0.49969, 0.50031), abs=1e-5)
-    assert change(Share(3, 3), Share(0, 0)).trend == "unclear"
+    assert interval(Proportion(0, 10)) == pytest.approx((0, 0.3085), abs=1e-4)
+    assert interval(Proportion(10, 10)) == pytest.approx((0.6915, 1), abs=1e-4)
+    assert interval(Proportion(5 * 10**6, 10**7)) == pytest.approx((0.49969, 0.50031), abs=1e-5)
+    assert change(Proportion(3, 3), Proportion(0, 0)).trend == "unclear"
 
 
 def test_patterns_go_come_and_stay():
@@ -100,4 +100,4 @@ def test_noise_is_seldom_called_a_change_however_many_patterns_there_are(runs, p
 
     results = [compared(draw(runs[0]), draw(runs[1]), runs) for _ in range(trials)]
     alarms = sum(one.regression or bool(set(trends(one).values()) - {"steady", "unclear"}) for one in results)
-    assert alarms <= RISK * trials
+    assert alarms <= ALPHA * trials

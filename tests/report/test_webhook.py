@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from failtrace.core.errors import TryLater
-from failtrace_collector.store import announcements
+from failtrace_collector.store.announcements import Announcements, NewPattern
 from failtrace_collector.webhook.announcer import Announcer, Webhook
 from failtrace_collector.webhook.message import message
 from failtrace_collector.webhook.target import Target
@@ -61,7 +61,9 @@ def receiver():
 
 @contextmanager
 def announcing(database, receiver, interval=0.0):
-    announcer = Announcer(database.engine, Webhook(Target(receiver.url), interval), "http://page")
+    announcer = Announcer(
+        Announcements(database.engine), Webhook(Target(receiver.url), interval), "http://page"
+    )
     announcer.start()
     try:
         yield
@@ -69,6 +71,7 @@ def announcing(database, receiver, interval=0.0):
         announcer.stop()
 
 
+@pytest.mark.slow
 def test_serve_tells_of_a_new_pattern_once_with_a_link_that_works(receiver, tmp_path):
     receiver.refusals = [(500, {})]
     collector = Collector(
@@ -94,6 +97,7 @@ def test_serve_tells_of_a_new_pattern_once_with_a_link_that_works(receiver, tmp_
     assert told.count(pattern["id"]) == 1
 
 
+@pytest.mark.slow
 def test_old_patterns_and_replays_are_no_news_but_what_came_during_a_pause_is(database, receiver):
     (old,) = add(database, [SUM])
     with announcing(database, receiver):
@@ -108,6 +112,7 @@ def test_old_patterns_and_replays_are_no_news_but_what_came_during_a_pause_is(da
     assert receiver.told() == [["planner"], ["writer"]]
 
 
+@pytest.mark.slow
 def test_several_collectors_share_one_voice_and_one_rate_limit(database, receiver):
     with (
         announcing(database, receiver, 2),
@@ -128,11 +133,10 @@ def test_several_collectors_share_one_voice_and_one_rate_limit(database, receive
 
 def test_a_lease_keeps_others_out_until_its_holder_is_taken_for_dead(database):
     def claim(seconds):
-        return [
-            news.who for news in database.engine.write(lambda session: announcements.claim(session, seconds))
-        ]
+        return [pattern.who for pattern in announcements.claim(seconds)]
 
-    database.engine.write(announcements.begin)
+    announcements = Announcements(database.engine)
+    announcements.enable()
     add(database, [SUM, ROUTE])
     assert (claim(0), claim(600), claim(600)) == (["accountant", "planner"], ["accountant", "planner"], [])
 
@@ -162,7 +166,7 @@ def test_a_broken_connection_and_a_bad_url_do_not_show_the_url(receiver):
 
 def test_trace_text_cannot_mention_link_or_format():
     text = f"<!channel> @here <https://evil.example|click> www.evil.example `*x*` {HOSTILE}"
-    news = announcements.News("id", text, text, "loop", text, "a" * 32, 1, text, text)
+    news = NewPattern("id", text, text, "loop", text, "a" * 32, 1, text, text)
     body = message([replace(news, id=str(number)) for number in range(300)], "https://page")
     assert set(re.findall("<([^>]*)>", body["text"])) == {
         f"https://page/runs/{'a' * 32}|Open the run",

@@ -6,6 +6,7 @@ from importlib.resources import files
 from failtrace.core.errors import NotFound
 from failtrace.core.store import Store
 from failtrace.core.verdict import Category
+from failtrace.report.html_file import STYLES
 from failtrace_collector.page.views import PathFinder, overview_view, run_view, step_view
 from failtrace_collector.server.routing import Request, Response, Router
 
@@ -50,7 +51,7 @@ def add_page_routes(
 
 def _static(name: str) -> Response:
     # Looked up among the folder's entries, so that a name is never used as a path.
-    for entry in (files(__package__) / "static").iterdir():
+    for entry in (*(files(__package__) / "static").iterdir(), *STYLES.iterdir()):
         if entry.name == name:
             content_type = f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8"
             return Response(entry.read_bytes(), content_type, headers={"Content-Security-Policy": _POLICY})

@@ -10,9 +10,9 @@ from failtrace.core.history import whole_inputs
 from failtrace.core.records import to_json
 from failtrace.core.run import Run, Step
 from failtrace.core.store import RunQuery, Store
+from failtrace.report.describe import describe
 from failtrace.report.overview import overview
 from failtrace.report.scope import Scope, compare_in
-from failtrace.report.wording import describe
 
 PathFinder = Callable[[Run, int], Sequence[int]]
 """The steps through which a step's output reached the failure."""

@@ -1,15 +1,16 @@
-"""Which patterns the webhook has told of, and when it may speak next. All collectors share both."""
+"""Records which patterns the webhook has announced, and when it may post next. Collectors share both."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from failtrace_collector.store.engine import Session
+from failtrace_collector.store.engine import Engine, Session
 
-_NAME = "patterns"
+_WEBHOOK = "patterns"
 
 
 @dataclass(frozen=True, slots=True)
-class News:
-    """A pattern, by its first run."""
+class NewPattern:
+    """A pattern that has not been announced, described by its first run."""
 
     id: str
     who: str
@@ -22,38 +23,56 @@ class News:
     version: str
 
 
-def begin(session: Session) -> None:
-    """What a database held before it first had a webhook is no news."""
-    if session.execute("INSERT INTO webhooks VALUES (?, 0) ON CONFLICT DO NOTHING RETURNING name", _NAME):
-        session.execute("UPDATE patterns SET announced = TRUE")
+class Announcements:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def enable(self) -> None:
+        """The first time, counts all existing patterns as announced, so that old ones are not posted."""
+
+        def write(session: Session) -> None:
+            sql = "INSERT INTO webhooks VALUES (?, 0) ON CONFLICT DO NOTHING RETURNING name"
+            if session.execute(sql, _WEBHOOK):
+                session.execute("UPDATE patterns SET announced = TRUE")
+
+        self._engine.write(write)
+
+    def claim(self, lease_seconds: float) -> list[NewPattern]:
+        """The new patterns, oldest first. No other collector gets them until the lease ends."""
+        sql = "SELECT 1 FROM patterns, webhooks WHERE NOT announced AND not_before <= ? LIMIT 1"
+        if not self._engine.read(lambda session: session.execute(sql, session.now())):
+            return []
+        return self._engine.write(lambda session: _claim(session, lease_seconds))
+
+    def release(self, announced: Sequence[NewPattern], pause_seconds: float) -> None:
+        """Ends the lease, and allows the next post after the pause."""
+
+        def write(session: Session) -> None:
+            if ids := [pattern.id for pattern in announced]:
+                session.execute("UPDATE patterns SET announced = TRUE WHERE id = ANY(?)", ids)
+            _pause(session, pause_seconds)
+
+        self._engine.write(write)
 
 
-def is_due(session: Session) -> bool:
-    sql = "SELECT 1 FROM patterns, webhooks WHERE NOT announced AND not_before <= ? LIMIT 1"
-    return bool(session.execute(sql, session.now()))
-
-
-def claim(session: Session, lease_seconds: float) -> list[News]:
-    """The new patterns, oldest first, which nobody else may announce during the lease."""
+def _claim(session: Session, lease_seconds: float) -> list[NewPattern]:
     now = session.now()
     if not session.execute(f"SELECT 1 FROM webhooks WHERE not_before <= ? {session.for_update}", now):
         return []
-    keys = [key for (key,) in session.execute("SELECT id FROM patterns WHERE NOT announced")]
+    ids = [key for (key,) in session.execute("SELECT id FROM patterns WHERE NOT announced")]
     rows = session.execute(
         "SELECT * FROM (SELECT DISTINCT ON (pattern) at_ns, pattern, who, tool, category, why, trace_id, "
-        "step, service, version FROM runs WHERE pattern = ANY(?) ORDER BY pattern, at_ns) AS firsts "
-        "ORDER BY 1, 2",
-        keys,
+        "step, service, version FROM runs WHERE pattern = ANY(?) ORDER BY pattern, at_ns) "
+        "AS firsts ORDER BY 1, 2",
+        ids,
     )
-    news = [News(*row[1:]) for row in rows]
-    # Their runs were deleted, or got another verdict, before anyone was told. They may yet be news.
-    session.execute("DELETE FROM patterns WHERE id = ANY(?)", list(set(keys) - {item.id for item in news}))
-    if news:
-        release(session, [], lease_seconds)
-    return news
+    found = [NewPattern(*row[1:]) for row in rows]
+    # A pattern that lost all its runs before it was announced is forgotten, so that it can be new again.
+    session.execute("DELETE FROM patterns WHERE id = ANY(?)", list(set(ids) - {item.id for item in found}))
+    if found:
+        _pause(session, lease_seconds)
+    return found
 
 
-def release(session: Session, told: list[News], pause_seconds: float) -> None:
-    if told:
-        session.execute("UPDATE patterns SET announced = TRUE WHERE id = ANY(?)", [item.id for item in told])
-    session.execute("UPDATE webhooks SET not_before = ?", session.now() + pause_seconds)
+def _pause(session: Session, seconds: float) -> None:
+    session.execute("UPDATE webhooks SET not_before = ?", session.now() + seconds)

@@ -15,7 +15,7 @@ _NAME_LIMIT = 200
 def made_in(run: Run) -> str:
     """Each of the run's hand-offs once, on a line of its own."""
     turns = (agent for agent, _ in groupby(step.agent for step in run.steps if step.kind != StepKind.TASK))
-    return "\n".join(sorted(_written(*pair) for pair in set(pairwise(turns))))
+    return "\n".join(sorted(_pair_json(*pair) for pair in set(pairwise(turns))))
 
 
 def broken_by(verdict: Verdict, outline: Iterable[Place]) -> str | None:
@@ -27,9 +27,9 @@ def broken_by(verdict: Verdict, outline: Iterable[Place]) -> str | None:
     outward = verdict.category in (Category.WRONG_HANDOFF, Category.BAD_PLAN)
     for (sender, sent), (receiver, received) in pairwise(turns):
         if verdict.when in (sent if outward else received):
-            return _written(sender, receiver)
+            return _pair_json(sender, receiver)
     return None
 
 
-def _written(*agents: str) -> str:
+def _pair_json(*agents: str) -> str:
     return json.dumps([storable(agent[:_NAME_LIMIT]) for agent in agents])

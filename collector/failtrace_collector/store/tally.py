@@ -16,7 +16,7 @@ from failtrace.core.tally import (
     HandoffTally,
     PatternTally,
     Period,
-    Share,
+    Proportion,
     Tally,
     VersionTally,
 )
@@ -101,9 +101,9 @@ def count(session: Session, query: RunQuery) -> Tally:
     )
 
 
-def _share(cells: list[_Cell]) -> Share:
+def _share(cells: list[_Cell]) -> Proportion:
     failures = sum(cell.runs for cell in cells if cell.outcome == Outcome.FAILED)
-    return Share(failures, sum(cell.runs for cell in cells))
+    return Proportion(failures, sum(cell.runs for cell in cells))
 
 
 def _periods(cells: list[_Cell], starts: range) -> Iterator[Period]:

@@ -140,18 +140,18 @@ def _keep_database(output: Path | None, db: str) -> None:
 
 def _render(result: "Overview | Comparison", form: str) -> str:
     from failtrace.cli.report_view import terminal
-    from failtrace.report.document import written
+    from failtrace.report.csv_file import csv_file
+    from failtrace.report.describe import describe, warnings
+    from failtrace.report.document import render
     from failtrace.report.html_file import html_file
     from failtrace.report.markdown import markdown
-    from failtrace.report.spreadsheet import spreadsheet
-    from failtrace.report.wording import describe, warnings
 
     for warning in warnings(result):
-        warn(written(warning))
+        warn(render(warning))
     if form == "json":
         return json.dumps(to_json(result), indent=2, allow_nan=False) + "\n"
     if form == "csv":
-        return spreadsheet(result)
+        return csv_file(result)
     return {"terminal": terminal, "markdown": markdown, "html": html_file}[form](describe(result))
 
 

@@ -7,7 +7,7 @@ from unicodedata import combining, east_asian_width
 import click
 
 from failtrace.cli.verdict_view import terminal_width
-from failtrace.report.document import Badge, Document, Entry, Phrase, Table, written
+from failtrace.report.document import Badge, Document, Entry, Phrase, Table, render
 
 _COLOURS = {"failed": "red", "passed": "green", "warning": "yellow"}
 _BARS = "▁▂▃▄▅▆▇█"
@@ -27,21 +27,21 @@ def terminal(document: Document) -> str:
 
 def _heading(document: Document) -> Iterator[str]:
     badge = f"  {_badge(document.badge)}" if document.badge else ""
-    yield click.style(written(document.title), bold=True) + badge
-    yield written(document.summary)
+    yield click.style(render(document.title), bold=True) + badge
+    yield render(document.summary)
     if document.figures:
         yield " · ".join(
-            f"{click.style(one.value, bold=True)} {written(one.label)}" for one in document.figures
+            f"{click.style(one.value, bold=True)} {render(one.label)}" for one in document.figures
         )
 
 
 def _entry(rank: int, entry: Entry) -> Iterator[str]:
-    yield f"{rank:>3}  {written(entry.title, lambda name: click.style(name, fg='cyan', bold=True))}"
-    facts = [click.style(entry.amount, bold=True), _badge(entry.badge), *map(written, entry.facts)]
+    yield f"{rank:>3}  {render(entry.title, lambda name: click.style(name, fg='cyan', bold=True))}"
+    facts = [click.style(entry.amount, bold=True), _badge(entry.badge), *map(render, entry.facts)]
     yield f"     {' · '.join(facts)}{_sparkline(entry.rates)}"
     first, *others = (trace_id[:12] for trace_id in entry.examples)
-    yield from _field("why", written(entry.why))
-    yield from _field("try", written(entry.suggestion))
+    yield from _field("why", render(entry.why))
+    yield from _field("try", render(entry.suggestion))
     yield from _field("see", f"failtrace show {first}" + f" (or {', '.join(others)})" * bool(others))
 
 
@@ -60,7 +60,7 @@ def _sparkline(rates: Sequence[float | None]) -> str:
 
 def _table(table: Table) -> Iterator[str]:
     def texts(row: Sequence[Phrase]) -> list[str]:
-        return [written(cell) for cell in row]
+        return [render(cell) for cell in row]
 
     rows = [[name.upper() for name in table.columns], *map(texts, table.rows)]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]

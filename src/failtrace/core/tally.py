@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Share:
+class Proportion:
     """How many failures there were in how many runs."""
 
     failures: int
@@ -14,8 +14,8 @@ class Share:
     def rate(self) -> float:
         return self.failures / self.runs if self.runs else 0.0
 
-    def __sub__(self, part: "Share") -> "Share":
-        return Share(self.failures - part.failures, self.runs - part.runs)
+    def __sub__(self, part: "Proportion") -> "Proportion":
+        return Proportion(self.failures - part.failures, self.runs - part.runs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class Example:
 
 
 @dataclass(frozen=True, slots=True)
-class Fault:
+class PatternInfo:
     """What a pattern is: failed runs blamed on one agent, with one tool and category, for a like reason."""
 
     id: str
@@ -42,7 +42,7 @@ class Fault:
 
 
 @dataclass(frozen=True, slots=True)
-class PatternTally(Fault):
+class PatternTally(PatternInfo):
     count: int
     tokens: int
     """All that those runs used."""
@@ -101,7 +101,7 @@ class Tally:
     wasted_tokens: int = 0
     first_ns: int | None = None
     last_ns: int | None = None
-    early: Share = Share(0, 0)
+    early: Proportion = Proportion(0, 0)
     """The earlier half of the runs."""
     period_seconds: int = 0
     periods: tuple[Period, ...] = ()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from failtrace.core.plots import Bar, BarRow, Frame, bar_chart, column_chart
-from failtrace.core.tally import Fault, Share
+from failtrace.core.tally import PatternInfo, Proportion
 from failtrace.core.text import one_line
 from failtrace.report.comparison import Comparison
 from failtrace.report.intervals import interval
@@ -19,7 +19,9 @@ def of_overview(report: Overview) -> tuple[str, ...]:
         return ()
 
     def percentages(counts: Sequence[int]) -> list[float]:
-        return [100 * Share(count, at.runs).rate for count, at in zip(counts, report.periods, strict=True)]
+        return [
+            100 * Proportion(count, at.runs).rate for count, at in zip(counts, report.periods, strict=True)
+        ]
 
     top = report.patterns[:_COLOURED]
     layers = {f"{rank}. {_name(pattern)}": percentages(pattern.counts) for rank, pattern in enumerate(top, 1)}
@@ -27,7 +29,9 @@ def of_overview(report: Overview) -> tuple[str, ...]:
     if any(rest):
         layers["other failures"] = percentages(rest)
     labels = [_label(at.start_ns, report.period_seconds, len(report.periods)) for at in report.periods]
-    agents = [BarRow(agent.who, [_bar(Share(agent.blamed, agent.runs))]) for agent in report.agents[:_AGENTS]]
+    agents = [
+        BarRow(agent.who, [_bar(Proportion(agent.blamed, agent.runs))]) for agent in report.agents[:_AGENTS]
+    ]
     return (
         column_chart("Runs that failed, by pattern", labels, layers, unit="%", frame=_HALF),
         bar_chart("Runs blamed on an agent, of those it acted in", agents, unit="%", frame=_HALF),
@@ -44,12 +48,12 @@ def of_comparison(report: Comparison) -> tuple[str, ...]:
     return (bar_chart("Runs that failed, before and after", rows, series=series, unit="%", frame=_WHOLE),)
 
 
-def _bar(share: Share) -> Bar:
+def _bar(share: Proportion) -> Bar:
     low, high = interval(share)
     return Bar(float(f"{100 * share.rate:.{3 if share.rate >= 0.1 else 2}g}"), 100 * low, 100 * high)
 
 
-def _name(pattern: Fault) -> str:
+def _name(pattern: PatternInfo) -> str:
     return f"{one_line(pattern.who, 14)}: {pattern.category.replace('_', ' ')}"
 
 

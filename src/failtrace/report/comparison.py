@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from failtrace.core.tally import Fault, PatternTally, Share, Tally
-from failtrace.report.document import written
-from failtrace.report.intervals import Change, Trend, change, shared_risk
+from failtrace.core.tally import PatternInfo, PatternTally, Proportion, Tally
+from failtrace.report.document import render
+from failtrace.report.intervals import Change, Trend, change, corrected_alpha
 from failtrace.report.reasons import Gist
 from failtrace.report.suggestions import suggestion
 
@@ -22,8 +22,8 @@ class Side:
 
 
 @dataclass(frozen=True, slots=True)
-class PatternChange(Fault):
-    """Its examples are from after, if it occurs there."""
+class PatternChange(PatternInfo):
+    """A pattern on both sides. Its examples come from the later side, if it occurs there."""
 
     suggestion: str
     change: Change
@@ -48,18 +48,18 @@ def compare(labels: tuple[str, str], before: Tally, after: Tally, limit: int | N
     earlier, later = ({pattern.id: pattern.count for pattern in side.patterns} for side in (before, after))
     patterns = {pattern.id: pattern for pattern in (*before.patterns, *after.patterns)}
     shares = {
-        key: (Share(earlier.get(key, 0), before.runs), Share(later.get(key, 0), after.runs))
+        key: (Proportion(earlier.get(key, 0), before.runs), Proportion(later.get(key, 0), after.runs))
         for key in patterns
     }
-    overall = Share(before.failed, before.runs), Share(after.failed, after.runs)
-    risk = shared_risk([overall, *shares.values()])
-    rows = {key: _row(pattern, change(*shares[key], risk)) for key, pattern in sorted(patterns.items())}
+    overall = Proportion(before.failed, before.runs), Proportion(after.failed, after.runs)
+    alpha = corrected_alpha([overall, *shares.values()])
+    rows = {key: _row(pattern, change(*shares[key], alpha)) for key, pattern in sorted(patterns.items())}
     for source, target in list(_moves(list(rows.values()))):
         old, new = source.change, target.change
         together = change(
-            Share(old.before.failures + new.before.failures, before.runs),
-            Share(old.after.failures + new.after.failures, after.runs),
-            risk,
+            Proportion(old.before.failures + new.before.failures, before.runs),
+            Proportion(old.after.failures + new.after.failures, after.runs),
+            alpha,
         )
         rows[source.id] = replace(source, change=replace(old, trend=Trend.MOVED), moved_to=target.who)
         rows[target.id] = replace(
@@ -68,7 +68,7 @@ def compare(labels: tuple[str, str], before: Tally, after: Tally, limit: int | N
             moved_from=source.who,
             regression=target.regression and together.is_worse,
         )
-    failures = change(*overall, risk)
+    failures = change(*overall, alpha)
     return Comparison(
         _side(labels[0], before),
         _side(labels[1], after),
@@ -80,10 +80,10 @@ def compare(labels: tuple[str, str], before: Tally, after: Tally, limit: int | N
 
 
 def _moves(rows: list[PatternChange]) -> Iterator[tuple[PatternChange, PatternChange]]:
-    """One fault that fell at one agent and rose at another.
+    """Pairs of patterns with one cause, of which one fell and the other, at another agent, rose.
 
-    One of the two must be a change by the report's standard. That singles the other out, so it only has
-    to be a change on its own.
+    One change must be significant after the correction for multiple tests. The other is then a single
+    test, and needs no correction.
     """
     fell, rose = [], defaultdict(list)
     for row in sorted(rows, key=lambda row: -abs(row.change.difference)):
@@ -112,7 +112,7 @@ def _have_like_reasons(one: PatternChange, other: PatternChange) -> bool:
 
 def _row(pattern: PatternTally, found: Change) -> PatternChange:
     about = pattern.id, pattern.who, pattern.tool, pattern.category, pattern.why, pattern.examples
-    return PatternChange(*about, written(suggestion(pattern)), found, regression=found.is_worse)
+    return PatternChange(*about, render(suggestion(pattern)), found, regression=found.is_worse)
 
 
 def _rank(row: PatternChange) -> tuple[bool, int, bool, float]:

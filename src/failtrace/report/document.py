@@ -13,7 +13,7 @@ Quote = Callable[[str], str]
 class Part:
     text: str
     traced: bool = False
-    """It came from a trace, so it must be kept from acting as markup."""
+    """True for text from a trace, which every format must escape."""
 
 
 Phrase = tuple[Part, ...]
@@ -75,7 +75,7 @@ class Document:
 
 
 def phrase(template: str, limit: int = 60, **traced: str | None) -> Phrase:
-    """Our own words, with trace text for the `{names}`, each made one printable line."""
+    """Fills the template's `{names}` with trace text, each cut to one printable line of `limit`."""
     parts = []
     for words, name, _, _ in Formatter().parse(template):
         parts += [Part(words)] if words else []
@@ -83,5 +83,6 @@ def phrase(template: str, limit: int = 60, **traced: str | None) -> Phrase:
     return tuple(parts)
 
 
-def written(text: Phrase, quote: Quote = str, plain: Quote = str) -> str:
+def render(text: Phrase, quote: Quote = str, plain: Quote = str) -> str:
+    """Joins the parts, passing trace text through `quote` and our own words through `plain`."""
     return "".join(quote(part.text) if part.traced else plain(part.text) for part in text)

@@ -1,12 +1,14 @@
-"""A report as one HTML file, in the page's style. It holds no script and loads nothing."""
+"""A report as one HTML file. It holds no script and loads nothing."""
 
 from collections.abc import Iterable, Iterator
 from html import escape
 from importlib.resources import files
 
 from failtrace.core.plots import inline
-from failtrace.report.document import Badge, Document, Entry, Phrase, Table, written
+from failtrace.report.document import Badge, Document, Entry, Phrase, Table, render
 
+STYLES = files(__package__) / "styles"
+"""The page uses these style sheets too."""
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -28,9 +30,8 @@ _PAGE = """<!doctype html>
 
 
 def html_file(document: Document) -> str:
-    static = files("failtrace_collector.page") / "static"
-    style = "".join((static / name).read_text(encoding="utf-8") for name in ("base.css", "overview.css"))
-    title, body = escape(written(document.title)), "\n".join(_sections(document))
+    style = "".join((STYLES / name).read_text(encoding="utf-8") for name in ("base.css", "report.css"))
+    title, body = escape(render(document.title)), "\n".join(_sections(document))
     return _PAGE.format(policy=_POLICY, title=title, style=style, body=body)
 
 
@@ -85,7 +86,7 @@ def _badge(badge: Badge) -> str:
 
 
 def _text(text: Phrase) -> str:
-    return written(text, lambda traced: _tag("bdi", "", escape(traced)), escape)
+    return render(text, lambda traced: _tag("bdi", "", escape(traced)), escape)
 
 
 def _tag(name: str, classes: str, *markup: str) -> str:

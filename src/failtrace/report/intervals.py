@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
 
-from failtrace.core.tally import Share
+from failtrace.core.tally import Proportion
 
-RISK = 0.05
-"""At most this chance that noise is called a change anywhere in one report."""
+ALPHA = 0.05
+"""The significance level: the chance that any change in one report is only noise."""
 
 
 class Trend(StrEnum):
@@ -25,10 +25,10 @@ class Trend(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    before: Share
-    after: Share
+    before: Proportion
+    after: Proportion
     difference: float
-    """The rate after, less the rate before."""
+    """The rate after minus the rate before."""
     low: float
     high: float
     trend: Trend
@@ -42,17 +42,18 @@ class Change:
         return self.trend in (Trend.GONE, Trend.FALLING)
 
 
-def shared_risk(pairs: Sequence[tuple[Share, Share]]) -> float:
-    """The risk for each of several changes that are looked at together (Bonferroni).
+def corrected_alpha(pairs: Sequence[tuple[Proportion, Proportion]]) -> float:
+    """The significance level for each of several simultaneous tests (Bonferroni).
 
-    What is too rare ever to show a change takes no part of it (Tarone), so one-off failures blunt nothing.
+    Tests with too few failures ever to be significant are not counted (Tarone), so that one-off failures
+    do not weaken the others.
     """
-    return RISK / max(1, sum(_could_show_change(*pair) for pair in pairs))
+    return ALPHA / max(1, sum(_could_show_change(*pair) for pair in pairs))
 
 
-def change(before: Share, after: Share, risk: float = RISK) -> Change:
+def change(before: Proportion, after: Proportion, alpha: float = ALPHA) -> Change:
     """The interval joins the exact intervals of the two rates, as in Newcombe's square-and-add method."""
-    (before_low, before_high), (after_low, after_high) = interval(before, risk), interval(after, risk)
+    (before_low, before_high), (after_low, after_high) = interval(before, alpha), interval(after, alpha)
     difference = after.rate - before.rate
     low = difference - math.hypot(after.rate - after_low, before_high - before.rate)
     high = difference + math.hypot(after_high - after.rate, before.rate - before_low)
@@ -67,18 +68,18 @@ def change(before: Share, after: Share, risk: float = RISK) -> Change:
     return Change(before, after, round(difference, 6), round(low, 6), round(high, 6), trend)
 
 
-def interval(share: Share, risk: float = RISK) -> tuple[float, float]:
-    """Clopper and Pearson's. Approximate ones cry wolf at one rare failure among few runs."""
-    low = _lowest_rate(share.failures, share.runs, risk / 2)
-    return low, 1 - _lowest_rate(share.runs - share.failures, share.runs, risk / 2)
+def interval(share: Proportion, alpha: float = ALPHA) -> tuple[float, float]:
+    """The exact Clopper-Pearson interval. Approximations give false alarms on small counts."""
+    low = _lowest_rate(share.failures, share.runs, alpha / 2)
+    return low, 1 - _lowest_rate(share.runs - share.failures, share.runs, alpha / 2)
 
 
-def _could_show_change(before: Share, after: Share) -> bool:
-    """Whether it would be remarkable if all the failures fell on the side with fewer runs."""
+def _could_show_change(before: Proportion, after: Proportion) -> bool:
+    """Whether the most extreme split, with all failures on the smaller side, would be significant."""
     smaller = min(before.runs, after.runs)
     if not smaller:
         return False
-    return (smaller / (before.runs + after.runs)) ** (before.failures + after.failures) < RISK / 2
+    return (smaller / (before.runs + after.runs)) ** (before.failures + after.failures) < ALPHA / 2
 
 
 @lru_cache(maxsize=4096)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from failtrace.core.text import code_span
-from failtrace.report.document import Document, Entry, Phrase, Table, written
+from failtrace.report.document import Document, Entry, Phrase, Table, render
 
 
 def markdown(document: Document) -> str:
@@ -41,8 +41,8 @@ def _rows(table: Table) -> Iterator[list[str]]:
     yield list(table.columns)
     yield ["---", *["--:"] * (len(table.columns) - 1)]
     for row in table.rows:
-        yield [written(cell, lambda text: code_span(text, in_table=True)) for cell in row]
+        yield [render(cell, lambda text: code_span(text, in_table=True)) for cell in row]
 
 
 def _text(text: Phrase) -> str:
-    return written(text, code_span)
+    return render(text, code_span)

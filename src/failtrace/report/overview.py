@@ -3,9 +3,9 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
-from failtrace.core.tally import AgentTally, PatternTally, Share, Tally
-from failtrace.report.document import written
-from failtrace.report.intervals import Trend, change, interval, shared_risk
+from failtrace.core.tally import AgentTally, PatternTally, Proportion, Tally
+from failtrace.report.document import render
+from failtrace.report.intervals import Trend, change, corrected_alpha, interval
 from failtrace.report.suggestions import suggestion
 
 
@@ -33,20 +33,20 @@ class Overview(Tally):
 
 
 def overview(tally: Tally, *, by_tokens: bool = False, limit: int | None = None) -> Overview:
-    def halves(early: int, total: int) -> tuple[Share, Share]:
-        earlier = Share(early, tally.early.runs)
-        return earlier, Share(total, tally.runs) - earlier
+    def halves(early: int, total: int) -> tuple[Proportion, Proportion]:
+        earlier = Proportion(early, tally.early.runs)
+        return earlier, Proportion(total, tally.runs) - earlier
 
     def rank(pattern: PatternTally) -> tuple[int, int, str]:
         first, second = (pattern.tokens, pattern.count) if by_tokens else (pattern.count, pattern.tokens)
         return -first, -second, pattern.id
 
     def described(pattern: PatternTally) -> Pattern:
-        trend = change(*halves(pattern.early, pattern.count), risk).trend
-        return Pattern(**_fields(pattern), trend=trend, suggestion=written(suggestion(pattern)))
+        trend = change(*halves(pattern.early, pattern.count), alpha).trend
+        return Pattern(**_fields(pattern), trend=trend, suggestion=render(suggestion(pattern)))
 
     failures = halves(tally.early.failures, tally.failed)
-    risk = shared_risk([failures, *(halves(pattern.early, pattern.count) for pattern in tally.patterns)])
+    alpha = corrected_alpha([failures, *(halves(pattern.early, pattern.count) for pattern in tally.patterns)])
     # By the interval's lower end, so that one failure in one run does not come first.
     agents = sorted(map(_rated, tally.agents), key=lambda agent: (-agent.low, -agent.runs, agent.who))
     handoffs = sorted(tally.handoffs, key=lambda pair: (-pair.broken, pair.runs, pair.sender, pair.receiver))
@@ -57,13 +57,13 @@ def overview(tally: Tally, *, by_tokens: bool = False, limit: int | None = None)
     }
     return Overview(
         **_fields(tally) | ranked,
-        trend=change(*failures, risk).trend,
+        trend=change(*failures, alpha).trend,
         pattern_count=len(tally.patterns),
     )
 
 
 def _rated(agent: AgentTally) -> Agent:
-    share = Share(agent.blamed, agent.runs)
+    share = Proportion(agent.blamed, agent.runs)
     low, high = interval(share)
     return Agent(**_fields(agent), rate=round(share.rate, 6), low=round(low, 6), high=round(high, 6))
 

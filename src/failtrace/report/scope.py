@@ -56,13 +56,13 @@ class Scope:
     def _between(self, since: str | None, until: str | None, now_ns: int) -> "Scope":
         return replace(
             self,
-            since_ns=max(self.since_ns, _moment(since, now_ns) if since else 0),
-            until_ns=min(self.until_ns, _moment(until, now_ns) if until else _END_OF_TIME_NS),
+            since_ns=max(self.since_ns, _parse_time(since, now_ns) if since else 0),
+            until_ns=min(self.until_ns, _parse_time(until, now_ns) if until else _END_OF_TIME_NS),
         )
 
 
 def compare_in(store: Store, scope: Scope, labels: tuple[str, str], limit: int | None) -> Comparison:
-    """A side with no runs is an error, or a misspelt version would pass every gate."""
+    """Raises `NotFound` for a side with no runs, so that a misspelt version cannot pass a CI gate."""
     before, after = (store.tally(side.query) for side in scope.sides(*labels))
     for label, tally in zip(labels, (before, after), strict=True):
         if not tally.runs:
@@ -75,7 +75,7 @@ def compare_in(store: Store, scope: Scope, labels: tuple[str, str], limit: int |
     return compare(labels, before, after, limit)
 
 
-def _moment(text: str, now_ns: int) -> int:
+def _parse_time(text: str, now_ns: int) -> int:
     text = text.strip()
     if text == "now":
         return now_ns

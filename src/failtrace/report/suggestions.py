@@ -2,7 +2,7 @@
 
 import re
 
-from failtrace.core.tally import Fault
+from failtrace.core.tally import PatternInfo
 from failtrace.core.verdict import Category
 from failtrace.report.document import Phrase, phrase
 
@@ -74,7 +74,7 @@ _BY_ERROR = (
 )
 
 
-def suggestion(pattern: Fault) -> Phrase:
+def suggestion(pattern: PatternInfo) -> Phrase:
     who, tool = pattern.who, pattern.tool
     with_tool, without = _ADVICE.get(pattern.category, _ADVICE[Category.OTHER])
     advice = (tool and with_tool) or without

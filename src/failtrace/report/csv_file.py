@@ -20,7 +20,7 @@ _CHANGED = (
 )
 
 
-def spreadsheet(report: Overview | Comparison) -> str:
+def csv_file(report: Overview | Comparison) -> str:
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows([_cell(value) for value in row] for row in _rows(report))

@@ -7,7 +7,7 @@ from failtrace.core.plots import sparkline
 from failtrace.report import charts
 from failtrace.report.comparison import Comparison, PatternChange, Side
 from failtrace.report.document import Badge, Document, Entry, Figure, Phrase, Table, phrase
-from failtrace.report.intervals import RISK, Change, Trend
+from failtrace.report.intervals import ALPHA, Change, Trend
 from failtrace.report.overview import Overview, Pattern
 from failtrace.report.suggestions import suggestion
 
@@ -16,7 +16,7 @@ _TONES = {
     **dict.fromkeys((Trend.GONE, Trend.FALLING), "passed"),
     Trend.MOVED: "warning",
 }
-_SURE = f"{1 - RISK:.0%}"
+_CONFIDENCE = f"{1 - ALPHA:.0%}"
 
 
 def describe(report: Overview | Comparison) -> Document:
@@ -24,7 +24,7 @@ def describe(report: Overview | Comparison) -> Document:
 
 
 def warnings(report: Overview | Comparison) -> Iterator[Phrase]:
-    """Of the failures that no pattern holds."""
+    """Warnings about failed runs that are in no pattern."""
     sides = (report,) if isinstance(report, Overview) else (report.before, report.after)
     if awaiting := sum(side.awaiting for side in sides):
         runs = _counted(awaiting, "failed run")
@@ -90,7 +90,9 @@ def _tables(report: Overview) -> Iterator[Table]:
         )
         for agent in report.agents
     )
-    yield Table("Blame by agent", ("Agent", "Runs", "Blamed", "Rate", f"{_SURE} interval"), tuple(agents))
+    yield Table(
+        "Blame by agent", ("Agent", "Runs", "Blamed", "Rate", f"{_CONFIDENCE} interval"), tuple(agents)
+    )
     handoffs = (
         row(phrase("{a} → {b}", 40, a=pair.sender, b=pair.receiver), *share(pair.broken, pair.runs))
         for pair in report.handoffs
@@ -128,7 +130,7 @@ def _comparison(report: Comparison) -> Document:
         plots=charts.of_comparison(report),
         entries=tuple(map(_changed, report.patterns)),
         entries_title=_patterns_title(report),
-        footnote=f"The intervals all hold together, with {_SURE} confidence.",
+        footnote=f"The intervals all hold together, with {_CONFIDENCE} confidence.",
     )
 
 
