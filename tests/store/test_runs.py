@@ -4,7 +4,7 @@ import pytest
 
 from failtrace.core import attributes
 from failtrace.core.errors import BadInput, NotFound
-from failtrace.core.label import Cause, Label
+from failtrace.core.label import Cause, Label, LabelSource
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.store import RunQuery
 from tests.support.stored import SECOND, START, blame, origin, settle, team, trace_id, work_off
@@ -18,7 +18,7 @@ def test_runs_are_listed_newest_first_by_any_filter(database):
     settle(database, team(3, None, origin("desk", **{"service.version": "2"}), name="triage"))
     settle(database, team(4, source=REPLAY))
     database.save_verdict(blame(database.run(trace_id(1)), why="Misread the Tariff."))
-    database.save_label(trace_id(2), Label((Cause("planner", 1),)))
+    database.save_label(trace_id(2), Label((Cause("planner", 1),), LabelSource.IMPORTED))
 
     for filters, numbers in [
         ({}, [4, 3, 2, 1]),
@@ -28,6 +28,9 @@ def test_runs_are_listed_newest_first_by_any_filter(database):
         ({"service": "desk", "name": "triage", "version": "2"}, [3]),
         ({"who": "accountant", "category": "wrong_calculation"}, [1]),
         ({"text": "été room"}, [2]),
+        ({"text": "ROOM  book"}, [2]),
+        ({"text": "room tariff"}, []),
+        ({"text": "desk trip"}, [3]),
         ({"text": "%"}, [2]),
         ({"text": "tariff"}, [1]),
         ({"text": "0003a"}, [3]),
@@ -101,7 +104,7 @@ def test_a_judge_does_not_overrule_a_person(database):
 
 
 def test_every_verdict_is_kept_and_the_last_is_current(database):
-    run = database.run(settle(database, team(1, "passed")))
+    run = database.run(settle(database, team(1)))
     first, second = blame(run), replace(blame(run, "planner"), warnings=("weak",))
     database.save_verdict(first)
     database.save_verdict(second)

@@ -31,7 +31,7 @@ class _Postgres:
     """Any number of processes may hold it open."""
 
     def __init__(self, url: str) -> None:
-        from failtrace_collector.store import open_database
+        from failtrace_collector.database import open_database
 
         self._database = open_database(url)
 

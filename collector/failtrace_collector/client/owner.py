@@ -67,7 +67,7 @@ def open_or_find_owner(database: Path) -> "Database | Owner":
     started, noticed = time.monotonic(), False
     while not (owner := owner_of(database)):
         # Not at the top: a command that goes through the owner never loads DuckDB.
-        from failtrace_collector.store import open_database
+        from failtrace_collector.database import open_database
 
         try:
             return open_database(str(database))

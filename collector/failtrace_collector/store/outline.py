@@ -11,6 +11,7 @@ from typing import NamedTuple
 from failtrace.core.label import Label
 from failtrace.core.run import Run
 from failtrace.core.verdict import Status, Verdict
+from failtrace.report.causes import error_kind
 
 
 class Place(NamedTuple):
@@ -19,10 +20,15 @@ class Place(NamedTuple):
     kind: str
     agent: str
     tool: str | None
+    error: str | None = None
+    """The kind of the step's error, by which patterns group."""
 
 
 def write_outline(run: Run) -> bytes:
-    places = [(step.index, step.span_id, step.kind, step.agent, step.tool) for step in run.steps]
+    places = [
+        (step.index, step.span_id, step.kind, step.agent, step.tool, step.error and error_kind(step.error))
+        for step in run.steps
+    ]
     return json.dumps(places, separators=(",", ":")).encode()
 
 
@@ -50,7 +56,8 @@ def move_verdict(verdict: Verdict, then: bytes, now: bytes) -> Verdict:
     if check := verdict.verification:
         tried = tuple(replace(item, when=moved[item.when].when) for item in check.tried if item.when in moved)
         when = moved[check.when].when if check.when in moved else None
-        verdict = replace(verdict, verification=replace(check, when=when, tried=tried))
+        curve = tuple(replace(item, when=moved[item.when].when) for item in check.curve if item.when in moved)
+        verdict = replace(verdict, verification=replace(check, when=when, tried=tried, curve=curve))
     if verdict.when is None:
         return verdict
     if place := moved.get(verdict.when):

@@ -4,15 +4,14 @@ import re
 import threading
 from collections import OrderedDict
 
-from failtrace.core.errors import FailtraceError, NotFound
+from failtrace.core.errors import FailtraceError, NotFound, TryLater
 from failtrace.core.run import Outcome, Run
 from failtrace.core.store import RunQuery
 from failtrace.core.text import one_line
-from failtrace_collector.settling.assembler import Assembler, Policy, load_groups
-from failtrace_collector.settling.summarise import runs_of
 from failtrace_collector.store import pending, runs, spans, traces
 from failtrace_collector.store.engine import Engine, Session
 from failtrace_collector.store.runs import RunRow
+from failtrace_collector.store.settlement import Assembler
 
 _ID_OR_PREFIX = re.compile("[0-9a-f]{1,32}")
 _CACHED_BYTES = 32 * 2**20
@@ -29,13 +28,13 @@ class Reader:
     def catch_up(self) -> None:
         """Settle what a collector that is no longer running has left pending."""
         if not self._has_settler():
-            self._assembler.assemble(self._engine.read(pending.everything), Policy())
+            self._assembler.settle(self._engine.read(pending.everything))
 
     def resolve(self, reference: str) -> str:
         wanted = reference.strip().lower()
         if wanted == "last":
             self.catch_up()
-            self._look_at_latest()
+            self._preview_latest()
             query = RunQuery(replays=False, limit=1)
             if not (rows := self._engine.read(lambda session: runs.newest(session, query, "trace_id"))):
                 raise NotFound(
@@ -67,7 +66,7 @@ class Reader:
         if not waiting:
             return row
         if self._has_settler():
-            self._assembler.assemble(waiting, Policy(settle=False))
+            self._assembler.preview(waiting)
         else:
             self.catch_up()
         return self._engine.read(lambda session: runs.of_trace(session, trace_id))
@@ -76,7 +75,7 @@ class Reader:
         if row := self.find(trace_id):
             return row
         if self._error_of(trace_id):
-            self._assembler.assemble([trace_id], Policy())  # This release may be able to read it.
+            self._assembler.settle([trace_id])  # This release may be able to read it.
             if row := self.find(trace_id):
                 return row
             if error := self._error_of(trace_id):
@@ -88,7 +87,7 @@ class Reader:
         run = self._read(row.trace_id, row.trace_ids, row.digest, row.spans)
         if run is None or runs.digest_of(run) != row.digest:
             # Spans came just now, or another release of the converter wrote the row.
-            self._assembler.assemble(row.members, Policy(settle=False))
+            self._assembler.preview(row.members)
             row = self.row(trace_id)
             run = self._read(row.trace_id, row.trace_ids, row.digest, row.spans)
         if run is None:
@@ -102,10 +101,10 @@ class Reader:
             found += self._newest(query)
         return found
 
-    def _look_at_latest(self) -> None:
+    def _preview_latest(self) -> None:
         """Without this, `last` would name the run before the one that has only just ended."""
         latest = self._engine.read(lambda session: pending.latest(session, _LATEST_TRACES))
-        self._assembler.assemble(latest, Policy(settle=False, only_complete=True))
+        self._assembler.preview(latest, only_complete=True)
 
     def _newest(self, query: RunQuery) -> list[Run]:
         rows = self._engine.read(
@@ -123,16 +122,15 @@ class Reader:
         key = (run_id, digest, span_count)
         if run := self._cache.get(key):
             return run
-        for group in self._engine.read(lambda session: load_groups(session, [frozenset(trace_ids.split())])):
-            try:
-                assembled = runs_of(group)
-            except Exception as error:
-                raise _set_aside(run_id, f"{type(error).__name__}: {error}") from None
-            for run in assembled:
-                if run.trace_id == run_id:
-                    self._cache.put((run_id, runs.digest_of(run), run.span_count), run)
-                    return run
-        return None
+        try:
+            assembled = self._assembler.runs_of(frozenset(trace_ids.split()))
+        except TryLater:
+            raise
+        except Exception as error:
+            raise _set_aside(run_id, f"{type(error).__name__}: {error}") from None
+        if run := next((run for run in assembled if run.trace_id == run_id), None):
+            self._cache.put((run_id, runs.digest_of(run), run.span_count), run)
+        return run
 
     def _error_of(self, trace_id: str) -> str | None:
         state = self._engine.read(lambda session: traces.states(session, [trace_id])).get(trace_id)

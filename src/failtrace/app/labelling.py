@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from failtrace.core.errors import BadInput
 from failtrace.core.label import Cause, Label
-from failtrace.core.run import Mark, Outcome, Run
+from failtrace.core.run import Run
 from failtrace.core.store import Store
 
 
@@ -29,11 +29,5 @@ def blamed_cause(store: Store, run: Run) -> Cause:
 
 
 def record(store: Store, run: Run, causes: Sequence[Cause]) -> Label:
-    """Replace the run's label. A run with a cause has failed, and must not serve as a passing one."""
-    earlier = store.label(run.trace_id)
-    label = Label(tuple(causes), question_id=earlier.question_id if earlier else None)
-    if run.outcome is not Outcome.FAILED:
-        # With no reason: that is shown to methods, and the label's must not be.
-        store.mark(run.trace_id, Mark(Outcome.FAILED, run.expected))
-    store.save_label(run.trace_id, label)
-    return label
+    store.save_label(run.trace_id, Label(tuple(causes)))
+    return store.label(run.trace_id) or Label(tuple(causes))

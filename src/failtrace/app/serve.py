@@ -19,6 +19,7 @@ from failtrace_collector.client.connect import connect
 from failtrace_collector.client.location import database_file, is_collector
 from failtrace_collector.client.owner import Owner, announce, open_or_find_owner, owner_of
 from failtrace_collector.client.spool_file import merge_abandoned
+from failtrace_collector.database import open_database
 from failtrace_collector.forward.destination import Destination
 from failtrace_collector.forward.hold import Hold
 from failtrace_collector.forward.sender import Sender
@@ -36,7 +37,7 @@ from failtrace_collector.server.routing import Request, Response, Right, Router
 from failtrace_collector.server.sign_in import add_sign_in
 from failtrace_collector.server.tls import Tls
 from failtrace_collector.settling.settler import Settler
-from failtrace_collector.store import Database, open_database
+from failtrace_collector.store import Database
 from failtrace_collector.webhook.announcer import Announcer, Webhook
 
 
@@ -120,7 +121,7 @@ def work(location: str, settings: AttributionSettings, on_ready: Callable[[], No
 
 def _background(settings: ServeSettings, database: Database, own_url: str) -> Iterator[Component]:
     if settings.webhook:
-        yield Announcer(database.engine, settings.webhook, own_url)
+        yield Announcer(database.announcements, settings.webhook, own_url)
     for destination in settings.destinations:  # First, so that no trace settles before they are known.
         yield Sender(database.engine, destination, settings.hold, settings.forward_rate)
     if settings.daemon:
@@ -138,7 +139,7 @@ def _add_routes(router: Router, settings: ServeSettings, database: Database, int
         return Attributor(chosen, database).revise(database.run(trace_id))
 
     def health(_: Request) -> Response:
-        _reach(database)
+        database.check_health()
         return Response(b"ok\n")
 
     router.add("GET", "/healthz", health, Right.NONE)

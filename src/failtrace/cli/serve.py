@@ -192,8 +192,9 @@ def worker(db: str, settings: AttributionSettings) -> None:
 
 
 def _webhook(url: str | None, interval: float, page_url: str | None) -> "Webhook | None":
+    from failtrace_collector.http_client import is_web_address
     from failtrace_collector.webhook.announcer import Webhook
-    from failtrace_collector.webhook.target import Target, is_web_address
+    from failtrace_collector.webhook.target import Target
 
     for flag, given in (("--webhook", url), ("--page-url", page_url)):
         if given and not is_web_address(given.strip()):

@@ -5,6 +5,9 @@ from enum import StrEnum
 
 from failtrace.core.run import Run
 
+LABEL_METHOD = "label"
+"""The `method` of a verdict that is a person's label."""
+
 
 class LabelSource(StrEnum):
     USER = "user"

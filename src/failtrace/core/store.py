@@ -4,15 +4,16 @@ Wherever a run is named, the id of any of its traces will do. An unknown one rai
 store that is busy raises `TryLater`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from failtrace.core.label import Label
+from failtrace.core.label import Label, LabelSource
 from failtrace.core.run import Mark, Outcome, Run
 from failtrace.core.span import Batch
 from failtrace.core.tally import Tally
-from failtrace.core.verdict import Verdict
+from failtrace.core.verdict import BlameOrigin, Verdict
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +27,7 @@ class RunQuery:
     who: str | None = None
     category: str | None = None
     text: str | None = None
-    """Found, whatever its case, in the id, name, task, agents or reason."""
+    """Each of its words must occur, in any case, in the run's ids, names, task, metadata or reason."""
     since_ns: int | None = None
     until_ns: int | None = None
     labelled: bool | None = None
@@ -41,11 +42,13 @@ class RunQuery:
     """Each of these keys must have that value. `tags` matches a run that has that tag."""
     by_risk: bool = False
     """The runs most at risk first, in place of the newest."""
+    needs_risk: bool | None = None
+    """True for settled runs of unknown outcome that have no risk yet."""
 
 
 @dataclass(frozen=True, slots=True)
 class RunSummary:
-    """A run and its current verdict, without the steps."""
+    """A run and the verdict that stands on it, without the steps."""
 
     trace_id: str
     trace_ids: tuple[str, ...]
@@ -60,7 +63,7 @@ class RunSummary:
     confidence: float | None = None
     verified: bool = False
     status: str | None = None
-    """The current verdict's status, `pending` while one is queued, or None."""
+    """The verdict's status, `pending` while one is queued, or None."""
     name: str = ""
     service: str = ""
     version: str = ""
@@ -75,6 +78,45 @@ class RunSummary:
     metadata: dict[str, str] = field(default_factory=dict)
     risk: float | None = None
     """For a run of unknown outcome: the chance that it failed, by the service's trained model."""
+    method: str | None = None
+    origin: BlameOrigin | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryEntry:
+    """One of a verdict (without its prompts), a mark and a label."""
+
+    created_at: float
+    verdict: Verdict | None = None
+    mark: Mark | None = None
+    label: Label | None = None
+    undone: bool = False
+
+
+def undoable(history: Sequence[HistoryEntry]) -> HistoryEntry | None:
+    """The latest mark or label by a person that has not been undone."""
+    for entry in reversed(history):
+        by_person = (
+            entry.label.source is LabelSource.USER if entry.label else entry.mark and not entry.mark.by_judge
+        )
+        if by_person and not entry.undone:
+            return entry
+    return None
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """All that is known of a run, as of one moment."""
+
+    run: Run
+    summary: RunSummary
+    verdict: Verdict | None
+    """The one that stands."""
+    latest: Verdict | None
+    """The newest from any method. Beside a label or a proof, it is a second opinion."""
+    label: Label | None
+    history: tuple[HistoryEntry, ...]
+    """Oldest first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +137,8 @@ class Retention:
     """Counted from the arrival of a run's last span, so an old trace that was just imported is new."""
     max_bytes: int | None = None
     """Of spans and log records, as they were received."""
+    keep_passing: float | None = None
+    """The share to keep of runs that did not fail and that nobody marked or labelled."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,6 +204,8 @@ class Store(JobQueue, Ledger, Protocol):
 
     def run(self, trace_id: str) -> Run: ...
 
+    def review(self, trace_id: str) -> Review: ...
+
     def summary(self, trace_id: str) -> RunSummary: ...
 
     def summaries(self, query: RunQuery) -> list[RunSummary]: ...
@@ -170,22 +216,34 @@ class Store(JobQueue, Ledger, Protocol):
     def similar_runs(self, service: str, name: str, limit: int) -> list[Run]:
         """The newest runs of that program that did not fail, passed ones first, and no replays."""
 
-    def mark(self, trace_id: str, mark: Mark) -> None: ...
+    def mark(self, trace_id: str, mark: Mark) -> None:
+        """An empty `expected` clears the expected answer; None keeps it."""
+
+    def undo(self, trace_id: str, created_at: float | None = None) -> None:
+        """Take back the run's `undoable` mark or label. With `created_at`, refuse if that is another one."""
+
+    def history(self, trace_id: str) -> list[HistoryEntry]:
+        """Oldest first."""
 
     def save_verdict(self, verdict: Verdict) -> None:
-        """Make this the run's current verdict, and end any job for the run."""
+        """Make this the run's latest verdict, and end any job for the run."""
 
     def verdict(self, trace_id: str) -> Verdict | None:
-        """The current verdict. A run that is marked as passed afterwards has none."""
+        """What stands: a person's label, else a proof, else the latest verdict. None for a passed run."""
 
     def verdicts(self, trace_id: str) -> list[Verdict]:
         """Every verdict that the run has had, oldest first."""
 
-    def save_label(self, trace_id: str, label: Label) -> None: ...
+    def save_label(self, trace_id: str, label: Label) -> None:
+        """A person's label also marks the run as failed. An empty `who` stands for the step's agent."""
 
     def label(self, trace_id: str) -> Label | None: ...
 
-    def save_model(self, service: str, document: str) -> None: ...
+    def save_model(self, service: str, document: str) -> None:
+        """Also clears the risks of that service's runs."""
+
+    def save_risks(self, risks: dict[str, float]) -> None:
+        """By run id. Runs whose outcome is known are left out."""
 
     def model(self, service: str) -> str | None:
         """The newest trained model for that service, as the JSON that `failtrace train` wrote."""

@@ -7,9 +7,7 @@ from failtrace_collector.store.engine import Session, storable
 
 
 @dataclass(frozen=True, slots=True)
-class Shelf:
-    """A table of texts by key."""
-
+class KeyValueTable:
     table: str
     key: str
 
@@ -22,8 +20,8 @@ class Shelf:
         session.upsert(self.table, (self.key, "created_at", "document"), [row])
 
 
-REPLIES = Shelf("replies", "key")
-MODELS = Shelf("models", "service")
+REPLIES = KeyValueTable("replies", "key")
+MODELS = KeyValueTable("models", "service")
 
 
 def spend(session: Session, day: str, tokens: int) -> int:

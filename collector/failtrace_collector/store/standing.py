@@ -1,0 +1,80 @@
+"""The one rule for which verdict stands on a run.
+
+A person's label comes first, then a proof by replay, then the latest verdict. Nothing stands while the run
+is passed. Every command, route, span and report gets the result from the store.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from failtrace.core.label import LABEL_METHOD, Label, LabelSource
+from failtrace.core.run import Outcome
+from failtrace.core.verdict import STALE, Category, Certainty, Status, Suspect, Verdict
+from failtrace_collector.store.runs import RunRow
+
+
+@dataclass(frozen=True, slots=True)
+class Revision:
+    """A stored verdict, with the run's digest and expected answer at that time."""
+
+    number: int
+    created_at: float
+    digest: str
+    expected: str | None
+    verdict: Verdict | None
+    """None withdraws the verdict before it."""
+
+
+def standing_verdict(run: RunRow, revisions: Sequence[Revision], label: Label | None) -> Verdict | None:
+    """`revisions` are oldest first. Imported and injected labels are data for training, and never stand."""
+    if run.outcome == Outcome.PASSED:
+        return None
+    proof = _proof(run, revisions)
+    if label and label.causes and label.source is LabelSource.USER:
+        unproven = [one.verdict for one in reversed(revisions) if one.verdict and not one.verdict.verified]
+        return _from_label(run.trace_id, label, [proof, *unproven] if proof else unproven)
+    return proof or latest_verdict(run, revisions)
+
+
+def latest_verdict(run: RunRow, revisions: Sequence[Revision]) -> Verdict | None:
+    """A withdrawn verdict returns if the run is again as it was, as after an undo."""
+    last = next((revision for revision in reversed(revisions) if revision.verdict), None)
+    if last is None or last.verdict is None:
+        return None
+    if last.digest == run.digest:
+        return last.verdict
+    is_withdrawn = last is not revisions[-1]
+    return None if is_withdrawn else replace(last.verdict, warnings=(*last.verdict.warnings, STALE))
+
+
+def _proof(run: RunRow, revisions: Sequence[Revision]) -> Verdict | None:
+    """A proof ends when later replays of its step fail, or when another answer is expected."""
+    refuted: set[int] = set()
+    for revision in reversed(revisions):
+        verdict = revision.verdict
+        if verdict is None or verdict.verification is None:
+            continue
+        if verdict.verified and verdict.when not in refuted and revision.expected in (None, run.expected):
+            return verdict
+        refuted.update(trial.when for trial in verdict.verification.tried if trial.trials and not trial.note)
+    return None
+
+
+def _from_label(trace_id: str, label: Label, verdicts: Sequence[Verdict]) -> Verdict:
+    """A label that confirms one of `verdicts` keeps that verdict's evidence, method and proof."""
+    cause = label.causes[0]
+    verdict = next((one for one in verdicts if one.when == cause.when), None) or Verdict(
+        trace_id,
+        Status.BLAMED,
+        when=cause.when,
+        why="A person named this step as the cause.",
+        span_id=cause.span_id,
+        category=Category.OTHER,
+        confidence=1.0,
+        method=LABEL_METHOD,
+        suspects=tuple(Suspect(one.who, one.when, one.span_id, 1.0, cause=True) for one in label.causes),
+    )
+    category = next((known for known in Category if known == cause.category), verdict.category)
+    return replace(
+        verdict, who=cause.who, why=cause.why or verdict.why, category=category, certainty=Certainty.FIRM
+    )
