@@ -1,23 +1,23 @@
-"""What a program calls: `instrument`, `uninstrument`, `run`, `agent` and `tool`."""
+"""The functions that a traced program calls."""
 
 import os
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import TracebackType
 from typing import Self
 
 from failtrace.core import attributes as names
 from failtrace.core.errors import FailtraceError
 from failtrace.core.replay import PLAN_VARIABLE
-from failtrace_instrumentation import adapters, exits, threads
+from failtrace_instrumentation import adapters, exits, feedback, run_context, threads
 from failtrace_instrumentation import tracer as tracing
 from failtrace_instrumentation.calls import Workflow
 from failtrace_instrumentation.decorators import agent, tool
 from failtrace_instrumentation.guard import guarded, warn_once
 from failtrace_instrumentation.replaying import Session
 
-__all__ = ["RunHandle", "agent", "instrument", "run", "tool", "uninstrument"]
+__all__ = ["RunHandle", "agent", "current_trace_id", "instrument", "mark", "run", "tool", "uninstrument"]
 
 _lock = threading.RLock()
 _switched_off = False
@@ -29,10 +29,11 @@ def instrument(
     content: str | None = None,
     mask: Iterable[str | re.Pattern[str]] = (),
     tracer_provider: object = None,
+    mask_personal: bool = False,
 ) -> None:
     """Trace every supported framework that the program has imported or imports later.
 
-    Calling it again is harmless: `content`, `mask` and `tracer_provider` then apply from there on,
+    Calling it again is harmless: the other arguments then apply from there on,
     and the first endpoint stays, so that `failtrace run` keeps getting a program's spans.
 
     Args:
@@ -41,6 +42,7 @@ def instrument(
         content: `compact`, `full` or `none`. Defaults to FAILTRACE_CONTENT, then to `compact`.
         mask: Regular expressions for secrets, besides the built-in ones and FAILTRACE_MASK.
         tracer_provider: A provider to join that is not the global one.
+        mask_personal: Also mask email addresses, phone numbers, payment cards and IBANs.
     """
     global _switched_off
     with _lock:
@@ -49,6 +51,7 @@ def instrument(
             return
         tracer = tracing.active or tracing.Tracer(os.environ, endpoint, Session.from_environment(os.environ))
         tracer.configure(content, [mask] if isinstance(mask, str | re.Pattern) else mask)
+        tracer.masker.personal |= bool(mask_personal)
         if tracing.active is None:
             tracing.active = tracer
             guarded(tracer.bridge.install)(tracer.patches)
@@ -71,19 +74,67 @@ def uninstrument() -> None:
             tracer.exporter.close()
 
 
-def run(name: str = "run", *, task: object = None, expected: object = None) -> "RunHandle":
+def run(
+    name: str = "run",
+    *,
+    task: object = None,
+    expected: object = None,
+    conversation: object = None,
+    metadata: Mapping[str, object] | None = None,
+) -> "RunHandle":
     """Mark one attempt at one task, with `with` or `async with`. All that happens inside is one trace.
 
+    Runs with the same `conversation` id are the turns of one chat. `metadata` is for finding runs again.
     It switches tracing on if the program has called neither `instrument` nor `uninstrument`.
 
         with failtrace.run("quote", task=question, expected="600 USD") as run:
             run.answer(team.invoke(question))
     """
-    return RunHandle(name, task, expected)
+    return RunHandle(name, task, expected, conversation, metadata)
+
+
+def current_trace_id() -> str | None:
+    """The id of the run around this code, or else of the last one that this task or thread began."""
+    return run_context.current_trace_id()
+
+
+def mark(
+    trace_id: str | None = None,
+    *,
+    conversation: object = None,
+    failed: bool = True,
+    expected: object = None,
+    reason: object = None,
+) -> None:
+    """Say that a run failed or passed, from any process and at any time. It never waits or raises.
+
+    Args:
+        trace_id: The run. With neither this nor `conversation`, it is `current_trace_id()`.
+        conversation: Marks the latest turn of this conversation, in this service.
+        failed: False says that the run passed.
+        expected: The answer that would have been right.
+        reason: What was wrong, such as the user's comment.
+    """
+    if tracer := _ensure_tracing():
+        feedback.send(tracer, trace_id, conversation, failed, expected, reason)
+
+
+def _ensure_tracing() -> tracing.Tracer | None:
+    if tracing.active is None and not _switched_off:
+        instrument()
+    return tracing.active
 
 
 class RunHandle:
-    def __init__(self, name: str, task: object, expected: object) -> None:
+    def __init__(
+        self,
+        name: str,
+        task: object,
+        expected: object,
+        conversation: object,
+        metadata: Mapping[str, object] | None,
+    ) -> None:
+        self._conversation, self._metadata = conversation, metadata
         self._name, self._task, self._expected = str(name), task, expected
         self._span: Workflow | None = None
 
@@ -104,9 +155,9 @@ class RunHandle:
         self._report("passed", None)
 
     def __enter__(self) -> Self:
-        if tracing.active is None and not _switched_off:
-            instrument()
-        self._span = Workflow(self._name, self._task)
+        _ensure_tracing()
+        self._span = Workflow(self._name, self._task, conversation=self._conversation)
+        run_context.label_run(self._span, self._conversation, self._metadata)
         self._span.set_content(names.EXPECTED, self._expected)
         self._span.__enter__()
         return self
@@ -136,7 +187,7 @@ class RunHandle:
         if span.ended and span.tracer:
             warn_once(
                 "late word",
-                "a run's `with` block has ended, so this word on it is lost; use `failtrace mark`",
+                "a run's `with` block has ended, so this word on it is lost; use `failtrace.mark()`",
             )
         return span
 

@@ -69,14 +69,13 @@ class Workflow(OpenSpan):
         task: object = None,
         *,
         parent: OpenSpan | None = None,
-        conversation: str | None = None,
+        conversation: object = None,
         resumes: bool = False,
     ) -> None:
         super().__init__("invoke_workflow", name, parent)
         self.attributes["gen_ai.workflow.name"] = name
         self.set_content(names.TASK, task)
-        if conversation:
-            self.attributes["gen_ai.conversation.id"] = conversation
+        self.set_conversation(conversation)
         if resumes:
             self.attributes[names.RESUMES] = True
         if self.tracer and self.tracer.replay:

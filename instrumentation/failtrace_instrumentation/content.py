@@ -59,6 +59,10 @@ def as_text(value: object, masker: Masker) -> str:
     return masker.text(copy) if isinstance(copy, str) else masked_json(copy, to_json(copy), masker)
 
 
+def conversation_id(value: object, masker: Masker) -> str | None:
+    return None if value is None else masker.text(plain_text(str(value))) or None
+
+
 def masked_json(copy: Any, unmasked: str, masker: Masker) -> str:
     return to_json(masker.value(copy)) if masker.may_change(unmasked) else unmasked
 

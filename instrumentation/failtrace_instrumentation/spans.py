@@ -15,10 +15,10 @@ from typing import Any, Self
 
 from opentelemetry import context, trace
 
-from failtrace.core.attributes import ENDED_BY, PLUMBING
+from failtrace.core.attributes import CONVERSATION, ENDED_BY, PLUMBING
 from failtrace.core.span import STATUS_ERROR, Attributes, Event, Link, Origin, Span
 from failtrace_instrumentation import tracer as tracing
-from failtrace_instrumentation.content import as_text, plain_text
+from failtrace_instrumentation.content import as_text, conversation_id, plain_text
 from failtrace_instrumentation.guard import guarded
 from failtrace_instrumentation.memory import RunMemory
 from failtrace_instrumentation.provider import hex_ids, span_context
@@ -28,6 +28,8 @@ _NO_ORIGIN = Origin()
 _TRACEBACK_FRAMES = 12
 
 _active: ContextVar["OpenSpan | None"] = ContextVar("failtrace_span", default=None)
+last_root: ContextVar[list[Span] | None] = ContextVar("failtrace_last_root", default=None)
+"""The outermost span that this context began last. An empty list waits for one from a child task."""
 
 control_flow: list[Callable[[BaseException], str | None]] = []
 """Adapters add functions that name the exceptions with which their framework pauses or hands off."""
@@ -86,6 +88,10 @@ class OpenSpan:
                 self._join_program(self.tracer, explicit=parent is not None)
             if self.parent is None:
                 self.tracer.learn_secrets()
+                if (awaited := last_root.get()) == []:
+                    awaited.append(self.data)
+                else:
+                    last_root.set([self.data])
             self.tracer.open[self.data.span_id] = self
             self.tracer.exporter.start()
 
@@ -110,6 +116,11 @@ class OpenSpan:
 
     def mark_plumbing(self) -> None:
         self.attributes[PLUMBING] = True
+
+    @guarded
+    def set_conversation(self, conversation: object) -> None:
+        if self.tracer and (text := conversation_id(conversation, self.tracer.masker)):
+            self.attributes[CONVERSATION] = text
 
     @guarded
     def set_content(self, key: str, value: object) -> None:

@@ -35,7 +35,8 @@ class Tracer:
         self.content = env.get("FAILTRACE_CONTENT", "").strip().lower() or "compact"
         # A bad variable must not stop the program, nor leak what the user meant to hide.
         try:
-            self.configure(self.content, filter(None, env.get("FAILTRACE_MASK", "").splitlines()))
+            self.masker = Masker.from_environment(env)
+            self.configure(self.content, ())
         except BadInput as error:
             warn_once(str(error), f"{error}; no content is recorded until the variable is fixed")
             self.content = "none"

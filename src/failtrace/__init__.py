@@ -7,14 +7,24 @@ if TYPE_CHECKING:
     from failtrace.app.predict import predict_failure
     from failtrace.core.errors import FailtraceError
     from failtrace.core.run import Run, Step
-    from failtrace_instrumentation.api import agent, instrument, run, tool, uninstrument
+    from failtrace_instrumentation.api import (
+        agent,
+        current_trace_id,
+        instrument,
+        mark,
+        run,
+        tool,
+        uninstrument,
+    )
 
 __all__ = [
     "FailtraceError",
     "Run",
     "Step",
     "agent",
+    "current_trace_id",
     "instrument",
+    "mark",
     "predict_failure",
     "run",
     "tool",
@@ -26,7 +36,10 @@ _HOMES = {
     "Run": "failtrace.core.run",
     "Step": "failtrace.core.run",
     "predict_failure": "failtrace.app.predict",
-    **dict.fromkeys(("agent", "instrument", "run", "tool", "uninstrument"), "failtrace_instrumentation.api"),
+    **dict.fromkeys(
+        ("agent", "current_trace_id", "instrument", "mark", "run", "tool", "uninstrument"),
+        "failtrace_instrumentation.api",
+    ),
 }
 
 

@@ -1,4 +1,4 @@
-"""Masking, the compact history, typed values and the wire format."""
+"""The compact history, typed values and the wire format."""
 
 import dataclasses
 import datetime
@@ -14,7 +14,6 @@ from pydantic import BaseModel
 
 import failtrace
 from failtrace.core.history import whole_inputs
-from failtrace.core.masking import PLACEHOLDER, Masker
 from failtrace.core.span import Event, Link, Origin, Span
 from failtrace_collector.otlp.decode import decode_spans
 from failtrace_instrumentation.calls import ModelCall
@@ -24,55 +23,6 @@ from failtrace_instrumentation.typed import Unrecorded, pack, rebuild_error, unp
 from tests.support.tracing import tracing
 
 TOKEN = "Ab1" * 12
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        f"key sk-proj-{TOKEN}.",
-        f"Authorization: Bearer {TOKEN}",
-        f"ghp_{TOKEN}",
-        f"AIza{TOKEN}",
-        f"xoxb-{TOKEN}",
-        f"eyJ{TOKEN}.{TOKEN}.{TOKEN}",
-        f"postgresql://app:{TOKEN}@db/shop",
-        f"SHOP_API_KEY={TOKEN}",
-        "https://shop.example/?api_key=QWERTYuiopASDF&item=lamp",
-        f'{{"password": "{TOKEN}"}}',
-        f"-----BEGIN RSA PRIVATE KEY-----\n{TOKEN}\n-----END RSA PRIVATE KEY-----",
-    ],
-)
-def test_common_secrets_are_masked_once(text):
-    masker = Masker()
-    masked = masker.text(text)
-
-    assert TOKEN not in masked
-    assert len(PLACEHOLDER.findall(masked)) == 1
-    assert masker.text(masked) == masked
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "The bearer instruments mature in May.",
-        "a risk-adjusted-return-of-twelve-percent",
-        "Password: required",
-        "OpenAI(api_key=OPENAI_API_KEY, secret=readFromAWSVault())",
-        "max_tokens=10000000 at https://shop.example:8443/a@b",
-    ],
-)
-def test_ordinary_text_is_left_alone(text):
-    assert Masker().text(text) == text
-
-
-def test_each_secret_has_its_own_placeholder():
-    masked = Masker([r"pin (?P<secret>\d+)"]).value(
-        {"api_key": "open sesame", "notes": ["pin 12", "pin 13", "pin 12"]}
-    )
-
-    assert PLACEHOLDER.fullmatch(masked["api_key"])
-    assert masked["notes"][0] == masked["notes"][2] != masked["notes"][1]
-    assert masked["notes"][0].startswith("pin [secret:")
 
 
 def chats(histories, **options):

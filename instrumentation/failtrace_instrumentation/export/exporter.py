@@ -13,6 +13,7 @@ from typing import Any
 from opentelemetry import context
 
 from failtrace.core.errors import BadInput, TryLater
+from failtrace.core.feedback import FEEDBACK_SCOPE
 from failtrace.core.span import Origin, Span
 from failtrace_instrumentation.export.transport import TooLarge, Transport
 from failtrace_instrumentation.export.wire import encode_request, encode_span
@@ -88,8 +89,9 @@ class Exporter:
             with contextlib.suppress(queue.Empty):
                 waiting.append(self._flushes.get(timeout=INTERVAL_SECONDS))
             if self._leave_to_program(flush=bool(waiting)):
-                self._finished.clear()
-            self._encode()
+                self._encode(only_scope=FEEDBACK_SCOPE)  # Marks do not pass through the program's provider.
+            else:
+                self._encode()
             if waiting or time.monotonic() >= next_attempt:
                 try:
                     self._send_all()
@@ -112,10 +114,10 @@ class Exporter:
             processor.force_flush()
         return processor is not None
 
-    def _encode(self) -> None:
+    def _encode(self, only_scope: str | None = None) -> None:
         for _ in range(len(self._finished)):
             span = self._finished.popleft()
-            if encoded := _encode_span(span):
+            if only_scope in (None, span.origin.scope) and (encoded := _encode_span(span)):
                 self._encoded.append((span.origin, encoded))
                 self._encoded_bytes += len(encoded)
 

@@ -8,6 +8,7 @@ SCOPE = "failtrace"
 """The instrumentation scope of our spans."""
 
 # On a run's `invoke_workflow` span.
+CONVERSATION = "gen_ai.conversation.id"
 TASK = "failtrace.task"
 EXPECTED = "failtrace.expected"
 ANSWER = "failtrace.answer"
@@ -29,6 +30,9 @@ The whole input is the first `keep` messages of span `base`'s whole input, then 
 """
 PLUMBING = "failtrace.plumbing"
 """True on a call that is no agent's turn, such as a speaker selection. It is replayed, but is no step."""
+
+REQUEST_TOOLS = "failtrace.request.tools"
+"""A JSON object: a short hash of each tool's definition, and of `tool_choice` and `response_format`."""
 
 # On `chat` and `execute_tool` spans.
 INPUT_HASH = "failtrace.input.hash"

@@ -1,130 +1,180 @@
-"""Replaces secrets in text, so that a trace can leave the program that made it."""
+"""Replaces secrets and personal data with placeholders, so that a trace can leave the program."""
 
 import hashlib
+import json
 import os
 import re
-from collections.abc import Iterable, Mapping
-from typing import Any
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
 
+from failtrace.core import mask_rules
 from failtrace.core.errors import BadInput
+from failtrace.core.escapes import BACKSLASHES, MARKUP, Unescaped
+from failtrace.core.history import to_json
+from failtrace.core.mask_rules import Rule
 
-PLACEHOLDER = re.compile(r"\[secret:[a-p]{8}\]")
+PLACEHOLDER = re.compile(r"\[(?:secret:[a-p]{8}|(?:email|phone|card|iban):[a-p]{12})\]")
 
-_NAMES = (
-    r"(?:api[_-]?key|secret(?:[_-]?(?:access[_-]?)?key)?|passw(?:or)?d|(?:access|auth|refresh)[_-]?token)"
-)
-_SECRET_NAME = re.compile(rf"(?:.*[_-])?{_NAMES}|authorization", re.IGNORECASE)
-_SECRET_VARIABLE = re.compile(r"(?:.*_)?(?:API_?KEY|ACCESS_KEY|SECRET(?:_KEY)?|TOKEN|PASSWORD)")
+_SECRET_VARIABLE = re.compile(r"(?:.*_)?(?:API_?KEY|ACCESS_KEY|SECRET(?:_KEY)?|TOKEN|PASSWORD|MASK_KEY)")
 _SHORTEST_VARIABLE = 16
 """Shorter values are mostly stand-ins, such as the key `ollama`, that occur in text for other reasons."""
-
-# A pattern runs only on text that holds one of its hints, which most text does not.
-# Where a pattern has a group named `secret`, only that group is replaced.
-_BUILT_IN = (
-    (("private key",), r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)"),
-    (("sk-",), r"(?<![A-Za-z0-9])sk-[\w-]{16,}"),
-    (("k_live_", "k_test_"), r"\b[sr]k_(?:live|test)_\w{10,}"),
-    (("akia", "asia"), r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
-    (("aiza",), r"\bAIza[\w-]{30,}"),
-    (("ghp_", "gho_", "ghs_", "ghu_", "github_pat_"), r"\b(?:gh[posu]|github_pat)_\w{20,}"),
-    (("hf_", "gsk_", "lsv2_"), r"\b(?:hf|gsk|lsv2_[a-z]{2})_[A-Za-z0-9]{20,}\w*"),
-    (("xox", "glpat-"), r"\b(?:xox[abprs]|glpat)-[\w-]{10,}"),
-    (("eyj",), r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
-    (
-        ("bearer",),
-        r"(?i:\bbearer) +(?P<secret>(?![A-Za-z][a-z-]{0,19}(?![\w~+/=-]|\.\w))[\w.~+/=-]{7,}[\w=])",
-    ),
-    (("basic ",), r"(?i:authorization\W{1,6}basic) (?P<secret>[A-Za-z0-9+/=]{8,})"),
-    (("://",), r"://[^\s/:@\"]{0,200}:(?P<secret>[^\s/@\"]{1,200})@"),
-    (
-        ("key", "secret", "passw", "token", "authorization"),
-        rf"(?i:{_NAMES})(?:\\?[\"'])? ?[:=] ?(?:\\?[\"'])?"
-        # A value with a digit, or a long run of letters that is neither a word nor a name in code.
-        r"(?P<secret>(?=[\w.~+/=!@#$%^*-]{0,200}\d)[\w.~+/=!@#$%^*-]{8,}"
-        r"|(?=[A-Za-z]{0,200}[A-Z]{2})[A-Za-z]{12,}(?![\w(.]))",
-    ),
-)
-_RULES = [(hint, re.compile(pattern)) for hints, pattern in _BUILT_IN for hint in hints]
-_HINTS = tuple(hint for hint, _ in _RULES)
+_ESCAPED_PUNCTUATION = re.compile(r"%[2-7][0-9A-Fa-f]|\\u00[2-7]|&#")
+"""It may hide a rule's hint."""
+_MAX_ESCAPE_DEPTH = 6
 _LETTERS = str.maketrans("0123456789abcdef", "abcdefghijklmnop")
 
 
 class Masker:
-    """Each secret gets its own placeholder, so a reader can still follow a value through a run.
+    """Each value gets its own placeholder, so a reader can still follow it through a run.
 
-    Placeholders are keyed with a random value: a short secret cannot be found by trying them all.
-    They hold no digits, which would be read as numbers that an agent made up.
+    A placeholder is a keyed hash, in letters: digits would be read as numbers that an agent made up.
+    Without `key`, secrets use a random one, so that guesses cannot be tested, and personal data uses
+    none, so that all processes agree.
     """
 
-    def __init__(self, patterns: Iterable[str | re.Pattern[str]] = ()) -> None:
-        self._key = os.urandom(16)
-        self._own: list[re.Pattern[str]] = []
-        self._known: tuple[str, ...] = ()
+    def __init__(
+        self, patterns: Iterable[str | re.Pattern[str]] = (), *, personal: bool = False, key: str = ""
+    ) -> None:
+        self.personal = personal
+        self._personal_key = hashlib.blake2b(key.encode(errors="replace")).digest()
+        self._secret_key = self._personal_key if key else os.urandom(16)
+        self._own: list[Rule] = []
+        self._known: set[str] = set()
+        self._known_hints: list[str] = []
+        self._known_rules: list[Rule] = []
         self.add(patterns)
 
+    @classmethod
+    def from_environment(cls, env: Mapping[str, str]) -> Self:
+        """Reads FAILTRACE_MASK, FAILTRACE_MASK_PERSONAL and FAILTRACE_MASK_KEY."""
+        personal = env.get("FAILTRACE_MASK_PERSONAL", "").strip().lower()
+        return cls(
+            filter(None, env.get("FAILTRACE_MASK", "").splitlines()),
+            personal=personal not in ("", "0", "false", "no", "off"),
+            key=env.get("FAILTRACE_MASK_KEY", ""),
+        )
+
     def learn(self, env: Mapping[str, str]) -> None:
-        """Mask the values of variables such as AZURE_OPENAI_API_KEY, which no pattern could tell."""
+        """Also mask the values of variables such as AZURE_OPENAI_API_KEY, which have no form to go by."""
         values = (env.get(name, "").strip() for name in list(env) if _SECRET_VARIABLE.fullmatch(name))
-        known = {*self._known, *(value for value in values if len(value) >= _SHORTEST_VARIABLE)}
-        self._known = tuple(sorted(known, key=len, reverse=True))
+        self._known |= {value for value in values if len(value) >= _SHORTEST_VARIABLE}
+        longest_first = sorted(self._known, key=len, reverse=True)
+        self._known_rules = [Rule(re.compile(re.escape(value))) for value in longest_first]
+        # A value's longest run of letters and digits survives any escaping.
+        self._known_hints = [max(re.split("[^A-Za-z0-9]", value), key=len) for value in longest_first]
 
     def add(self, patterns: Iterable[str | re.Pattern[str]]) -> None:
         for pattern in patterns:
             try:
-                compiled = re.compile(pattern)
+                rule = Rule(re.compile(pattern))
             except re.error as error:
                 raise BadInput(f"the mask {pattern!r} is not a regular expression: {error}") from None
-            if compiled not in self._own:
-                self._own.append(compiled)
+            if rule not in self._own:
+                self._own.append(rule)
 
     def may_change(self, text: str) -> bool:
-        """A quick look at text, or at a value's JSON: False means that it holds nothing to mask."""
-        if self._own or any(map(text.__contains__, self._known)):
+        """A quick look at text, or at a value's JSON. False means that it holds nothing to mask."""
+        if self._own or (self.personal and mask_rules.PERSONAL_HINT.search(text)):
             return True
-        return any(map(text.lower().__contains__, _HINTS))
+        if any(map(text.__contains__, self._known_hints)) or _ESCAPED_PUNCTUATION.search(text):
+            return True
+        return any(map(text.lower().__contains__, mask_rules.SECRET_HINTS))
 
     def text(self, text: str) -> str:
+        """Masks plain text, JSON text, and text that has been escaped once or more. JSON stays valid."""
         if not self.may_change(text):
             return text
-        for secret in self._known:
-            if secret in text:
-                text = text.replace(secret, self._placeholder(secret))
-        lowered = text.lower()
-        for pattern in (*self._own, *dict.fromkeys(rule for hint, rule in _RULES if hint in lowered)):
-            text = pattern.sub(self._replace, text)
-        return text
-
-    def value(self, value: Any) -> Any:
-        """A masked copy of a JSON value. Any text under a name such as `api_key` is a secret."""
-        if isinstance(value, str):
-            return self.text(value)
-        if isinstance(value, list | tuple):
-            return [self.value(item) for item in value]
-        if isinstance(value, dict):
-            return {self.text(name): self._field(name, item) for name, item in value.items()}
-        return value
-
-    def _field(self, name: str, value: Any) -> Any:
-        masked = self.value(value)
-        if (
-            isinstance(value, str)
-            and value
-            and _SECRET_NAME.fullmatch(name)
-            and not PLACEHOLDER.search(masked)
-        ):
-            return self._placeholder(value)
+        masked = self._at_every_depth(text)
+        if masked != text and (document := _json_in(text)) and not _json_in(masked):
+            return to_json(self.value(document))
         return masked
 
-    def _replace(self, match: re.Match[str]) -> str:
-        group = "secret" if match.groupdict().get("secret") else 0
-        if not match[group] or PLACEHOLDER.fullmatch(match[group]):
-            return match[0]
-        before, after = (
-            match.string[match.start() : match.start(group)],
-            match.string[match.end(group) : match.end()],
-        )
-        return before + self._placeholder(match[group]) + after
+    def value(self, value: Any, name: str = "") -> Any:
+        """A masked copy of a JSON value, or of a span's attributes. `name` is the key that it is under."""
+        if isinstance(value, list | tuple):
+            return [self.value(item, name) for item in value]
+        if isinstance(value, dict):
+            return {self.text(key): self.value(item, key) for key, item in value.items()}
+        if not (isinstance(value, str) or type(value) is int):
+            return value
+        text = str(value)
+        if PLACEHOLDER.fullmatch(text):
+            return value
+        masked = self.text(text)
+        # A header keeps its scheme, as in `Bearer [secret:...]`.
+        if mask_rules.is_secret_field(name, text) and not PLACEHOLDER.fullmatch(
+            masked.removeprefix("Bearer ")
+        ):
+            return self._placeholder("secret", text)
+        if self.personal and masked == text and mask_rules.is_phone_field(name):
+            identity = mask_rules.phone_identity(text)
+            return self._placeholder("phone", identity) if identity else value
+        return value if masked == text else masked
 
-    def _placeholder(self, secret: str) -> str:
-        digest = hashlib.blake2b(secret.encode(errors="replace"), key=self._key, digest_size=4)
-        return f"[secret:{digest.hexdigest().translate(_LETTERS)}]"
+    def _at_every_depth(self, text: str) -> str:
+        """Rules see the text with its escapes undone; what they find is replaced in the text as it is."""
+        each_level = [*self._known_rules, *self._own, mask_rules.QUOTED]
+        last_level = [*mask_rules.SECRETS, *(mask_rules.PERSONAL if self.personal else ())]
+        levels: list[re.Pattern[str]] = []
+        view = Unescaped(text)
+
+        def apply(rules: Sequence[Rule]) -> None:
+            nonlocal text, view
+            for rule in rules:
+                if (masked := self._replace(rule, view, text)) is not text:
+                    text, view = masked, Unescaped(masked)
+                    for escapes in levels:
+                        view = view.without(escapes) or view
+
+        while len(levels) < _MAX_ESCAPE_DEPTH:
+            apply(_hinted(each_level, view.text))
+            if (deeper := view.without(BACKSLASHES)) is None:
+                apply(_hinted(last_level, view.text))
+                if (deeper := view.without(MARKUP)) is None:
+                    return text
+                levels.append(MARKUP)
+            else:
+                levels.append(BACKSLASHES)
+            view = deeper
+        apply(each_level + last_level)
+        return text
+
+    def _replace(self, rule: Rule, view: Unescaped, text: str) -> str:
+        matches = list(rule.pattern.finditer(view.text))
+        if not matches:
+            return text
+        edges = [edge for placeholder in PLACEHOLDER.finditer(view.text) for edge in placeholder.span()]
+        pieces, done = [], 0
+        for match in matches:
+            group = "secret" if match.groupdict().get("secret") else 0
+            start, end = match.span(group)
+            next_edge = bisect_right(edges, start)
+            if next_edge % 2 and (start > edges[next_edge - 1] or end <= edges[next_edge] + 1):
+                continue  # It is a placeholder, or begins inside one.
+            if start < end and (identity := rule.identity(match, _unescaped(match[group]))):
+                pieces += text[done : view.original(start)], self._placeholder(rule.kind, identity)
+                done = view.original(end)
+        return "".join([*pieces, text[done:]]) if pieces else text
+
+    def _placeholder(self, kind: str, identity: str) -> str:
+        key, size = (self._secret_key, 4) if kind == "secret" else (self._personal_key, 6)
+        digest = hashlib.blake2b(identity.encode(errors="replace"), key=key, digest_size=size)
+        return f"[{kind}:{digest.hexdigest().translate(_LETTERS)}]"
+
+
+def _hinted(rules: Sequence[Rule], text: str) -> list[Rule]:
+    lowered = text.lower()
+    return [rule for rule in rules if any(map(lowered.__contains__, rule.hints))]
+
+
+def _unescaped(text: str) -> str:
+    once = Unescaped(text).without(BACKSLASHES)
+    return once.text if once else text
+
+
+def _json_in(text: str) -> Any:
+    try:
+        return json.loads(text) if text.lstrip().startswith(("{", "[")) else None
+    except (ValueError, RecursionError):
+        return None

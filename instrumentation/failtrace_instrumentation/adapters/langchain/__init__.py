@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import Runnable
 from langchain_core.runnables import config as runnable_config
 from langchain_core.tools import BaseTool
 from langchain_core.tracers import context as tracer_context
@@ -22,6 +23,7 @@ from failtrace_instrumentation.adapters.langchain.handler import (
 )
 from failtrace_instrumentation.calls import ModelCall, replaying, stop_replay
 from failtrace_instrumentation.patching import Function, Patches
+from failtrace_instrumentation.run_context import expect_run
 from failtrace_instrumentation.spans import Transparent, control_flow, current
 from failtrace_instrumentation.streams import traced_async_generator, traced_generator
 
@@ -55,6 +57,7 @@ def install(patches: Patches) -> None:
     wrap(runnable_config, "_set_config_context", _enter_context)
     wrap(BaseChatModel, "_generate_with_cache", _generate)
     wrap(BaseChatModel, "_agenerate_with_cache", _generate_async)
+    patches.wrap(Runnable, "astream_events", _stream_events)
     patches.wrap(BaseTool, "run", _run_tool)
     patches.wrap(BaseTool, "arun", _run_tool_async)
     wrap(BaseChatModel, "stream", _stream)
@@ -78,6 +81,11 @@ def _leave_loop(handler: Handler, original: Function, loop: Any, *args: Any) -> 
     if getattr(loop, "status", None) in ("interrupt_before", "interrupt_after"):
         handler.note_pause(getattr(loop, "manager", None))
     return original(loop, *args)
+
+
+def _stream_events(original: Function, *args: Any, **kwargs: Any) -> Any:
+    expect_run()  # LangChain runs the chain in a task of its own.
+    return original(*args, **kwargs)
 
 
 def _run_tool(original: Function, tool: Any, tool_input: Any, *args: Any, **kwargs: Any) -> Any:

@@ -14,6 +14,7 @@ from failtrace_instrumentation.adapters.langchain.commands import State
 from failtrace_instrumentation.calls import ImpliedRun, ModelCall, ToolCall, Turn, handoff, stop_replay
 from failtrace_instrumentation.guard import guarded
 from failtrace_instrumentation.messages import message
+from failtrace_instrumentation.run_context import label_run
 from failtrace_instrumentation.spans import OpenSpan, Transparent, current, innermost
 
 _UNNAMED_GRAPH = "LangGraph"
@@ -23,6 +24,9 @@ _AGENT_PARTS = frozenset(
 """Nodes of the prebuilt agents. They are parts of one agent, and so are its middleware's nodes."""
 _DEFAULT_PREFIXES, _DEFAULT_SUFFIXES = ("Runnable", _UNNAMED_GRAPH, "<"), ("Chain", "Executor")
 """Of the names that LangChain gives to a chain with a model in it when the program gives none."""
+_CONVERSATION_KEYS = ("thread_id", "session_id", "conversation_id")
+_LANGCHAINS_KEYS = ("ls_", "lc_", "langgraph_", "checkpoint_", "thread_id", "__")
+"""How the metadata keys begin that LangChain adds by itself."""
 _CONTROL_FLOW = {
     "GraphRecursionError": "limit",
     "ParentCommand": "handoff",
@@ -111,6 +115,7 @@ class Handler(BaseCallbackHandler):
         above, namespace = self.run_of(parent_run_id), metadata.get("langgraph_checkpoint_ns")
         if above is None:
             run = self._start_outermost(name, run_id.int, inputs, metadata)
+            _label(run.span, metadata, kwargs.get("tags"))
         elif name == metadata.get("langgraph_node") != "__start__" and namespace != above.namespace:
             run = Run(_node_turn(name, above), above.top, name, True, state.Before.of(inputs, name))
         else:
@@ -221,8 +226,8 @@ class Handler(BaseCallbackHandler):
         is_graph = name == _UNNAMED_GRAPH or thread is not None or "ls_integration" in metadata
         if not is_graph and (around := current()):
             return Run(around, run_id, name)
-        conversation = None if thread is None else str(thread)
-        resumes = conversation is not None and (inputs is None or translate.is_command(inputs))
+        conversation = _conversation(metadata)
+        resumes = thread is not None and (inputs is None or translate.is_command(inputs))
         task = state.task_of(inputs)
         return Run(ImpliedRun(name, task, conversation=conversation, resumes=resumes), run_id, name, True)
 
@@ -240,6 +245,8 @@ class Handler(BaseCallbackHandler):
             agent=above.named_chain if above and not (parent and parent.agent) else None,
         )
         self.runs[run_id.int] = Run(call, above.top if above else run_id.int, owns_span=True)
+        if above is None:
+            _label(call, metadata, details.get("tags"))
         return call
 
     def _start_tool(self, name: str, arguments: Any, run_id: UUID, details: dict[str, Any]) -> None:
@@ -259,6 +266,16 @@ class Handler(BaseCallbackHandler):
                 self.runs.pop(run_id, None)
                 if run.owns_span and run.span:
                     run.span.end("cancel")
+
+
+def _conversation(metadata: dict[str, Any]) -> object:
+    return next((metadata[key] for key in _CONVERSATION_KEYS if metadata.get(key) is not None), None)
+
+
+def _label(span: OpenSpan | None, metadata: dict[str, Any], tags: list[str] | None) -> None:
+    own = {key: value for key, value in metadata.items() if not str(key).startswith(_LANGCHAINS_KEYS)}
+    if span:
+        label_run(span, _conversation(metadata), own | {"tags": list(map(str, tags))} if tags else own)
 
 
 def _nearest(above: Run | None) -> OpenSpan | None:
