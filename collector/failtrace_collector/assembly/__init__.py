@@ -1,4 +1,4 @@
-"""Spans to runs: join traces, read each span, tell the steps in order, and decide the outcome."""
+"""Turns spans into runs: joins traces, reads each span, orders the steps and decides the outcome."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,14 +7,13 @@ from failtrace.core.blame import VERDICT_SPAN
 from failtrace.core.run import Mark, Run
 from failtrace.core.span import Batch, LogRecord, Span
 from failtrace_collector.assembly.joining import Joins, group, joins_of
-from failtrace_collector.assembly.summary import build_run
+from failtrace_collector.assembly.runs import build_run
 from failtrace_collector.assembly.trace import Trace, has_top
 from failtrace_collector.dialects import logged
 from failtrace_collector.outcome import decide
 
 __all__ = ["Joins", "assemble", "assemble_with_joins", "is_complete", "joins"]
 
-_VERDICT_SPAN = "failtrace.verdict"
 _NO_JOINS = Joins(frozenset(), frozenset())
 
 

@@ -3,28 +3,28 @@
 from collections import deque
 from collections.abc import Sequence
 
-from failtrace_collector.dialects.base import Reading, Role
+from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.messages import Message
 
 _PAIRED_ROLES = (Role.MODEL, Role.TOOL, Role.TURN)
 _OVERLAPS_CHECKED = 64
 
 
-def mark_doubles(nodes: Sequence[Reading]) -> None:
+def mark_duplicates(nodes: Sequence[SpanReader]) -> None:
     for node in nodes:
         if node.children and node.role in (Role.MODEL, Role.TOOL):
             _pair_nested(node)
     if len({_source(node) for node in nodes}) > 1:
         for role in _PAIRED_ROLES:
-            _pair_overlapping([node for node in nodes if node.role is role and not node.is_double])
+            _pair_overlapping([node for node in nodes if node.role is role and not node.is_duplicate])
 
 
-def _source(node: Reading) -> str:
+def _source(node: SpanReader) -> str:
     """Which instrumentor wrote it. Not every back end keeps the scope."""
     return node.span.origin.scope or type(node).__name__
 
 
-def _pair_nested(outer: Reading) -> None:
+def _pair_nested(outer: SpanReader) -> None:
     """A client that wraps another, whose span is a child. Several children are its retries."""
     inner = [child for child in outer.children if child.role is outer.role and child.tool == outer.tool]
     if not inner:
@@ -37,14 +37,14 @@ def _pair_nested(outer: Reading) -> None:
         if not is_same:
             return
     for retry in inner[:-1]:
-        retry.is_double = True
+        retry.is_duplicate = True
     _pair(outer, inner[-1])
 
 
-def _pair_overlapping(nodes: list[Reading]) -> None:
+def _pair_overlapping(nodes: list[SpanReader]) -> None:
     """Instrumentors that follow callbacks leave no context behind, so their spans lie side by side."""
-    unfinished: deque[Reading] = deque(maxlen=_OVERLAPS_CHECKED)
-    met: set[tuple[Reading, str]] = set()
+    unfinished: deque[SpanReader] = deque(maxlen=_OVERLAPS_CHECKED)
+    met: set[tuple[SpanReader, str]] = set()
     for node in sorted(nodes, key=lambda node: node.span.start_ns):
         scope = _source(node)
         while unfinished and unfinished[0].span.end_ns <= node.span.start_ns:
@@ -60,7 +60,7 @@ def _pair_overlapping(nodes: list[Reading]) -> None:
             unfinished.append(node)
 
 
-def _is_same_call(first: Reading, second: Reading) -> bool:
+def _is_same_call(first: SpanReader, second: SpanReader) -> bool:
     if _source(first) == _source(second) or first.span.end_ns <= second.span.start_ns:
         return False
     if first.role is Role.TURN:
@@ -73,22 +73,22 @@ def _is_same_call(first: Reading, second: Reading) -> bool:
     return (all(ids) and ids[0] == ids[1]) or not _differ(first, second)
 
 
-def _differ(first: Reading, second: Reading) -> bool:
-    said = [_gist(node.outputs()) for node in (first, second)]
+def _differ(first: SpanReader, second: SpanReader) -> bool:
+    said = [_reply_parts(node.outputs()) for node in (first, second)]
     return all(said) and said[0] != said[1]
 
 
-def _gist(messages: list[Message]) -> list[str]:
+def _reply_parts(messages: list[Message]) -> list[str]:
     parts = (
         part for message in messages for part in (message.text.strip(), *(c.tool for c in message.calls))
     )
     return list(filter(None, parts))
 
 
-def _pair(first: Reading, second: Reading) -> Reading:
+def _pair(first: SpanReader, second: SpanReader) -> SpanReader:
     """Keep our own span, which replay needs, or else the outer one, which knows its agent."""
     kept, dropped = (second, first) if second.own and not first.own else (first, second)
-    dropped.is_double = True
-    kept.twin = kept.twin or dropped
+    dropped.is_duplicate = True
+    kept.duplicate = kept.duplicate or dropped
     kept.call_id = kept.call_id or dropped.call_id
     return kept

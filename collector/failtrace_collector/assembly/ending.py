@@ -1,4 +1,4 @@
-"""What a trace itself says about how its run ended. `failtrace_collector.outcome` has the last word."""
+"""How a run ended, by its trace alone. `failtrace_collector.outcome` adds marks and the expected answer."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from failtrace.core.blame import is_own_evaluation
 from failtrace.core.run import Outcome, Step, Symptom, SymptomKind
 from failtrace_collector.assembly.trace import Trace
 from failtrace_collector.assembly.transcript import clean
-from failtrace_collector.dialects.base import SIGNAL, Fault, Reading, Role
+from failtrace_collector.dialects.base import SIGNAL, Role, SpanError, SpanReader
 from failtrace_collector.dialects.values import text_of
 
 _EVALUATION = "gen_ai.evaluation.result"
@@ -23,14 +23,14 @@ _SCORES = {"true": True, "yes": True, "false": False, "no": False}
 _BAD_WHEN_HIGH = re.compile("toxic|hallucinat|bias|harm|error|violat|refus", re.IGNORECASE)
 
 
-def declared(nodes: Sequence[Reading], key: str) -> str | None:
+def declared(nodes: Sequence[SpanReader], key: str) -> str | None:
     """An attribute that a program set on any span; that of the span that ended last holds."""
     holders = [node for node in nodes if key in node.attributes]
     last = max(holders, key=lambda node: node.span.end_ns, default=None)
     return clean(text_of(last.attributes[key])) if last else None
 
 
-def reported(nodes: Sequence[Reading], steps: Sequence[Step]) -> tuple[Outcome, Symptom | None]:
+def reported(nodes: Sequence[SpanReader], steps: Sequence[Step]) -> tuple[Outcome, Symptom | None]:
     """The program's own word, or else its evaluations, of which one failure is enough."""
     word, reason = declared(nodes, keys.REPORTED_OUTCOME), None
     outcome = Outcome(word) if word in (Outcome.FAILED, Outcome.PASSED) else Outcome.UNKNOWN
@@ -51,7 +51,9 @@ def reported(nodes: Sequence[Reading], steps: Sequence[Step]) -> tuple[Outcome, 
     return outcome, Symptom(SymptomKind.REPORTED, reason, steps[-1].index) if reason else None
 
 
-def breakdown(traces: Sequence[Trace], nodes: Sequence[Reading], steps: Sequence[Step]) -> Symptom | None:
+def abnormal_end(
+    traces: Sequence[Trace], nodes: Sequence[SpanReader], steps: Sequence[Step]
+) -> Symptom | None:
     """An error that ended the run, a limit, or a process that died."""
     last = steps[-1]
     fatal = _fatal_fault(traces, last)
@@ -74,7 +76,7 @@ def breakdown(traces: Sequence[Trace], nodes: Sequence[Reading], steps: Sequence
     return None
 
 
-def _fatal_fault(traces: Sequence[Trace], last: Step) -> Fault | None:
+def _fatal_fault(traces: Sequence[Trace], last: Step) -> SpanError | None:
     """The error of an outermost span after which nothing more was done."""
     stack = [top for trace in reversed(traces) for top in reversed(trace.tops)]
     while stack:
@@ -91,14 +93,14 @@ def _fatal_fault(traces: Sequence[Trace], last: Step) -> Fault | None:
     return None
 
 
-def _holds(node: Reading, step: Step) -> bool:
+def _holds(node: SpanReader, step: Step) -> bool:
     """Whether the error of a span that is no agent's concerns the run."""
     if node.role is Role.TRANSPORT:
         return False
     return node.parent is None or (bool(node.children) and node.span.start_ns <= (step.time_ns or 0))
 
 
-def _evaluations(nodes: Sequence[Reading]) -> Iterator[dict[str, Any]]:
+def _evaluations(nodes: Sequence[SpanReader]) -> Iterator[dict[str, Any]]:
     for node in nodes:
         if node.span.events or node.logs:
             yield from (event.attributes for event in node.span.events if event.name == _EVALUATION)

@@ -7,7 +7,7 @@ from failtrace.core.text import one_line
 from failtrace_collector.assembly.trace import Trace
 from failtrace_collector.assembly.transcript import Transcript
 from failtrace_collector.dialects import autogen
-from failtrace_collector.dialects.base import Reading, Role
+from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.openllmetry import OpenLLMetry
 from failtrace_collector.dialects.values import is_withheld
 
@@ -36,16 +36,25 @@ _NAME_FIXES = {
 _FLUSH = "call force_flush() on the TracerProvider before the process exits; late spans are still added"
 
 
-def find_gaps(traces: Sequence[Trace], nodes: Sequence[Reading], told: Transcript) -> tuple[Gap, ...]:
-    return (*_content(nodes, told), *_cuts(nodes, told), *_holes(traces, nodes), *_names(nodes, told))
+def find_gaps(
+    traces: Sequence[Trace], nodes: Sequence[SpanReader], transcript: Transcript
+) -> tuple[Gap, ...]:
+    return (
+        *_content(nodes, transcript),
+        *_cuts(nodes, transcript),
+        *_holes(traces, nodes),
+        *_names(nodes, transcript),
+    )
 
 
-def _content(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:
-    spoken = [step for step in told.steps if step.kind is not StepKind.TASK and not step.error]
-    silent = [node for node in told.silent_calls if not node.span.dropped_attributes and not node.damaged]
+def _content(nodes: Sequence[SpanReader], transcript: Transcript) -> Iterator[Gap]:
+    spoken = [step for step in transcript.steps if step.kind is not StepKind.TASK and not step.error]
+    silent = [
+        node for node in transcript.silent_calls if not node.span.dropped_attributes and not node.damaged
+    ]
     is_blank = bool(spoken) and all(step.content in ("", f"{step.tool}()") for step in spoken)
     # Beside a task that can be read, calls with no arguments and one empty reply may be real.
-    has_task = told.steps[0].kind is StepKind.TASK
+    has_task = transcript.steps[0].kind is StepKind.TASK
     is_mute = is_blank and (not has_task or sum(not step.content for step in spoken) > 1)
     if is_mute or any(map(_is_hidden, silent)):
         lacking = silent or [node for node in nodes if node.role in (Role.TURN, Role.TOOL)]
@@ -59,11 +68,11 @@ def _content(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:
         yield Gap(GapKind.NO_CONTENT, text, _fix(_CONTENT_FIXES, scope) or default)
 
 
-def _is_hidden(call: Reading) -> bool:
+def _is_hidden(call: SpanReader) -> bool:
     return any(map(is_withheld, call.attributes.values())) or not any(said.text for said in call.inputs())
 
 
-def _cuts(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:
+def _cuts(nodes: Sequence[SpanReader], transcript: Transcript) -> Iterator[Gap]:
     if dropped := sum(node.span.dropped_attributes + node.span.dropped_events for node in nodes):
         yield Gap(
             GapKind.TRUNCATED,
@@ -77,12 +86,12 @@ def _cuts(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:
             "unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT; in Tempo, "
             "raise max_attribute_bytes",
         )
-    if told.lineage.lost_bases:
+    if transcript.lineage.lost_bases:
         text = "the history is partial: a model's input builds on a span that is missing"
         yield Gap(GapKind.INCOMPLETE, text, "send every span of a trace, or set FAILTRACE_CONTENT=full")
 
 
-def _holes(traces: Sequence[Trace], nodes: Sequence[Reading]) -> Iterator[Gap]:
+def _holes(traces: Sequence[Trace], nodes: Sequence[SpanReader]) -> Iterator[Gap]:
     runtime = [node.span for node in nodes if isinstance(node, autogen.Delivery)]
     started = any(map(autogen.starts_team, runtime))
     if any(trace.is_headless for trace in traces):
@@ -106,10 +115,10 @@ def _holes(traces: Sequence[Trace], nodes: Sequence[Reading]) -> Iterator[Gap]:
         )
 
 
-def _names(nodes: Sequence[Reading], told: Transcript) -> Iterator[Gap]:
-    if told.unnamed:
+def _names(nodes: Sequence[SpanReader], transcript: Transcript) -> Iterator[Gap]:
+    if transcript.unnamed:
         scope = next(node.span.origin.scope for node in nodes if node.role is Role.MODEL)
-        names = one_line(", ".join(told.unnamed), 120)
+        names = one_line(", ".join(transcript.unnamed), 120)
         text = f"the trace does not name its agents, so they go by a span's name or their prompt's: {names}"
         yield Gap(GapKind.UNNAMED_AGENTS, text, _fix(_NAME_FIXES, scope))
 

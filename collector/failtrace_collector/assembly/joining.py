@@ -140,14 +140,14 @@ def _by_relay(trace: Trace, offers: set[str], seeks: set[str]) -> None:
 
 
 def _own_words(trace: Trace) -> str:
-    """Its answer, unless its request held that already, as the next run's request then will."""
+    """The trace's answer, or nothing if it only echoes the request: a retry of the task would hold it too."""
     request, answer = trace.exchange
     words = answer.rstrip(_CLOSING)
     return "" if words in request else words
 
 
 def _endings(text: str) -> list[str]:
-    """An answer is found by how it ends, since a prompt that quotes it has a stop or a new line there."""
+    """Keys for an answer: its last characters. A prompt that quotes it has punctuation right after them."""
     if len(text) < _ENDING_LENGTHS[0]:
         return [text] if any(map(str.isdigit, text)) else []
     return [text[-length:] for length in _ENDING_LENGTHS if len(text) >= length]

@@ -6,107 +6,112 @@ from failtrace_collector.assembly.naming import ANONYMOUS
 from failtrace_collector.assembly.timeline import Frame
 from failtrace_collector.assembly.trace import request_in
 from failtrace_collector.assembly.transcript import Transcript, clean
-from failtrace_collector.dialects.base import Reading, Role
+from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.messages import ASSISTANT, SYSTEM, USER, Message
 
 _PROMPT_KINDS = (StepKind.TASK, StepKind.TOOL_CALL, StepKind.HANDOFF)
 
 
-def tell_model_call(told: Transcript, node: Reading, frame: Frame) -> None:
-    agent, twin = frame.agent or "", node.twin
+def add_model_call(transcript: Transcript, node: SpanReader, frame: Frame) -> None:
+    agent, duplicate = frame.agent or "", node.duplicate
     given = node.inputs()
-    if twin and not given and not node.base:
-        given = twin.inputs()
-    if not told.steps and (request := request_in(given) or node.task()):
-        told.add_request(request, node.span, frame)
+    if duplicate and not given and not node.base:
+        given = duplicate.inputs()
+    if not transcript.steps and (request := request_in(given) or node.task()):
+        transcript.add_request(request, node.span, frame)
     sources = frame.before
     if given or node.base:
-        _listen(told, node, frame, given)
-        sources = _sources(told, node, frame, given)
-    told.tokens += node.tokens() or (twin.tokens() if twin else 0)
+        _read_input(transcript, node, frame, given)
+        sources = _sources(transcript, node, frame, given)
+    transcript.tokens += node.tokens() or (duplicate.tokens() if duplicate else 0)
 
-    steps = told.add_reply(agent, _reply(node), node.span, sources)
+    steps = transcript.add_reply(agent, _reply(node), node.span, sources)
     if node.fault:
-        steps = steps or [told.add(agent, StepKind.MESSAGE, str(node.fault), node.span, sources)]
+        steps = steps or [transcript.add(agent, StepKind.MESSAGE, str(node.fault), node.span, sources)]
         steps[-1].error = clean(str(node.fault))
     elif not steps and not node.ended_by and not node.is_echo:
-        told.silent_calls.append(node)
-        steps = [told.add(agent, StepKind.MESSAGE, "", node.span, sources)]
+        transcript.silent_calls.append(node)
+        steps = [transcript.add(agent, StepKind.MESSAGE, "", node.span, sources)]
     if steps:
-        told.latest[agent] = steps[-1]
+        transcript.latest[agent] = steps[-1]
         frame.ended_with(steps)
 
 
-def _sources(told: Transcript, node: Reading, frame: Frame, given: list[Message]) -> Sources:
+def _sources(transcript: Transcript, node: SpanReader, frame: Frame, given: list[Message]) -> Sources:
     """A request, a delegation or a hand-off sets work going even if its words are not passed on."""
-    read = told.lineage.of_input(node.span.span_id, node.base, given, frame.before)
+    read = transcript.lineage.of_input(node.span.span_id, node.base, given, frame.before)
     is_partial = node.damaged or node.span.dropped_attributes
     prompts = [
-        i for i in frame.before if i not in read and (is_partial or told.steps[i].kind in _PROMPT_KINDS)
+        i for i in frame.before if i not in read and (is_partial or transcript.steps[i].kind in _PROMPT_KINDS)
     ]
-    return told.lineage.nearest((*read, *prompts)) if prompts else read
+    return transcript.lineage.nearest((*read, *prompts)) if prompts else read
 
 
-def _reply(node: Reading) -> list[Message]:
+def _reply(node: SpanReader) -> list[Message]:
     """From the span, or else from its double, or else from the span around it."""
     said = node.outputs()
     if said and (said[0].text or said[0].calls):
         return said
-    if node.twin is not None and (copy := node.twin.outputs()):
+    if node.duplicate is not None and (copy := node.duplicate.outputs()):
         return copy
     parent = node.parent
     if parent is None or node.own or node.fault or node.is_echo:
         return said
-    if parent.role is Role.TURN or parent.wave is not None or node.span.dropped_attributes or node.damaged:
+    if (
+        parent.role is Role.TURN
+        or parent.superstep is not None
+        or node.span.dropped_attributes
+        or node.damaged
+    ):
         calls = (child for child in reversed(parent.children) if child.role in (Role.MODEL, Role.TOOL))
         if next(calls, None) is node:
             return [message for message in parent.outputs() if message.role == ASSISTANT][-1:]
     return said
 
 
-def _listen(told: Transcript, node: Reading, frame: Frame, given: list[Message]) -> None:
+def _read_input(transcript: Transcript, node: SpanReader, frame: Frame, given: list[Message]) -> None:
     """An input may hold what no span does: the instructions, a tool's result, the user's next turn."""
     agent = frame.agent or ""
-    _note_instructions(told, node, agent, given)
-    if node.misses_turns and told.steps:
-        _add_untraced(told, node, frame, given)
+    _note_instructions(transcript, node, agent, given)
+    if node.misses_turns and transcript.steps:
+        _add_untraced(transcript, node, frame, given)
 
     # Where ids repeat, the last result is the one that belongs to the last call.
     results = {result.call_id: result for message in given for result in message.results}
-    latest = told.latest.get(agent)
+    latest = transcript.latest.get(agent)
     for call_id, result in results.items():
-        unanswered = latest if not call_id and latest and told.is_waiting(latest) else None
-        if step := told.hear(agent, result, node.span, unanswered):
-            frame.before, frame.last = told.lineage.nearest((*frame.before, step.index)), step
+        unanswered = latest if not call_id and latest and transcript.is_waiting(latest) else None
+        if step := transcript.add_result_from_input(agent, result, node.span, unanswered):
+            frame.before, frame.last = transcript.lineage.nearest((*frame.before, step.index)), step
 
     is_first_of_turn = frame.turn is None or frame.turn.last is None
-    if len(given) > 1 and is_first_of_turn and told.steps and not frame.in_tool:
+    if len(given) > 1 and is_first_of_turn and transcript.steps and not frame.in_tool:
         answered, asked = given[-2:]
-        follows_reply = answered.role == ASSISTANT and answered.text.strip() == told.steps[-1].content
-        is_person = asked.role == USER and asked.name not in told.agents
-        if follows_reply and is_person and asked.text and told.lineage.is_new(asked.text):
-            told.add_request(asked.text, node.span, frame)
+        follows_reply = answered.role == ASSISTANT and answered.text.strip() == transcript.steps[-1].content
+        is_person = asked.role == USER and asked.name not in transcript.agents
+        if follows_reply and is_person and asked.text and transcript.lineage.is_new(asked.text):
+            transcript.add_request(asked.text, node.span, frame)
 
 
-def _note_instructions(told: Transcript, node: Reading, agent: str, given: list[Message]) -> None:
-    if agent in told.instructions and not node.own:
+def _note_instructions(transcript: Transcript, node: SpanReader, agent: str, given: list[Message]) -> None:
+    if agent in transcript.instructions and not node.own:
         return
     prompt = "\n".join(
         dict.fromkeys(message.text for message in given if message.role == SYSTEM and message.text)
     )
     if not prompt and node.base:
-        prompt = told.prompts.get(node.base.span_id, "")
+        prompt = transcript.prompts.get(node.base.span_id, "")
     if prompt:
-        told.prompts[node.span.span_id] = prompt
-        if agent not in told.instructions:
-            told.instructions[clean(agent)] = clean(prompt)
+        transcript.prompts[node.span.span_id] = prompt
+        if agent not in transcript.instructions:
+            transcript.instructions[clean(agent)] = clean(prompt)
 
 
-def _add_untraced(told: Transcript, node: Reading, frame: Frame, given: list[Message]) -> None:
+def _add_untraced(transcript: Transcript, node: SpanReader, frame: Frame, given: list[Message]) -> None:
     """What a node with no span said shows only in the next input, after the last thing that we know."""
     unseen = []
     for message in reversed(given):
-        if message.calls or message.results or told.lineage.is_known(message.text):
+        if message.calls or message.results or transcript.lineage.is_known(message.text):
             break
         if message.text and (message.name or message.role == ASSISTANT) and message.role != SYSTEM:
             unseen.append(message)
@@ -116,11 +121,11 @@ def _add_untraced(told: Transcript, node: Reading, frame: Frame, given: list[Mes
     while graph.parent is not None and graph.role is not Role.WORKFLOW:
         graph = graph.parent
     for message in reversed(unseen):
-        if graph.role is Role.WORKFLOW and message.text.strip() not in told.steps[-1].content:
-            step = told.add(
+        if graph.role is Role.WORKFLOW and message.text.strip() not in transcript.steps[-1].content:
+            step = transcript.add(
                 message.name or ANONYMOUS, StepKind.MESSAGE, message.text, graph.span, frame.before
             )
-            if not message.name and ANONYMOUS not in told.unnamed:
-                told.unnamed.append(ANONYMOUS)
+            if not message.name and ANONYMOUS not in transcript.unnamed:
+                transcript.unnamed.append(ANONYMOUS)
             step.time_ns = step.end_ns = node.span.start_ns
             frame.before = (step.index,)

@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from failtrace_collector.assembly.timeline import Moment
-from failtrace_collector.dialects.base import Reading, Role
+from failtrace_collector.assembly.timeline import Boundary
+from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.langgraph import UNNAMED_GRAPH
 from failtrace_collector.dialects.messages import SYSTEM, Message
 
@@ -19,15 +19,15 @@ _OPERATION = re.compile(r"^invoke_\w+ |^invoke_agent$|\.(?:workflow|run|run_stre
 ANONYMOUS = "agent"
 
 
-def span_name(node: Reading | None) -> str:
+def span_name(node: SpanReader | None) -> str:
     return (_OPERATION.sub("", node.span.name) if node else "") or ANONYMOUS
 
 
-def name_the_unnamed(timeline: Sequence[Moment]) -> list[str]:
+def name_the_unnamed(timeline: Sequence[Boundary]) -> list[str]:
     """Use the nearest named span. Where several agents share that, use what the messages call them."""
     by_label = defaultdict(list)
     for _, _, opens, frame in timeline:
-        if opens and frame.agent is None and frame.node.role is Role.MODEL and not frame.node.is_double:
+        if opens and frame.agent is None and frame.node.role is Role.MODEL and not frame.node.is_duplicate:
             by_label[frame.label].append(frame)
     if not by_label:
         return []
@@ -45,9 +45,9 @@ def name_the_unnamed(timeline: Sequence[Moment]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _called(calls: list[Reading]) -> dict[Reading, str | None]:
+def _called(calls: list[SpanReader]) -> dict[SpanReader, str | None]:
     """A reply may come back signed in a later input. The name then holds for all calls with that prompt."""
-    openings: dict[Reading, list[Message]] = {}
+    openings: dict[SpanReader, list[Message]] = {}
     by_id = {node.span.span_id: node for node in calls}
     signed: dict[str, str] = {}
     for node in sorted(calls, key=lambda node: node.span.start_ns):
@@ -57,7 +57,7 @@ def _called(calls: list[Reading]) -> dict[Reading, str | None]:
         openings[node] = (kept + given[:2])[:2]
         signed.update({said.text: said.name for said in given[-3:] if said.name and said.text})
     prompts = {node: given[0].text for node, given in openings.items() if given and given[0].role == SYSTEM}
-    names: dict[Reading | str, str] = {}
+    names: dict[SpanReader | str, str] = {}
     for node in calls if signed else ():
         if name := next((signed[said.text] for said in node.outputs() if said.text in signed), None):
             names[node] = name

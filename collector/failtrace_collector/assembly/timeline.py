@@ -1,4 +1,4 @@
-"""The tree as a sequence of moments, at which a span opens or closes."""
+"""Flattens a tree of spans into their starts and ends, in order of time."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from failtrace.core.run import Step
 from failtrace.core.span import Span
 from failtrace_collector.assembly.lineage import Sources
-from failtrace_collector.dialects.base import Reading, Role
+from failtrace_collector.dialects.base import Role, SpanReader
 
 
 class Frame:
@@ -15,7 +15,7 @@ class Frame:
     agent: str | None = None
     turn: "Frame | None" = None
     """The innermost turn, which may be this frame."""
-    label: Reading | None = None
+    label: SpanReader | None = None
     """The nearest span whose name could stand in for the agent's."""
     in_call = False
     """Directly inside a model or tool call, where errors are the call's own business."""
@@ -30,7 +30,7 @@ class Frame:
     showed_error = False
     start_ns = end_ns = 0
 
-    def __init__(self, node: Reading, parent: "Frame | None") -> None:
+    def __init__(self, node: SpanReader, parent: "Frame | None") -> None:
         self.node = node
         self.parent: Frame = parent or self
         if parent is None:
@@ -51,14 +51,14 @@ class Frame:
         self.showed_error = last.error is not None
 
 
-Moment = tuple[int, int, bool, Frame]
+Boundary = tuple[int, int, bool, Frame]
 """The time, a rank among equal times, whether the frame opens or closes, and the frame."""
 
 
-def moments(tops: Sequence[Reading]) -> list[Moment]:
+def timeline_of(tops: Sequence[SpanReader]) -> list[Boundary]:
     """In order of time. Whatever the clocks said, a span opens after its parent and closes before it."""
-    found: list[Moment] = []
-    stack = _frames(tops, Frame(Reading(Span("", "")), None))
+    found: list[Boundary] = []
+    stack = _frames(tops, Frame(SpanReader(Span("", "")), None))
     opened: set[Frame] = set()
     while stack:
         frame = stack.pop()
@@ -76,16 +76,16 @@ def moments(tops: Sequence[Reading]) -> list[Moment]:
     return found
 
 
-def _frames(nodes: Sequence[Reading], parent: Frame) -> list[Frame]:
-    """Last first. Those of one wave all open with the first of them, so none sees another's steps."""
+def _frames(nodes: Sequence[SpanReader], parent: Frame) -> list[Frame]:
+    """In reverse order. Nodes of one superstep all open at once, so that none depends on another."""
     frames = []
-    waves: dict[Any, int] = {}
+    supersteps: dict[Any, int] = {}
     for node in nodes:
         if node.role is not Role.PLUMBING:
             frame, start, end = Frame(node, parent), node.span.start_ns, node.span.end_ns
             start = start if start > parent.start_ns else parent.start_ns
             frame.end_ns = end if end > start else start
-            frame.start_ns = start if node.wave is None else waves.setdefault(node.wave, start)
+            frame.start_ns = start if node.superstep is None else supersteps.setdefault(node.superstep, start)
             frames.append(frame)
     frames.reverse()
     return frames

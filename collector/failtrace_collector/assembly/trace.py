@@ -1,11 +1,11 @@
-"""The spans of one trace as a tree of readings."""
+"""The spans of one trace as a tree, with a reader for each."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 
 from failtrace.core.span import LogRecord, Span
-from failtrace_collector.dialects.base import Reading, Role
+from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.detect import read_span
 from failtrace_collector.dialects.messages import ASSISTANT, USER, Message
 
@@ -44,9 +44,9 @@ class Trace:
     def __init__(self, spans: Sequence[Span], logs: Sequence[LogRecord] = ()) -> None:
         self.id = spans[0].trace_id
         self.by_id = {span.span_id: read_span(span) for span in _in_order(spans)}
-        self.tops: list[Reading] = []
+        self.tops: list[SpanReader] = []
         """The root, and each span whose parent is missing."""
-        self.nodes: list[Reading] = []
+        self.nodes: list[SpanReader] = []
         """Parents before their children, and siblings by start time."""
         self._link()
         self._attach(logs)
@@ -55,10 +55,10 @@ class Trace:
         self.end_ns = max(top.span.end_ns for top in self.tops)
 
     @cached_property
-    def opening(self) -> list[Reading]:
+    def opening(self) -> list[SpanReader]:
         """The way down to the first model call: the spans that may say what was asked."""
         first = next((node for node in self.nodes if node.role in _OPENING_ROLES), None)
-        found: list[Reading] = []
+        found: list[SpanReader] = []
         while first is not None and len(found) < 8:
             found.append(first)
             below = (node for node in first.children if node.role in _OPENING_ROLES or node.children)
@@ -83,7 +83,7 @@ class Trace:
         return request or "", said[-1].text.strip() if said else ""
 
     @cached_property
-    def orphans(self) -> list[Reading]:
+    def orphans(self) -> list[SpanReader]:
         """Spans whose parent should be here and is not."""
         tops = [top for top in self.tops if top.span.parent_id and not _has_remote_parent(top.span)]
         if len(self.tops) == len(tops) == 1:
@@ -99,13 +99,13 @@ class Trace:
         return len(self.orphans) == len(self.tops)
 
     def _link(self) -> None:
-        children: dict[Reading, list[Reading]] = defaultdict(list)
+        children: dict[SpanReader, list[SpanReader]] = defaultdict(list)
         for node in self.by_id.values():
             if (parent := self.by_id.get(node.span.parent_id)) is None:
                 self.tops.append(node)
             else:
                 node.parent = parent
-                if node.goes_by_graph:
+                if node.named_by_graph:
                     node.agent = parent.graph_name
                 elif parent.picks_speakers and node.role is Role.MODEL:
                     node.role = Role.PLUMBING
@@ -117,7 +117,7 @@ class Trace:
         if len(self.nodes) < len(self.by_id):
             self._break_cycles(children)
 
-    def _walk(self, top: Reading) -> None:
+    def _walk(self, top: SpanReader) -> None:
         stack = [top]
         while stack:
             node = stack.pop()
@@ -125,7 +125,7 @@ class Trace:
             if node.children:
                 stack += reversed(node.children)
 
-    def _break_cycles(self, children: dict[Reading, list[Reading]]) -> None:
+    def _break_cycles(self, children: dict[SpanReader, list[SpanReader]]) -> None:
         reached = set(self.nodes)
         for node in self.by_id.values():
             if node not in reached and node.parent is not None:
@@ -140,7 +140,7 @@ class Trace:
         unique = {
             (record.time_ns, _EVENT_ORDER.get(record.event_name, 3), repr(record)): record for record in logs
         }
-        by_span: dict[Reading, list[LogRecord]] = defaultdict(list)
+        by_span: dict[SpanReader, list[LogRecord]] = defaultdict(list)
         for _, record in sorted(unique.items()):
             by_span[self.by_id.get(record.span_id, self.tops[0])].append(record)
         for node, records in by_span.items():

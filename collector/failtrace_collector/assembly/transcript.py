@@ -1,4 +1,4 @@
-"""The steps of a run as they are written down, with each tool result tied to the call that asked for it."""
+"""The growing list of a run's steps. It ties each tool result to the call that asked for it."""
 
 import re
 from collections import defaultdict
@@ -13,7 +13,7 @@ from failtrace.core.text import well_formed
 from failtrace.core.tool_calls import read_arguments, write_call
 from failtrace_collector.assembly.lineage import Lineage, Sources
 from failtrace_collector.assembly.timeline import Frame
-from failtrace_collector.dialects.base import Reading
+from failtrace_collector.dialects.base import SpanReader
 from failtrace_collector.dialects.messages import Call, Message, Result
 from failtrace_collector.dialects.values import is_withheld, mapping, name_of, parsed, text_of, without_media
 
@@ -44,7 +44,7 @@ class Transcript:
         self.tokens = 0
         self.unnamed = unnamed
         """The names that were made up for agents which the trace does not name."""
-        self.silent_calls: list[Reading] = []
+        self.silent_calls: list[SpanReader] = []
         """Model calls that ended well, and whose reply the trace does not hold."""
         self.latest: dict[str, Step] = {}
         """Each agent's last reply or call."""
@@ -134,7 +134,7 @@ class Transcript:
         return step
 
     def release(self, call: Step) -> None:
-        """The span that claimed it was paused."""
+        """Let another span claim the call, because the one that had it was paused."""
         self._unclaimed[call.tool or ""][call.index] = call
 
     def is_waiting(self, call: Step) -> bool:
@@ -148,8 +148,10 @@ class Transcript:
             self.lineage.note_call(call.call_id, step)
         return step
 
-    def hear(self, agent: str, result: Result, span: Span, call: Step | None = None) -> Step | None:
-        """A result as a model was told it, which may be the only record. Returns the step if it is new."""
+    def add_result_from_input(
+        self, agent: str, result: Result, span: Span, call: Step | None = None
+    ) -> Step | None:
+        """A result in a model's input may be its only record. Returns the step if it is new."""
         call_id = result.call_id or ""
         call = call or self._own_calls.get((agent, call_id)) or self._calls.get(call_id)
         if call is None or call.kind is StepKind.HANDOFF:

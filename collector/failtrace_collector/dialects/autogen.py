@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from failtrace.core.span import Span
-from failtrace_collector.dialects.base import Fault, Reading, Role
+from failtrace_collector.dialects.base import Role, SpanError, SpanReader
 from failtrace_collector.dialects.messages import (
     ASSISTANT,
     TOOL,
@@ -55,7 +55,7 @@ def created_ns(message: dict[str, Any]) -> int | None:
         return None
 
 
-def last_words(result: dict[str, Any]) -> list[Message]:
+def last_message(result: dict[str, Any]) -> list[Message]:
     """The last message of a `TaskResult`."""
     return [with_content(ASSISTANT, mapping(m).get("content")) for m in sequence(result.get("messages"))[-1:]]
 
@@ -74,7 +74,7 @@ def limit_reached(result: dict[str, Any]) -> str | None:
     return reason if is_only_reason and max(turns.values(), default=0) > 1 else None
 
 
-class Delivery(Reading):
+class Delivery(SpanReader):
     """A span of the runtime. One that processes a message holds it, once for each recipient."""
 
     role = Role.TRANSPORT
@@ -98,7 +98,7 @@ class Delivery(Reading):
                     yield message, is_request
 
 
-class Spoken(Reading):
+class Spoken(SpanReader):
     """One delivered message, standing in for the model call that made it."""
 
     role = Role.MODEL
@@ -116,7 +116,7 @@ class Spoken(Reading):
         elif self._kind == "CodeExecutionEvent":
             result = mapping(message.get("result"))
             if result.get("exit_code"):
-                self.fault = Fault("", text_of(result.get("output")))
+                self.fault = SpanError("", text_of(result.get("output")))
 
     def inputs(self) -> list[Message]:
         content = self._message.get("content")

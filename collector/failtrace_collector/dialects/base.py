@@ -1,4 +1,4 @@
-"""What one span means, in terms that no convention owns."""
+"""`SpanReader`: what one span means, in the same terms for every tracing convention."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -21,16 +21,16 @@ class Role(Enum):
     PLUMBING = auto()
     """Nothing at or below it is a step."""
     TRANSPORT = auto()
-    """It carries messages between agents, and may fail for another agent's fault."""
+    """Carries messages between agents. Its errors may be another agent's."""
     OTHER = auto()
     """The application's own span, or one of a library that has nothing to do with agents."""
 
 
-class Fault(NamedTuple):
+class SpanError(NamedTuple):
     type: str
     message: str
     is_limit: bool = False
-    """It only says that a limit on steps or time was reached."""
+    """The error is a limit on steps or time, not a fault of the span's own work."""
 
     def __str__(self) -> str:
         if self.message.startswith(self.type):
@@ -62,7 +62,7 @@ _LIMIT_TYPES = frozenset(
 _LIMIT_TEXTS = ("Max turns", "GraphRecursionError", "Recursion limit of")
 
 
-class Reading:
+class SpanReader:
     """A span of no known convention, and the base of every reader.
 
     Content is read only when asked for: most spans repeat a whole history that nobody needs. The
@@ -75,17 +75,17 @@ class Reading:
     fallback_name: str | None = None
     """What to call the agent if no span at or above this one names it."""
     graph_name: str | None = None
-    goes_by_graph = False
-    """It is where a prebuilt agent calls its model, and only the graph around it has the agent's name."""
+    named_by_graph = False
+    """The model node of a prebuilt agent: the agent's name is that of the parent graph."""
     picks_speakers = False
     """A model call directly below it only chooses who speaks next."""
     tool: str | None = None
     call_id: str | None = None
     recipient: str | None = None
     """Whom the span hands off to."""
-    wave: Any = None
+    superstep: Any = None
     """Siblings that share this value ran side by side, whatever their times say."""
-    fault: Fault | None = None
+    fault: SpanError | None = None
     ended_by: str | None = None
     damaged = False
     """Some content that was asked for turned out to be cut."""
@@ -93,17 +93,17 @@ class Reading:
     base: Base | None = None
     """Known once `inputs` has been read."""
     misses_turns = False
-    """Its instrumentor writes no span for a node that is a plain function."""
+    """The instrumentor writes no span for a node that is a plain function."""
     is_echo = False
-    """It only reports what tools returned."""
+    """The span only repeats what tools returned."""
 
     # Set by the tree.
-    parent: "Reading | None" = None
-    children: Sequence["Reading"] = ()
+    parent: "SpanReader | None" = None
+    children: Sequence["SpanReader"] = ()
     logs: Sequence[LogRecord] = ()
-    twin: "Reading | None" = None
+    duplicate: "SpanReader | None" = None
     """Another instrumentor's span of the same call, which may hold what this one lacks."""
-    is_double = False
+    is_duplicate = False
 
     def __init__(self, span: Span) -> None:
         self.span = span
@@ -166,4 +166,4 @@ class Reading:
         else:
             self.ended_by = next((v for k, v in _CONTROL_FLOW_TEXT.items() if message.startswith(k)), None)
         if not self.ended_by and (span.status == STATUS_ERROR or declared):
-            self.fault = Fault(kind, message, kind in _LIMIT_TYPES or message.startswith(_LIMIT_TEXTS))
+            self.fault = SpanError(kind, message, kind in _LIMIT_TYPES or message.startswith(_LIMIT_TEXTS))

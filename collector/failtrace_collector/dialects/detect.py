@@ -2,14 +2,21 @@
 
 from failtrace.core.attributes import SCOPE
 from failtrace.core.span import Span
-from failtrace_collector.dialects import autogen, genai, langchain_genai, openinference, openllmetry, own
-from failtrace_collector.dialects.base import Reading
+from failtrace_collector.dialects import (
+    autogen,
+    failtrace_spans,
+    genai,
+    langchain_genai,
+    openinference,
+    openllmetry,
+)
+from failtrace_collector.dialects.base import SpanReader
 
 
-def read_span(span: Span) -> Reading:
+def read_span(span: Span) -> SpanReader:
     attributes = span.attributes
     if span.origin.scope == SCOPE:
-        return own.Own(span)
+        return failtrace_spans.FailtraceSpan(span)
     if openinference.KIND in attributes:
         return openinference.OpenInference(span)
     if not attributes.keys().isdisjoint(openllmetry.MARKERS):
@@ -18,11 +25,15 @@ def read_span(span: Span) -> Reading:
         if span.origin.scope.endswith(langchain_genai.SCOPE_ENDING):
             return langchain_genai.LangChainGenAI(span)
         # A back end may have lost the scope, but not our attributes.
-        return genai.GenAI(span) if attributes.keys().isdisjoint(own.MARKERS) else own.Own(span)
+        return (
+            genai.GenAI(span)
+            if attributes.keys().isdisjoint(failtrace_spans.MARKERS)
+            else failtrace_spans.FailtraceSpan(span)
+        )
     if autogen.is_runtime(span):
         return autogen.Delivery(span)
     if "gen_ai.request.model" in attributes and "ag2.span.type" not in attributes:
         return genai.GenAI(span)
     if span.dropped_attributes and any(key.startswith("llm.") for key in attributes):
         return openinference.OpenInference(span)
-    return Reading(span)
+    return SpanReader(span)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from failtrace.core.attributes import HANDOFF_OPERATION
-from failtrace_collector.dialects.base import Fault, Reading, Role
+from failtrace_collector.dialects.base import Role, SpanError, SpanReader
 from failtrace_collector.dialects.messages import (
     ASSISTANT,
     SYSTEM,
@@ -36,7 +36,7 @@ _CLASSIC_MANAGERS = frozenset({"chat_manager", "_Group_Tool_Executor", "_Swarm_T
 _CLASSIC_SELECTORS = frozenset({"speaker_selection_agent", "checking_agent"})
 
 
-class GenAI(Reading):
+class GenAI(SpanReader):
     def classify(self) -> None:
         attributes = self.attributes
         operation = name_of(attributes.get(OPERATION)) or self.implied_operation()
@@ -46,7 +46,7 @@ class GenAI(Reading):
             self.tool = name_of(attributes.get("gen_ai.tool.name")) or self.subject()
             self.call_id = name_of(attributes.get("gen_ai.tool.call.id"))
             if not self.fault and attributes.get("gen_ai.tool.status") == "error":
-                self.fault = Fault("", "")
+                self.fault = SpanError("", "")
         elif self.role is Role.WORKFLOW:
             self.agent = None
         elif self.agent in _CLASSIC_SELECTORS:

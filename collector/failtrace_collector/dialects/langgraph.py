@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from failtrace_collector.dialects.base import Reading, Role
+from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.messages import (
     ASSISTANT,
     USER,
@@ -40,31 +40,31 @@ _ANSWER_KEYS = (
 UNNAMED_GRAPH = "LangGraph"
 
 
-def classify(reading: Reading, name: str, metadata: dict[str, Any]) -> None:
+def classify(reader: SpanReader, name: str, metadata: dict[str, Any]) -> None:
     """Name the agent, and tell graphs and their nodes from the chains inside them."""
     node, declared = name_of(metadata.get("langgraph_node")), name_of(metadata.get("lc_agent_name"))
-    is_chain = reading.role not in (Role.MODEL, Role.TOOL)
-    if reading.role is Role.TOOL:
-        reading.call_id = reading.call_id or name_of(metadata.get("lc_tool_call_id"))
+    is_chain = reader.role not in (Role.MODEL, Role.TOOL)
+    if reader.role is Role.TOOL:
+        reader.call_id = reader.call_id or name_of(metadata.get("lc_tool_call_id"))
     if is_chain and declared and name == declared:
-        reading.role, reading.agent = Role.TURN, declared
+        reader.role, reader.agent = Role.TURN, declared
     elif node and not _is_inner(node):
-        reading.agent = node
+        reader.agent = node
         if is_chain:
-            reading.role = Role.TURN if name == node else Role.PART
+            reader.role = Role.TURN if name == node else Role.PART
     elif node:
-        reading.agent = declared
+        reader.agent = declared
         path = [
             part.partition(":")[0] for part in text_of(metadata.get("langgraph_checkpoint_ns")).split("|")
         ]
-        reading.fallback_name = next((part for part in reversed(path) if part and not _is_inner(part)), None)
+        reader.fallback_name = next((part for part in reversed(path) if part and not _is_inner(part)), None)
         if is_chain:
-            reading.role = Role.PART
+            reader.role = Role.PART
     if is_chain and name != UNNAMED_GRAPH:
-        reading.graph_name = name
-        reading.goes_by_graph = name == node and node in ("agent", "model") and not declared
+        reader.graph_name = name
+        reader.named_by_graph = name == node and node in ("agent", "model") and not declared
     if node == name and (step := metadata.get("langgraph_step")) is not None:
-        reading.wave = text_of(step)
+        reader.superstep = text_of(step)
 
 
 def state_inputs(state: Any) -> list[Message]:
@@ -100,13 +100,13 @@ def state_outputs(state: Any, *, whole: bool) -> list[Message]:
     return [Message(ASSISTANT, text)] if text else []
 
 
-def limit_reached(reading: Reading, output: Any) -> str | None:
+def limit_reached(reader: SpanReader, output: Any) -> str | None:
     """A prebuilt agent at its limit raises nothing, and returns a stock reply. `output` is not yet parsed."""
-    if reading.role is Role.PART or not isinstance(output, str):
+    if reader.role is Role.PART or not isinstance(output, str):
         return None
     if not any(reply in output for reply in _LIMIT_REPLIES):
         return None
-    return next((said.text for said in reading.outputs()[-1:] if said.text.startswith(_LIMIT_REPLIES)), None)
+    return next((said.text for said in reader.outputs()[-1:] if said.text.startswith(_LIMIT_REPLIES)), None)
 
 
 def resumption(state: Any) -> str | None:

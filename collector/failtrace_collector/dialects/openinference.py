@@ -76,7 +76,7 @@ class OpenInference(GenAI):
             return [m for m in said if m.text or m.calls] or self._raw_reply() or super().outputs()
         output = self._value("output.value")
         if isinstance(output, dict) and "stop_reason" in output:
-            return autogen.last_words(output)
+            return autogen.last_message(output)
         if "metadata" in self.attributes or self.role is Role.WORKFLOW:
             return langgraph.state_outputs(output, whole=self.role is Role.WORKFLOW)
         text = text_of(self.attributes.get("output.value")) if output is not None else ""

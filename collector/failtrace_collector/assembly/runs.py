@@ -1,4 +1,4 @@
-"""The traces of one run, put together."""
+"""Builds one `Run` from the traces that belong to it."""
 
 from collections.abc import Sequence
 
@@ -6,15 +6,15 @@ from failtrace.core import attributes as keys
 from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKind
 from failtrace_collector.assembly import ending
 from failtrace_collector.assembly.deliveries import place_deliveries
-from failtrace_collector.assembly.duplicate_spans import mark_doubles
+from failtrace_collector.assembly.duplicate_spans import mark_duplicates
 from failtrace_collector.assembly.gaps import find_gaps
 from failtrace_collector.assembly.joining import is_paused
 from failtrace_collector.assembly.naming import span_name
-from failtrace_collector.assembly.steps import narrate
+from failtrace_collector.assembly.steps import build_transcript
 from failtrace_collector.assembly.trace import Trace
 from failtrace_collector.assembly.transcript import clean
 from failtrace_collector.dialects.autogen import Delivery
-from failtrace_collector.dialects.base import Reading, Role
+from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.values import name_of, text_of
 
 _WORK = (Role.MODEL, Role.TOOL, Role.TURN, Role.HANDOFF)
@@ -25,17 +25,17 @@ def build_run(traces: Sequence[Trace]) -> Run | None:
     nodes = [node for trace in traces for node in trace.nodes]
     if not any(node.role in _WORK or node.own or isinstance(node, Delivery) for node in nodes):
         return None
-    mark_doubles(nodes)
+    mark_duplicates(nodes)
     place_deliveries(nodes)
-    told = narrate([top for trace in traces for top in trace.tops])
-    steps = told.steps
+    transcript = build_transcript([top for trace in traces for top in trace.tops])
+    steps = transcript.steps
     if not steps or not (any(step.kind is not StepKind.TASK for step in steps) or nodes[0].own):
         return None
 
     outcome, symptom = ending.reported(nodes, steps)
-    breakdown = ending.breakdown(traces, nodes, steps)
-    if outcome is Outcome.UNKNOWN and breakdown:
-        outcome, symptom = Outcome.FAILED, breakdown
+    abnormal_end = ending.abnormal_end(traces, nodes, steps)
+    if outcome is Outcome.UNKNOWN and abnormal_end:
+        outcome, symptom = Outcome.FAILED, abnormal_end
     answer = ending.declared(nodes, keys.ANSWER)
     first, root = traces[0], traces[0].tops[0]
     resource = first.origin.resource
@@ -43,12 +43,12 @@ def build_run(traces: Sequence[Trace]) -> Run | None:
         trace_id=first.id,
         steps=tuple(steps),
         task=steps[0].content if steps[0].kind is StepKind.TASK else "",
-        instructions=told.instructions,
-        answer=_last_words(traces[-1], steps, breakdown) if answer is None else answer,
+        instructions=transcript.instructions,
+        answer=_answer(traces[-1], steps, abnormal_end) if answer is None else answer,
         expected=ending.declared(nodes, keys.EXPECTED),
         outcome=outcome,
         symptom=symptom,
-        gaps=find_gaps(traces, nodes, told),
+        gaps=find_gaps(traces, nodes, transcript),
         name=clean(_name(first)),
         service=clean(first.origin.service),
         version=clean(text_of(resource.get("service.version"))),
@@ -57,27 +57,29 @@ def build_run(traces: Sequence[Trace]) -> Run | None:
         span_count=len(nodes),
         start_ns=first.start_ns,
         end_ns=max(trace.end_ns for trace in traces),
-        tokens=told.tokens,
+        tokens=transcript.tokens,
         replay_of=name_of(resource.get(keys.REPLAY_OF)),
     )
 
 
-def _last_words(trace: Trace, steps: Sequence[Step], breakdown: Symptom | None) -> str | None:
+def _answer(trace: Trace, steps: Sequence[Step], abnormal_end: Symptom | None) -> str | None:
     """A run that crashed, died or waits at a pause has given no answer."""
     top = trace.tops[-1]
-    crashed = breakdown is not None and (breakdown.kind is not SymptomKind.LIMIT or top.fault is not None)
+    crashed = abnormal_end is not None and (
+        abnormal_end.kind is not SymptomKind.LIMIT or top.fault is not None
+    )
     if crashed or steps[-1].error or steps[-1].kind is StepKind.HANDOFF:
         return None
     if steps[-1].kind is not StepKind.MESSAGE and is_paused(trace):
         return None
     if returned := _returned(top):
-        return None if breakdown and breakdown.text == returned else clean(returned)
+        return None if abnormal_end and abnormal_end.text == returned else clean(returned)
     last = next((step for step in reversed(steps[-3:]) if step.content != "TERMINATE"), steps[-1])
-    is_final_result = last.kind is StepKind.TOOL_RESULT and not breakdown
+    is_final_result = last.kind is StepKind.TOOL_RESULT and not abnormal_end
     return last.content or None if last.kind is StepKind.MESSAGE or is_final_result else None
 
 
-def _returned(top: Reading) -> str | None:
+def _returned(top: SpanReader) -> str | None:
     if top.role is Role.WORKFLOW and len(top.children) == 1 and not top.outputs():
         top = top.children[0]
     said = top.outputs() if top.role in (Role.WORKFLOW, Role.TURN) else []

@@ -9,7 +9,7 @@ from failtrace_collector.dialects.values import count_of, is_true, mapping, name
 MARKERS = frozenset({keys.INPUT, keys.TASK, keys.ENDED_BY, keys.RESUMES, keys.PLUMBING, keys.HANDOFF_TO})
 
 
-class Own(GenAI):
+class FailtraceSpan(GenAI):
     own = True
 
     def classify(self) -> None:
