@@ -11,7 +11,8 @@ _OVERLAPS_CHECKED = 64
 
 
 def mark_duplicates(nodes: Sequence[SpanReader]) -> None:
-    for node in nodes:
+    # Children first, so that content passes up through any number of wrappers.
+    for node in reversed(nodes):
         if node.children and node.role in (Role.MODEL, Role.TOOL):
             _pair_nested(node)
     if len({_source(node) for node in nodes}) > 1:
@@ -25,11 +26,15 @@ def _source(node: SpanReader) -> str:
 
 
 def _pair_nested(outer: SpanReader) -> None:
-    """A client that wraps another, whose span is a child. Several children are its retries."""
-    inner = [child for child in outer.children if child.role is outer.role and child.tool == outer.tool]
+    """A client that wraps another, whose span lies inside its own. Several inner spans are its retries."""
+    inner = [
+        node
+        for node in _calls_inside(outer)
+        if node.role is outer.role and (node.tool == outer.tool or _is_mcp_hop(node))
+    ]
     if not inner:
         return
-    if _source(inner[-1]) == _source(outer):
+    if _source(inner[-1]) == _source(outer) and not _is_mcp_hop(inner[-1]):
         if outer.role is Role.TOOL:
             is_same = outer.call_id is not None and outer.call_id == inner[-1].call_id
         else:
@@ -39,6 +44,23 @@ def _pair_nested(outer: SpanReader) -> None:
     for retry in inner[:-1]:
         retry.is_duplicate = True
     _pair(outer, inner[-1])
+
+
+def _calls_inside(outer: SpanReader) -> list[SpanReader]:
+    """The nearest spans below it that are not mere wrappers, such as those of an HTTP client."""
+    found, stack = [], list(reversed(outer.children))
+    while stack:
+        node = stack.pop()
+        if node.role is Role.OTHER:
+            stack += reversed(node.children)
+        else:
+            found.append(node)
+    return found
+
+
+def _is_mcp_hop(node: SpanReader) -> bool:
+    """An MCP client and its server each record the call that the tool around them passes on."""
+    return "mcp.method.name" in node.attributes
 
 
 def _pair_overlapping(nodes: list[SpanReader]) -> None:
@@ -89,6 +111,7 @@ def _pair(first: SpanReader, second: SpanReader) -> SpanReader:
     """Keep our own span, which replay needs, or else the outer one, which knows its agent."""
     kept, dropped = (second, first) if second.own and not first.own else (first, second)
     dropped.is_duplicate = True
-    kept.duplicate = kept.duplicate or dropped
+    has_content = dropped.duplicate is None or dropped.outputs() or dropped.result()
+    kept.duplicate = kept.duplicate or (dropped if has_content else dropped.duplicate)
     kept.call_id = kept.call_id or dropped.call_id
     return kept

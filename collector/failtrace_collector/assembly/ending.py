@@ -1,26 +1,17 @@
 """How a run ended, by its trace alone. `failtrace_collector.outcome` adds marks and the expected answer."""
 
-import re
-from collections.abc import Iterator, Sequence
-from itertools import filterfalse
-from typing import Any
+from collections.abc import Sequence
 
 from failtrace.core import attributes as keys
-from failtrace.core.blame import is_own_evaluation
-from failtrace.core.run import Outcome, Step, Symptom, SymptomKind
+from failtrace.core.run import Outcome, Step, StepKind, Symptom, SymptomKind
+from failtrace_collector.assembly.evaluations import evaluated
 from failtrace_collector.assembly.trace import Trace
 from failtrace_collector.assembly.transcript import clean
 from failtrace_collector.dialects.base import SIGNAL, Role, SpanError, SpanReader
-from failtrace_collector.dialects.values import text_of
+from failtrace_collector.dialects.values import mapping, text_of
 
-_EVALUATION = "gen_ai.evaluation.result"
-_WORDS = {
-    **dict.fromkeys(("pass", "passed", "correct", "success", "ok", "relevant", "factual"), Outcome.PASSED),
-    **dict.fromkeys(("fail", "failed", "failure", "incorrect", "wrong", "hallucinated"), Outcome.FAILED),
-    **dict.fromkeys(("not_relevant", "irrelevant", "toxic", "unsafe"), Outcome.FAILED),
-}
-_SCORES = {"true": True, "yes": True, "false": False, "no": False}
-_BAD_WHEN_HIGH = re.compile("toxic|hallucinat|bias|harm|error|violat|refus", re.IGNORECASE)
+_CUT_OFF = frozenset({"length", "max_tokens", "max_output_tokens", "model_length"})
+_FILTERED = frozenset({"content_filter", "content-filter", "safety", "refusal", "prohibited_content"})
 
 
 def declared(nodes: Sequence[SpanReader], key: str) -> str | None:
@@ -37,18 +28,8 @@ def reported(nodes: Sequence[SpanReader], steps: Sequence[Step]) -> tuple[Outcom
     if outcome is Outcome.FAILED:
         reason = declared(nodes, keys.REPORTED_REASON) or "the program reported a failure"
     elif outcome is Outcome.UNKNOWN:
-        for fields in filterfalse(is_own_evaluation, _evaluations(nodes)):
-            judged = _judged(fields)
-            if judged is Outcome.FAILED:
-                name = text_of(fields.get("gen_ai.evaluation.name"))
-                explanation = text_of(fields.get("gen_ai.evaluation.explanation"))
-                outcome, reason = (
-                    judged,
-                    clean(explanation or f"the evaluation {name or 'of the run'} failed"),
-                )
-                break
-            outcome = judged if judged is Outcome.PASSED else outcome
-    return outcome, Symptom(SymptomKind.REPORTED, reason, steps[-1].index) if reason else None
+        outcome, reason = evaluated(nodes)
+    return outcome, Symptom(SymptomKind.REPORTED, clean(reason), steps[-1].index) if reason else None
 
 
 def abnormal_end(
@@ -73,7 +54,7 @@ def abnormal_end(
         return Symptom(SymptomKind.DIED, "the process was stopped by a signal", last.index)
     if any(trace.is_headless for trace in traces):
         return Symptom(SymptomKind.DIED, "the run never ended: its process probably died", last.index)
-    return None
+    return _unusable_reply(nodes, last)
 
 
 def _fatal_fault(traces: Sequence[Trace], last: Step) -> SpanError | None:
@@ -100,21 +81,23 @@ def _holds(node: SpanReader, step: Step) -> bool:
     return node.parent is None or (bool(node.children) and node.span.start_ns <= (step.time_ns or 0))
 
 
-def _evaluations(nodes: Sequence[SpanReader]) -> Iterator[dict[str, Any]]:
-    for node in nodes:
-        if node.span.events or node.logs:
-            yield from (event.attributes for event in node.span.events if event.name == _EVALUATION)
-            yield from (record.attributes for record in node.logs if record.event_name == _EVALUATION)
-
-
-def _judged(fields: dict[str, Any]) -> Outcome:
-    """A score between the extremes has no threshold that we could know."""
-    label = text_of(fields.get("gen_ai.evaluation.score.label")).strip().lower()
-    if label in _WORDS:
-        return _WORDS[label]
-    score = _SCORES.get(label, fields.get("gen_ai.evaluation.score.value"))
-    if score not in (0, 1):
-        return Outcome.UNKNOWN
-    if _BAD_WHEN_HIGH.search(text_of(fields.get("gen_ai.evaluation.name"))):
-        return Outcome.FAILED if score else Outcome.UNKNOWN
-    return Outcome.PASSED if score else Outcome.FAILED
+def _unusable_reply(nodes: Sequence[SpanReader], last: Step) -> Symptom | None:
+    """The run's last step is a reply that was cut off, filtered, or a call that nothing could read."""
+    call = next((node for node in reversed(nodes) if node.span.span_id == last.span_id), None)
+    if call is None or call.role is not Role.MODEL or last.kind is StepKind.TOOL_RESULT:
+        return None
+    reason = (call.finish_reason() or (call.duplicate.finish_reason() if call.duplicate else "")).lower()
+    if reason in _CUT_OFF:
+        return Symptom(
+            SymptomKind.LIMIT, f"the reply of {last.agent} was cut off at its token limit", last.index
+        )
+    if reason in _FILTERED:
+        return Symptom(SymptomKind.ERROR, f"a content filter stopped the reply of {last.agent}", last.index)
+    made = [made.arguments for said in call.outputs() for made in said.calls] if last.tool else []
+    if any(
+        isinstance(given, str) and given.startswith("{") and not mapping(given) and given.strip() != "{}"
+        for given in made
+    ):
+        text = f"{last.agent} called {last.tool} with arguments that are not valid JSON, and nothing followed"
+        return Symptom(SymptomKind.ERROR, text, last.index)
+    return None

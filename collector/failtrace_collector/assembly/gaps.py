@@ -9,7 +9,11 @@ from failtrace_collector.assembly.transcript import Transcript
 from failtrace_collector.dialects import autogen
 from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.openllmetry import OpenLLMetry
-from failtrace_collector.dialects.values import is_withheld
+from failtrace_collector.dialects.values import is_withheld, text_of
+from failtrace_collector.dialects.vercel import Vercel
+
+LEFT_OUT = "failtrace.left_out"
+"""From a file reader: what the file held that is in no span."""
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 # By a part of the instrumentation scope's name; the first that matches holds.
@@ -24,6 +28,11 @@ _CONTENT_FIXES = {
     **dict.fromkeys(("instrumentation.langchain", "traceloop"), "set TRACELOOP_TRACE_CONTENT=true"),
     "instrumentation.ag2": "pass capture_messages=True to instrument_llm_wrapper() in classic AutoGen, or "
     "capture_content=True to TelemetryMiddleware in ag2",
+    "gcp.vertex.agent": f"set {_CAPTURE}=SPAN_ONLY and "
+    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental",
+    "langsmith": "unset LANGSMITH_HIDE_INPUTS and LANGSMITH_HIDE_OUTPUTS",
+    "langfuse": "unset LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED, and pass no mask that drops content",
+    "instrumentation.crewai": "set TRACELOOP_TRACE_CONTENT=true",
     "pydantic-ai": "use InstrumentationSettings(include_content=True)",
     "strands": "remove gen_ai_unredacted_attributes from OTEL_SEMCONV_STABILITY_OPT_IN",
     "autogen": "pass your tracer_provider to the runtime and run the agents in a team, or call "
@@ -62,6 +71,8 @@ def _content(nodes: Sequence[SpanReader], transcript: Transcript) -> Iterator[Ga
         if lacking and isinstance(lacking[0], OpenLLMetry):
             scope = "traceloop"  # It has an instrumentor, and so a scope, for each library.
         default = f"switch on content capture in the instrumentor, usually with {_CAPTURE}=true"
+        if lacking and isinstance(lacking[0], Vercel):
+            default = "leave recordInputs and recordOutputs on in the call's telemetry settings"
         text = (
             "the trace holds no message content" if is_mute else f"{len(silent)} model calls have no content"
         )
@@ -86,6 +97,9 @@ def _cuts(nodes: Sequence[SpanReader], transcript: Transcript) -> Iterator[Gap]:
             "unset OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT; in Tempo, "
             "raise max_attribute_bytes",
         )
+    for node in nodes:
+        if LEFT_OUT in node.attributes:
+            yield Gap(GapKind.LEFT_OUT, one_line(text_of(node.attributes[LEFT_OUT]), 500))
     if transcript.lineage.lost_bases:
         text = "the history is partial: a model's input builds on a span that is missing"
         yield Gap(GapKind.INCOMPLETE, text, "send every span of a trace, or set FAILTRACE_CONTENT=full")

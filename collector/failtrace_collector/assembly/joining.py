@@ -11,12 +11,13 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from failtrace.core.attributes import REPLAY_OF
+from failtrace.core.attributes import EXPECTED, REPLAY_OF, REPORTED_OUTCOME
 from failtrace_collector.assembly.trace import Trace, request_in
 from failtrace_collector.dialects import autogen
 from failtrace_collector.dialects.base import PAUSE, Role
 
 _THREAD, _TEAM, _RELAY, _CALL = "thread:", "team:", "relay:", "call:"
+_JUDGED = frozenset({EXPECTED, REPORTED_OUTCOME})
 _RELAY_WITHIN_NS = 30 * 10**9
 _RELAYS_TRIED = 32
 _ENDING_LENGTHS = (8, 48)
@@ -32,7 +33,7 @@ class Joins(NamedTuple):
 
 def joins_of(trace: Trace) -> Joins:
     offers: set[str] = set()
-    seeks = {link.trace_id for node in trace.nodes for link in node.span.links} - {trace.id}
+    seeks = _linked(trace)
     _by_team(trace, offers, seeks)
     if trace.opening:
         if trace.opening[0].role is not Role.MODEL:
@@ -65,7 +66,8 @@ def group(traces: Sequence[Trace], known: Mapping[str, Joins]) -> list[list[Trac
         name = trace.tops[0].span.name
         for key in sorted(found.seeks):
             if key in positions:
-                leaders[leader(position)] = leader(positions[key])
+                if _may_link(traces[positions[key]], trace):
+                    leaders[leader(position)] = leader(positions[key])
                 continue
             before = bisect_left(offered[key], position)
             tried = offered[key][max(0, before - (_RELAYS_TRIED if key.startswith(_RELAY) else 1)) : before]
@@ -78,6 +80,27 @@ def group(traces: Sequence[Trace], known: Mapping[str, Joins]) -> list[list[Trac
     for position, trace in enumerate(traces):
         groups[leader(position)].append(trace)
     return list(groups.values())
+
+
+def _linked(trace: Trace) -> set[str]:
+    """The traces that this one continues, by its span links.
+
+    Our tracer and AutoGen link only the parts of one run. Others also link a batch to each of its
+    items, so from them a link counts only if it is the only one, and agents worked on both sides.
+    """
+    trusted: set[str] = set()
+    others: set[str] = set()
+    for node in trace.nodes:
+        for link in node.span.links:
+            (trusted if node.own or isinstance(node, autogen.Delivery) else others).add(link.trace_id)
+    others.discard(trace.id)
+    return (trusted | (others if len(others) == 1 and trace.has_agent_work else set())) - {trace.id}
+
+
+def _may_link(earlier: Trace, later: Trace) -> bool:
+    """Two traces that were each given an outcome or an expected answer are two runs, unless one resumes."""
+    are_both_runs = all(not _JUDGED.isdisjoint(trace.tops[0].attributes) for trace in (earlier, later))
+    return earlier.has_agent_work and (later.resumption is not None or not are_both_runs)
 
 
 def _may_join(key: str, earlier: Trace, later: Trace) -> bool:

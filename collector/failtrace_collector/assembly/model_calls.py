@@ -1,6 +1,7 @@
 """The steps that a model call makes, and what its input tells about steps that have no span."""
 
 from failtrace.core.run import StepKind
+from failtrace.core.tool_calls import write_call
 from failtrace_collector.assembly.lineage import Sources
 from failtrace_collector.assembly.naming import ANONYMOUS
 from failtrace_collector.assembly.timeline import Frame
@@ -42,7 +43,10 @@ def _sources(transcript: Transcript, node: SpanReader, frame: Frame, given: list
     read = transcript.lineage.of_input(node.span.span_id, node.base, given, frame.before)
     is_partial = node.damaged or node.span.dropped_attributes
     prompts = [
-        i for i in frame.before if i not in read and (is_partial or transcript.steps[i].kind in _PROMPT_KINDS)
+        i
+        for i in frame.before
+        if i not in read
+        and (is_partial or transcript.steps[i].kind in _PROMPT_KINDS or i in transcript.retrieved)
     ]
     return transcript.lineage.nearest((*read, *prompts)) if prompts else read
 
@@ -73,6 +77,8 @@ def _read_input(transcript: Transcript, node: SpanReader, frame: Frame, given: l
     """An input may hold what no span does: the instructions, a tool's result, the user's next turn."""
     agent = frame.agent or ""
     _note_instructions(transcript, node, agent, given)
+    if agent not in transcript.latest and not node.base:
+        _note_inherited(transcript, given)
     if node.misses_turns and transcript.steps:
         _add_untraced(transcript, node, frame, given)
 
@@ -105,6 +111,18 @@ def _note_instructions(transcript: Transcript, node: SpanReader, agent: str, giv
         transcript.prompts[node.span.span_id] = prompt
         if agent not in transcript.instructions:
             transcript.instructions[clean(agent)] = clean(prompt)
+
+
+def _note_inherited(transcript: Transcript, given: list[Message]) -> None:
+    """In a chat, a model's first input holds the earlier turns before this run's request."""
+    request = transcript.steps[0].content if transcript.steps else ""
+    asked = [at for at, said in enumerate(given) if said.role == USER and request and request in said.text]
+    earlier = [said for said in given[: asked[-1] if asked else 0] if said.role != SYSTEM]
+    if any(said.role == ASSISTANT for said in earlier):
+        for said in earlier:
+            calls = (write_call(call.tool, call.arguments) for call in said.calls)
+            texts = (said.text, *calls, *(result.text for result in said.results))
+            transcript.inherited.update(dict.fromkeys(clean(text) for text in texts if text))
 
 
 def _add_untraced(transcript: Transcript, node: SpanReader, frame: Frame, given: list[Message]) -> None:

@@ -1,10 +1,12 @@
 """Builds one `Run` from the traces that belong to it."""
 
+import re
 from collections.abc import Sequence
 
 from failtrace.core import attributes as keys
 from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKind
 from failtrace_collector.assembly import ending
+from failtrace_collector.assembly.context import conversation_of, metadata_of, models_of
 from failtrace_collector.assembly.deliveries import place_deliveries
 from failtrace_collector.assembly.duplicate_spans import mark_duplicates
 from failtrace_collector.assembly.gaps import find_gaps
@@ -17,13 +19,13 @@ from failtrace_collector.dialects.autogen import Delivery
 from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.values import name_of, text_of
 
-_WORK = (Role.MODEL, Role.TOOL, Role.TURN, Role.HANDOFF)
+_UUID = re.compile(r"[_ -]?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def build_run(traces: Sequence[Trace]) -> Run | None:
     """None if no agent did anything. The outcome is only what the traces themselves say."""
     nodes = [node for trace in traces for node in trace.nodes]
-    if not any(node.role in _WORK or node.own or isinstance(node, Delivery) for node in nodes):
+    if not any(trace.has_agent_work for trace in traces):
         return None
     mark_duplicates(nodes)
     place_deliveries(nodes)
@@ -59,6 +61,10 @@ def build_run(traces: Sequence[Trace]) -> Run | None:
         end_ns=max(trace.end_ns for trace in traces),
         tokens=transcript.tokens,
         replay_of=name_of(resource.get(keys.REPLAY_OF)),
+        conversation=conversation_of(first),
+        metadata=metadata_of(first),
+        inherited=tuple(transcript.inherited),
+        models=models_of(nodes),
     )
 
 
@@ -94,4 +100,4 @@ def _name(trace: Trace) -> str:
         return top.span.name.rpartition(" ")[2].partition("_")[0].removesuffix("Manager")
     if trace.is_headless or top.role is Role.MODEL:
         return ""
-    return name_of(top.attributes.get("gen_ai.workflow.name")) or span_name(top)
+    return name_of(top.attributes.get("gen_ai.workflow.name")) or _UUID.sub("", span_name(top))

@@ -11,6 +11,7 @@ from failtrace_collector.assembly.tool_calls import add_handoff, close_tool, ope
 from failtrace_collector.assembly.trace import request_in
 from failtrace_collector.assembly.transcript import Transcript, clean
 from failtrace_collector.dialects.base import Role, SpanError, SpanReader
+from failtrace_collector.dialects.values import mapping, text_of
 
 _INTERNAL = 1
 """The span kind of what is neither a request nor its handling."""
@@ -41,6 +42,8 @@ class _StepBuilder:
         if role is Role.MODEL:
             add_model_call(transcript, node, frame)
         elif role is Role.TOOL:
+            if node.retrieves and not transcript.steps:
+                self._request_before_lookup(node, frame)
             open_tool(transcript, node, frame)
         elif role is Role.HANDOFF:
             add_handoff(transcript, node, frame)
@@ -92,6 +95,16 @@ class _StepBuilder:
             request = request if request and transcript.lineage.is_new(request) else None
         if request:
             transcript.add_request(request, node.span, frame)
+
+    def _request_before_lookup(self, lookup: SpanReader, frame: Frame) -> None:
+        """A run that begins with a retrieval shows its request only in the prompt that follows."""
+        calls = (other.node for _, _, _, other in self._timeline if other.node.role is Role.MODEL)
+        first = next(calls, None)
+        request = (request_in(first.inputs()) if first else None) or ""
+        query = text_of(mapping(lookup.arguments()).get("query", lookup.arguments()))
+        # A prompt that quotes the query holds the retrieved text too.
+        if request := query if query and query in request else request:
+            self.transcript.add_request(request, lookup.span, frame)
 
     def _returned(self, node: SpanReader, frame: Frame) -> None:
         """What an agent returns is a step only where no call inside it already said so."""

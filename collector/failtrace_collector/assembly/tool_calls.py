@@ -43,6 +43,8 @@ def close_tool(transcript: Transcript, node: SpanReader, frame: Frame, call: Ste
         error = result.text or "error"
     step = transcript.add_result(call, result.text or error or "", node.span, frame.before)
     step.error = error and clean(error)
+    if node.retrieves:
+        transcript.retrieved.add(step.index)
     frame.ended_with([step])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from failtrace.core.span import LogRecord, Span
+from failtrace_collector.dialects.autogen import Delivery
 from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.detect import read_span
 from failtrace_collector.dialects.messages import ASSISTANT, USER, Message
@@ -13,6 +14,7 @@ from failtrace_collector.dialects.messages import ASSISTANT, USER, Message
 _KNOWS_PARENT, _REMOTE_PARENT = 0x100, 0x200
 _ENTRY_KINDS = (2, 5)  # Server and consumer.
 _EVENT_ORDER = {"gen_ai.system.message": 0, "gen_ai.user.message": 1, "gen_ai.assistant.message": 2}
+_WORK = (Role.MODEL, Role.TOOL, Role.TURN, Role.HANDOFF)
 _OPENING_ROLES = (Role.WORKFLOW, Role.TURN, Role.MODEL)
 
 
@@ -27,6 +29,13 @@ def has_top(spans: Sequence[Span]) -> bool:
 
 def _has_remote_parent(span: Span) -> bool:
     return bool(span.flags & _REMOTE_PARENT) or span.kind in _ENTRY_KINDS
+
+
+def _is_outermost(node: SpanReader) -> bool:
+    above = node.parent
+    while above is not None and above.role is Role.OTHER:
+        above = above.parent
+    return above is None and node.parent is not None
 
 
 def request_in(messages: Sequence[Message]) -> str | None:
@@ -66,6 +75,10 @@ class Trace:
         return found
 
     @cached_property
+    def has_agent_work(self) -> bool:
+        return any(node.role in _WORK or node.own or isinstance(node, Delivery) for node in self.nodes)
+
+    @cached_property
     def resumption(self) -> str | None:
         for node in self.opening:
             if node.role is not Role.MODEL and (answer := node.resumption()) is not None:
@@ -86,11 +99,12 @@ class Trace:
     def orphans(self) -> list[SpanReader]:
         """Spans whose parent should be here and is not."""
         tops = [top for top in self.tops if top.span.parent_id and not _has_remote_parent(top.span)]
+        # Not every sender sets the flags. Spans that hold whole runs had a remote or an unsampled parent.
+        if len(self.tops) == len(tops) and all(top.role is Role.WORKFLOW for top in tops):
+            return []
         if len(self.tops) == len(tops) == 1:
-            # Not every sender sets the flags. One top span that holds a whole run was called from afar.
             (top,) = tops
-            unflagged = bool(top.children) and not top.span.flags & _KNOWS_PARENT
-            if unflagged or top.role is Role.WORKFLOW or (top.role is Role.OTHER and top.children):
+            if top.children and (top.role is Role.OTHER or not top.span.flags & _KNOWS_PARENT):
                 return []
         return tops
 
@@ -122,6 +136,8 @@ class Trace:
         while stack:
             node = stack.pop()
             self.nodes.append(node)
+            if node.is_chain and node.role is Role.PART and _is_outermost(node):
+                node.role = Role.WORKFLOW
             if node.children:
                 stack += reversed(node.children)
 

@@ -42,6 +42,10 @@ class Transcript:
         self.prompts: dict[str, str] = {}
         """The instructions in each compact input, by span id, since a later input may build on it."""
         self.tokens = 0
+        self.inherited: dict[str, None] = {}
+        """What was said before the run's request, in order and without repeats."""
+        self.retrieved: set[int] = set()
+        """The results of lookups that code made, to put into the next prompt."""
         self.unnamed = unnamed
         """The names that were made up for agents which the trace does not name."""
         self.silent_calls: list[SpanReader] = []

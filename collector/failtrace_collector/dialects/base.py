@@ -59,6 +59,7 @@ _LIMIT_TYPES = frozenset(
     {"GraphRecursionError", "MaxTurnsExceeded", "UsageLimitExceeded", "AgentMaxStepsError", "TimeoutError"}
     | {"ModelCallLimitExceededError", "ToolCallLimitExceededError", "MaxTokensReachedException"}
 )
+_CONVERSATION_KEYS = ("thread_id", "session_id", "conversation_id", "sessionId")
 _LIMIT_TEXTS = ("Max turns", "GraphRecursionError", "Recursion limit of")
 
 
@@ -77,10 +78,14 @@ class SpanReader:
     graph_name: str | None = None
     named_by_graph = False
     """The model node of a prebuilt agent: the agent's name is that of the parent graph."""
+    is_chain = False
+    """A part that is the whole workflow if only the application's own spans lie above it."""
     picks_speakers = False
     """A model call directly below it only chooses who speaks next."""
     tool: str | None = None
     call_id: str | None = None
+    retrieves = False
+    """The tool looks up documents or memories for a prompt."""
     recipient: str | None = None
     """Whom the span hands off to."""
     superstep: Any = None
@@ -132,7 +137,22 @@ class SpanReader:
         return None
 
     def conversation(self) -> str | None:
-        return name_of(self.attributes.get("gen_ai.conversation.id"))
+        found = self.attributes.get("gen_ai.conversation.id") or self.attributes.get("session.id")
+        if found is None and (metadata := self.all_metadata()):
+            found = next((metadata[key] for key in _CONVERSATION_KEYS if metadata.get(key) is not None), None)
+        return text_of(found) or None
+
+    def all_metadata(self) -> dict[str, Any]:
+        """What the program and its framework attached to the span. Tags are under `tags`."""
+        return {}
+
+    def model(self) -> tuple[str, str] | None:
+        """The provider, which may be empty, and the name of the model that was called."""
+        return None
+
+    def finish_reason(self) -> str:
+        """Why the model stopped, in the provider's words."""
+        return ""
 
     def arguments(self) -> Any:
         return None

@@ -1,5 +1,7 @@
 """The spans of failtrace's own instrumentation: the GenAI conventions, and `failtrace.core.attributes`."""
 
+from typing import Any
+
 from failtrace.core import attributes as keys
 from failtrace_collector.dialects.base import LIMIT, Base, Role
 from failtrace_collector.dialects.genai import INPUT_MESSAGES, GenAI
@@ -42,6 +44,9 @@ class FailtraceSpan(GenAI):
 
     def task(self) -> str | None:
         return text_of(self.attributes.get(keys.TASK)) or None
+
+    def all_metadata(self) -> dict[str, Any]:
+        return mapping(self.attributes.get(keys.METADATA))
 
     def resumption(self) -> str | None:
         return (self.task() or "") if is_true(self.attributes.get(keys.RESUMES)) else None

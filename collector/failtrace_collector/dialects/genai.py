@@ -16,7 +16,16 @@ from failtrace_collector.dialects.messages import (
     read_message,
     with_content,
 )
-from failtrace_collector.dialects.values import count_of, mapping, name_of, numbered, parsed, text_of
+from failtrace_collector.dialects.values import (
+    count_of,
+    mapping,
+    name_of,
+    numbered,
+    parsed,
+    sequence,
+    text_of,
+    texts_in,
+)
 
 OPERATION = "gen_ai.operation.name"
 INPUT_MESSAGES, OUTPUT_MESSAGES = "gen_ai.input.messages", "gen_ai.output.messages"
@@ -29,6 +38,9 @@ ROLES = {
     **dict.fromkeys(("invoke_agent", "await_human_input"), Role.TURN),
     HANDOFF_OPERATION: Role.HANDOFF,
 }
+_LOOKUPS = {"retrieval": "gen_ai.retrieval.query.text", "search_memory": "gen_ai.memory.query.text"}
+"""Operations that are read as tool calls, with the attribute that holds their query."""
+_MEMORY_CHANGES = ("create_memory", "update_memory", "upsert_memory", "delete_memory")
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in (SYSTEM, USER, ASSISTANT, TOOL)}
 _CHOICE = "gen_ai.choice"
 # Classic AutoGen's group chats run on agents that the user never wrote.
@@ -42,7 +54,9 @@ class GenAI(SpanReader):
         operation = name_of(attributes.get(OPERATION)) or self.implied_operation()
         self.role = ROLES.get(operation, Role.PART)
         self.agent = name_of(attributes.get("gen_ai.agent.name"))
-        if self.role is Role.TOOL:
+        if operation in _LOOKUPS or operation in _MEMORY_CHANGES:
+            self.role, self.tool, self.retrieves = Role.TOOL, operation, operation in _LOOKUPS
+        elif self.role is Role.TOOL:
             self.tool = name_of(attributes.get("gen_ai.tool.name")) or self.subject()
             self.call_id = name_of(attributes.get("gen_ai.tool.call.id"))
             if not self.fault and attributes.get("gen_ai.tool.status") == "error":
@@ -90,7 +104,9 @@ class GenAI(SpanReader):
         return choices[:1] or self._flattened("gen_ai.completion.", ASSISTANT)[:1]
 
     def arguments(self) -> Any:
-        for key in ("gen_ai.tool.call.arguments", "tool_arguments"):
+        if self.retrieves and (query := self.attributes.get(_LOOKUPS.get(self.tool or "", ""))):
+            return {"query": query}
+        for key in ("gen_ai.tool.call.arguments", "tool_arguments", "gen_ai.memory.records"):
             if key in self.attributes:
                 return self.attributes[key]
         for name, fields in self._events():
@@ -101,6 +117,11 @@ class GenAI(SpanReader):
     def result(self) -> Result | None:
         if self.role is not Role.TOOL:
             return None
+        found = self.attributes.get("gen_ai.retrieval.documents") or self.attributes.get(
+            "gen_ai.memory.records"
+        )
+        if self.retrieves and found is not None:
+            return Result(None, texts_in(found) or text_of(found))
         for key in ("gen_ai.tool.call.result", "tool_response"):
             if key in self.attributes:
                 return Result(self.call_id, _result_text(self.attributes[key]))
@@ -110,6 +131,18 @@ class GenAI(SpanReader):
         for message in said:
             return message.results[0] if message.results else Result(self.call_id, message.text)
         return None
+
+    def model(self) -> tuple[str, str] | None:
+        get = self.attributes.get
+        name = name_of(get("gen_ai.request.model") or get("gen_ai.response.model"))
+        return (text_of(get("gen_ai.provider.name") or get("gen_ai.system")), name) if name else None
+
+    def finish_reason(self) -> str:
+        get = self.attributes.get
+        reasons = parsed(get("gen_ai.response.finish_reasons") or get("gen_ai.completion.0.finish_reason"))
+        if not reasons:
+            reasons = [mapping(message).get("finish_reason") for message in sequence(get(OUTPUT_MESSAGES))]
+        return text_of(next(iter(reasons), None) if isinstance(reasons, list | tuple) else reasons)
 
     def tokens(self) -> int:
         get = self.attributes.get

@@ -67,6 +67,14 @@ def classify(reader: SpanReader, name: str, metadata: dict[str, Any]) -> None:
         reader.superstep = text_of(step)
 
 
+def classify_if_traced(reader: SpanReader, metadata: dict[str, Any]) -> None:
+    """Where LangChain's metadata is there, it overrules the span's kind, which is guessed from its name."""
+    if "langgraph_node" in metadata or "ls_integration" in metadata:
+        if reader.role not in (Role.MODEL, Role.TOOL):
+            reader.role, reader.agent = Role.WORKFLOW, None
+        classify(reader, reader.span.name, metadata)
+
+
 def state_inputs(state: Any) -> list[Message]:
     return read_messages(mapping(state).get("messages"), USER)
 

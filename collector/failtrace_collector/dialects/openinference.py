@@ -1,5 +1,6 @@
 """OpenInference: flattened `llm.*` messages on model calls, `input.value` and `output.value` elsewhere."""
 
+import re
 from typing import Any
 
 from failtrace_collector.dialects import autogen, langgraph
@@ -22,11 +23,14 @@ from failtrace_collector.dialects.values import (
     parsed,
     sequence,
     text_of,
+    texts_in,
 )
 
 KIND = "openinference.span.kind"
 _ROLES = {"LLM": Role.MODEL, "TOOL": Role.TOOL, "RETRIEVER": Role.TOOL, "AGENT": Role.TURN}
 _HANDOFF_PREFIX = "handoff to "
+_LANGCHAIN_PART = re.compile(r"^Runnable|(?:Parser|Template)$")
+"""LangChain's instrumentor gives the kind AGENT to any chain with "agent" in its name."""
 _CODE_OUTPUT = "Execution logs:"
 
 
@@ -43,27 +47,22 @@ class OpenInference(GenAI):
             self.tool, self.call_id = name_of(get("tool.name")), name_of(get("tool.id"))
             if not self.tool and name.startswith("handoff"):
                 self.role, self.recipient = Role.HANDOFF, name.partition(_HANDOFF_PREFIX)[2] or None
-            self.tool = self.tool or name
+            self.tool, self.retrieves = self.tool or name, kind == "RETRIEVER"
             self.recipient = self.recipient or langgraph.recipient(parsed(get("output.value")))
         elif self.role is Role.TURN and not self.agent:
             if name.endswith((".run", ".on_messages", ".on_messages_stream")):
                 self.agent = name.rpartition(".")[0]
             elif self.span.origin.scope.endswith("openai_agents"):
                 self.role = Role.WORKFLOW
+            elif _LANGCHAIN_PART.search(name):
+                self.role = Role.PART
             else:
                 self.agent = name
         elif self.role is Role.PART and (not self.span.parent_id or "team_id" in self.attributes):
             self.role, self.picks_speakers = Role.WORKFLOW, name.startswith("SelectorGroupChat.")
+        self.is_chain = kind == "CHAIN"
         if metadata := get("metadata"):
-            self._classify_langchain(mapping(metadata))
-
-    def _classify_langchain(self, metadata: dict[str, Any]) -> None:
-        if "langgraph_node" not in metadata and "ls_integration" not in metadata:
-            return
-        if self.role not in (Role.MODEL, Role.TOOL):
-            # Any chain with "agent" in its name is given the kind AGENT.
-            self.role, self.agent = Role.WORKFLOW, None
-        langgraph.classify(self, self.span.name, metadata)
+            langgraph.classify_if_traced(self, mapping(metadata))
 
     def inputs(self) -> list[Message]:
         if self.role is not Role.MODEL:
@@ -79,6 +78,8 @@ class OpenInference(GenAI):
             return autogen.last_message(output)
         if "metadata" in self.attributes or self.role is Role.WORKFLOW:
             return langgraph.state_outputs(output, whole=self.role is Role.WORKFLOW)
+        if isinstance(output, dict) and isinstance(output.get("output"), str):  # LangChain's AgentExecutor.
+            return [Message(ASSISTANT, output["output"])]
         text = text_of(self.attributes.get("output.value")) if output is not None else ""
         return [Message(ASSISTANT, text)] if text else []
 
@@ -93,8 +94,16 @@ class OpenInference(GenAI):
     def resumption(self) -> str | None:
         return langgraph.resumption(self._value("input.value"))
 
-    def conversation(self) -> str | None:
-        return name_of(self.attributes.get("session.id")) or super().conversation()
+    def all_metadata(self) -> dict[str, Any]:
+        return {"tags": self.attributes.get("tag.tags"), **mapping(self.attributes.get("metadata"))}
+
+    def model(self) -> tuple[str, str] | None:
+        get = self.attributes.get
+        name = name_of(get("llm.model_name"))
+        return (text_of(get("llm.provider") or get("llm.system")), name) if name else super().model()
+
+    def finish_reason(self) -> str:
+        return text_of(self.attributes.get("llm.finish_reason")) or super().finish_reason()
 
     def arguments(self) -> Any:
         given = self._value("input.value")
@@ -105,6 +114,9 @@ class OpenInference(GenAI):
     def result(self) -> Result | None:
         if self.role is Role.PART:
             return self._code_output()
+        documents = numbered(self.attributes, "retrieval.documents.") if self.retrieves else []
+        if passages := texts_in([{"content": fields.get("document.content")} for fields in documents]):
+            return Result(None, passages)
         output = self._value("output.value")
         if output is None:
             return super().result()

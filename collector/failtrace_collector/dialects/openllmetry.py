@@ -6,7 +6,7 @@ from failtrace_collector.dialects import langgraph
 from failtrace_collector.dialects.base import Role
 from failtrace_collector.dialects.genai import GenAI
 from failtrace_collector.dialects.messages import Message, Result
-from failtrace_collector.dialects.values import mapping, name_of, parsed, text_of
+from failtrace_collector.dialects.values import mapping, name_of, parsed, prefixed, text_of
 
 _PROPERTY = "traceloop.association.properties."
 _METADATA = (
@@ -61,8 +61,8 @@ class OpenLLMetry(GenAI):
     def resumption(self) -> str | None:
         return langgraph.resumption(self._input())
 
-    def conversation(self) -> str | None:
-        return super().conversation() or name_of(self.attributes.get(_PROPERTY + "thread_id"))
+    def all_metadata(self) -> dict[str, Any]:
+        return prefixed(self.attributes, _PROPERTY)
 
     def arguments(self) -> Any:
         return self._input()

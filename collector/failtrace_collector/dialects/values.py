@@ -77,3 +77,18 @@ def numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
         if key.startswith(prefix) and (match := _NUMBERED.match(key, len(prefix))):
             groups.setdefault(int(match[1]), {})[match[2]] = value
     return [groups[number] for number in sorted(groups)]
+
+
+def prefixed(attributes: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """The attributes whose keys begin with `prefix`, by the rest of the key."""
+    return {key[len(prefix) :]: value for key, value in attributes.items() if key.startswith(prefix)}
+
+
+def texts_in(documents: Any) -> str:
+    """The passages of a list of retrieved documents, or nothing if it holds only their ids."""
+    passages = []
+    for document in sequence(documents):
+        fields = mapping(mapping(document).get("kwargs") or document)
+        passage = fields.get("page_content") or fields.get("content") or fields.get("text")
+        passages.append(text_of(passage if fields else document))
+    return "\n\n".join(filter(None, passages))
