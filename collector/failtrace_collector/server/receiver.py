@@ -1,0 +1,24 @@
+"""A private OTLP/HTTP receiver, for the spans of a program that failtrace starts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from failtrace_collector.server.access import Access
+from failtrace_collector.server.address import Address
+from failtrace_collector.server.http_server import HttpServer
+from failtrace_collector.server.intake import Intake, Sink, add_otlp_routes
+from failtrace_collector.server.limits import BodyBudget
+from failtrace_collector.server.routing import Router
+
+
+@contextmanager
+def receiving(sink: Sink) -> Iterator[str]:
+    """The receiver's base URL, on loopback. It lasts as long as the block."""
+    router = Router()
+    add_otlp_routes(router, Intake(sink))
+    server = HttpServer(Address(), router, Access(), BodyBudget())
+    try:
+        server.start()
+        yield server.url
+    finally:
+        server.stop()
