@@ -19,9 +19,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from benchmarks.ingest.load import SPANS_PER_REQUEST, Load, add_load_options, over_http, send
 from benchmarks.ingest.processes import cpu_seconds, memory
 from failtrace.core.span import Batch
-from failtrace_collector.settling.assembler import Policy, load_groups
-from failtrace_collector.settling.summarise import study
-from failtrace_collector.store import open_database, pending
+from failtrace_collector.database import open_database
+from failtrace_collector.settling.assembler import singly
+from failtrace_collector.store.settlement import Policy
 from tests.support.cli import eventually
 from tests.support.collector import Collector, Service, all_running, failed_run
 from tests.support.judges import blame
@@ -93,11 +93,10 @@ def settled_per_second(postgres, load, requests):
     with open_database(postgres.new_database()) as database:
         for body in load.bodies(range(requests)):
             database.add_traces(ExportTraceServiceRequest.FromString(body))
-        while due := database.engine.read(lambda session: pending.quiet(session, 0, 128)):
-            members = [frozenset([trace_id]) for trace_id in due]
-            studied = study(database.engine.read(lambda session, some=members: load_groups(session, some)))
+        while due := database.settlement.readable(0, 128, early=False):
+            groups = database.assembler.read(singly(due))
             started = time.perf_counter()
-            database.assembler.settle_studied(studied, Policy())
+            database.assembler.save(groups, set(due), Policy())
             traces, seconds = traces + len(due), seconds + time.perf_counter() - started
     return traces / seconds
 

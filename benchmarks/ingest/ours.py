@@ -14,7 +14,7 @@ from urllib.parse import urlencode
 from benchmarks.ingest.load import Sent, over_grpc, over_http, send
 from benchmarks.ingest.peers import trial
 from benchmarks.ingest.processes import Server
-from failtrace_collector.store import open_database
+from failtrace_collector.database import open_database
 from tests.support.cli import eventually, free_port
 from tests.support.collector import JSON, request
 

@@ -6,7 +6,7 @@ from failtrace.core.errors import TryLater
 from failtrace.core.span import Batch
 from failtrace.core.verdict import Status, Verdict
 from failtrace_attributor.daemon import MAX_ATTEMPTS, Daemon
-from failtrace_collector.store import open_database
+from failtrace_collector.database import open_database
 from tests.support.cli import eventually
 from tests.support.collector import failed_run
 

@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from failtrace.core.errors import BadInput
 from failtrace.core.span import Event, Link, Span
 from failtrace_collector.otlp import wire
-from failtrace_collector.otlp.decode import decode_logs, decode_spans, decode_stored_spans
+from failtrace_collector.otlp.decode import decode_logs, decode_spans
 from failtrace_collector.otlp.encode import encode_spans
 from failtrace_collector.otlp.json_form import message_from_json, message_to_json
 from failtrace_collector.otlp.wire import TooLarge, parse_json, parse_protobuf
@@ -54,7 +54,6 @@ def from_json(body):
 
 
 def survives_storage(request):
-    assert repr(decode_stored_spans(request.SerializeToString())) == repr(decode_spans(request))
     again = ExportTraceServiceRequest.FromString(encode_spans(decode_spans(request)).SerializeToString())
     json.dumps(message_to_json(again), allow_nan=False)
     return len(decode_spans(again)) == len(decode_spans(request))

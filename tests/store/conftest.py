@@ -2,8 +2,8 @@
 
 import pytest
 
+from failtrace_collector.database import open_database
 from failtrace_collector.settling.settler import Settler
-from failtrace_collector.store import open_database
 from tests.support.postgres import Postgres
 
 
@@ -13,7 +13,7 @@ def postgres():
         yield server
 
 
-@pytest.fixture(params=["duckdb", "postgres"])
+@pytest.fixture(params=["duckdb", pytest.param("postgres", marks=pytest.mark.slow)])
 def location(request, tmp_path):
     if request.param == "duckdb":
         return str(tmp_path / "store.duckdb")

@@ -7,7 +7,8 @@ from failtrace.cli import main
 from failtrace.core.label import Cause, Label
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch, Link, LogRecord
-from failtrace_collector.store import destinations, open_database, outbox, schema
+from failtrace_collector.database import open_database
+from failtrace_collector.store import destinations, outbox, schema
 from tests.support.stored import settle, span_id, team, trace_id, work_off
 
 BACK_END = "http://127.0.0.1:1"

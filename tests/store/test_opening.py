@@ -9,7 +9,8 @@ import pytest
 
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.span import Batch
-from failtrace_collector.store import open_database, schema
+from failtrace_collector.database import open_database
+from failtrace_collector.store import schema
 from tests.support.cli import eventually, free_port
 from tests.support.postgres import Postgres
 from tests.support.stored import settle, team, trace_id
@@ -82,7 +83,7 @@ def test_the_file_and_its_log_are_private(tmp_path, name):
 
 def test_a_file_that_is_open_is_busy_for_this_process_and_for_others(tmp_path):
     location = str(tmp_path / "store.duckdb")
-    program = f"from failtrace_collector.store import open_database; open_database({location!r})"
+    program = f"from failtrace_collector.database import open_database; open_database({location!r})"
     with open_database(location):
         with pytest.raises(TryLater):
             open_database(location)

@@ -6,15 +6,16 @@ from itertools import permutations
 import pytest
 
 from failtrace.core.errors import FailtraceError
-from failtrace.core.label import Cause, Label
+from failtrace.core.label import Cause, Label, LabelSource
 from failtrace.core.run import GapKind, Mark, Outcome
 from failtrace.core.span import Batch, Link
 from failtrace.core.store import RunQuery
 from failtrace.core.verdict import STALE
 from failtrace_collector.assembly import assemble
-from failtrace_collector.settling import summarise as study
-from failtrace_collector.settling.assembler import Policy
-from failtrace_collector.store import open_database
+from failtrace_collector.database import open_database
+from failtrace_collector.settling import summarise
+from failtrace_collector.settling.assembler import singly
+from failtrace_collector.store.settlement import Policy
 from tests.support.captures import capture
 from tests.support.cli import eventually
 from tests.support.stored import blame, settle, span_id, team, top, trace_id, turn, work_off
@@ -101,7 +102,9 @@ def test_every_order_of_arrival_gives_the_same_history(database):
 def test_a_late_step_redoes_the_verdict_and_blame_and_labels_stay_on_their_spans(database):
     run_id = settle(database, team(1))
     work_off(database)
-    database.save_label(run_id, Label((Cause("writer", 3, span_id=span_id(130)),)))
+    database.save_label(
+        run_id, Label((Cause("writer", 3, span_id=span_id(130)),), source=LabelSource.IMPORTED)
+    )
 
     settle(database, Batch([turn(1, 5, "scout", "Lisbon it is.")]))
     stale = database.verdict(run_id)
@@ -147,10 +150,11 @@ def test_linked_traces_become_one_run_whenever_each_arrives(database, order):
 
 def test_a_run_waits_for_a_joined_trace_that_is_still_arriving(database):
     database.add(Batch(team(1).spans + continuing(2, 1).spans + continuing(3, 2).spans))
-    busy = Policy(ready_at=lambda facts: math.inf if facts.trace_id == trace_id(3) else 0, longest_wait=600)
-    database.assembler.assemble([trace_id(1), trace_id(2)], busy)
+    busy = Policy(ready_at=lambda trace: math.inf if trace.trace_id == trace_id(3) else 0, longest_wait=600)
+    due = {trace_id(1), trace_id(2)}
+    database.assembler.save(database.assembler.read(singly(due)), due, busy)
     assert (database.stats().runs, database.stats().pending_traces) == (0, 3)
-    database.assembler.assemble([trace_id(3)], Policy())
+    database.assembler.settle([trace_id(3)])
     assert (work_off(database), database.stats().pending_traces) == ([trace_id(1)], 0)
 
 
@@ -166,7 +170,7 @@ def test_a_merged_run_keeps_the_verdicts_marks_and_labels_of_its_parts(database)
     later = settle(database, continuing(2, 1, None))
     database.mark(later, Mark(Outcome.FAILED))
     database.save_verdict(blame(database.run(later), "booker"))
-    database.save_label(later, Label((Cause("booker", 1),)))
+    database.save_label(later, Label((Cause("booker", 1),), source=LabelSource.IMPORTED))
 
     run = database.run(settle(database, team(1, None)))
     assert run.outcome is Outcome.FAILED
@@ -174,7 +178,8 @@ def test_a_merged_run_keeps_the_verdicts_marks_and_labels_of_its_parts(database)
     assert run.step(database.verdict(later).when).agent == "booker"
     assert run.step(database.label(later).causes[0].when).agent == "booker"
     work_off(database)
-    assert [revision.number for revision in database.revisions(later)] == [1, 2]
+    first, second = (revision.number for revision in database.revisions(later))
+    assert first < second
 
 
 def test_linked_traces_that_settle_at_the_same_moment_still_join(database):
@@ -194,12 +199,12 @@ def test_sampled_runs_of_unknown_outcome_are_queued_once(database, start_settler
 
 
 def test_a_trace_that_crashes_the_converter_is_set_aside_and_the_rest_go_on(database, monkeypatch):
-    def fragile(batch, real=study.assemble_with_joins):
+    def fragile(batch, real=summarise.assemble_with_joins):
         if trace_id(1) in batch.trace_ids:
             raise KeyError("parts")
         return real(batch)
 
-    monkeypatch.setattr(study, "assemble_with_joins", fragile)
+    monkeypatch.setattr(summarise, "assemble_with_joins", fragile)
     database.add(Batch(team(1).spans + team(2).spans))
     assert [run.trace_id for run in database.summaries(RunQuery())] == [trace_id(2)]
     assert database.set_aside(10) == {trace_id(1): "KeyError: 'parts'"}

@@ -9,8 +9,9 @@ from failtrace.core.errors import NotFound
 from failtrace.core.records import to_json
 from failtrace.core.span import Batch, Event, Link, LogRecord, Origin
 from failtrace.core.store import RunQuery
+from failtrace_collector.database import open_database
 from failtrace_collector.otlp.encode import encode_logs, encode_spans
-from failtrace_collector.store import Receipt, open_database
+from failtrace_collector.store import Receipt
 from tests.support.captures import FAULTY, capture
 from tests.support.stored import blame, settle, span_id, team, top, trace_id, turn, work_off
 

@@ -16,12 +16,7 @@ from failtrace_collector.client.owner import owner_of
 from failtrace_collector.client.remote import Unreachable
 from failtrace_collector.client.spool_file import SpoolFile
 from failtrace_collector.otlp.ids import Rejection, drop_invalid_spans
-from failtrace_collector.server.access import Access
-from failtrace_collector.server.address import Address
-from failtrace_collector.server.http_server import HttpServer
-from failtrace_collector.server.intake import Intake, Sink, add_otlp_routes
-from failtrace_collector.server.limits import BodyBudget
-from failtrace_collector.server.routing import Router
+from failtrace_collector.server.receiver import receiving
 
 _BUSY_ATTEMPTS = 10
 
@@ -89,19 +84,6 @@ class _Relay:
             with suppress(FailtraceError):
                 if not self._stopping and (self._file is None or owner_of(self._file)):
                     self._spool.merge_into(self._store)
-
-
-@contextmanager
-def receiving(sink: Sink) -> Iterator[str]:
-    """The base URL of a private OTLP/HTTP receiver on loopback, which lasts as long as the block."""
-    router = Router()
-    add_otlp_routes(router, Intake(sink))
-    server = HttpServer(Address(), router, Access(), BodyBudget())
-    try:
-        server.start()
-        yield server.url
-    finally:
-        server.stop()
 
 
 @contextmanager

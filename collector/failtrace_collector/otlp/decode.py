@@ -1,7 +1,6 @@
 """OTLP protobuf messages to the core's span types."""
 
 from collections.abc import Iterable
-from itertools import islice
 from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -11,7 +10,6 @@ from opentelemetry.proto.logs.v1 import logs_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from failtrace.core.span import Attributes, Event, Link, LogRecord, Origin, Span
-from failtrace_collector.otlp.columns import attribute_pairs
 
 _SCALARS = frozenset({"string_value", "int_value", "double_value", "bool_value", "bytes_value"})
 
@@ -23,21 +21,6 @@ def decode_spans(request: ExportTraceServiceRequest) -> list[Span]:
             origin = decode_origin(by_resource, by_scope)
             spans.extend(decode_span(span, origin) for span in by_scope.spans)
     return spans
-
-
-def decode_stored_spans(body: bytes) -> list[Span]:
-    """The same as `decode_spans` gives, but faster, for a request whose spans protobuf itself wrote."""
-    request = ExportTraceServiceRequest.FromString(body)
-    spans = [
-        (span, origin, len(span.attributes))
-        for by_resource in request.resource_spans
-        for by_scope in by_resource.scope_spans
-        for origin in [decode_origin(by_resource, by_scope)]
-        for span in by_scope.spans
-    ]
-    if (pairs := attribute_pairs(body, sum(count for _, _, count in spans), _value)) is None:
-        return decode_spans(request)
-    return [_span(span, origin, dict(islice(pairs, count))) for span, origin, count in spans]
 
 
 def decode_logs(request: ExportLogsServiceRequest) -> list[LogRecord]:
@@ -64,10 +47,6 @@ def decode_origin(
 
 
 def decode_span(span: trace_pb2.Span, origin: Origin) -> Span:
-    return _span(span, origin, _attributes(span.attributes))
-
-
-def _span(span: trace_pb2.Span, origin: Origin, attributes: Attributes) -> Span:
     status, events, links, parent = span.status, span.events, span.links, span.parent_span_id
     # By position, for eighteen keywords take longer than the rest.
     return Span(
@@ -77,7 +56,7 @@ def _span(span: trace_pb2.Span, origin: Origin, attributes: Attributes) -> Span:
         span.name,
         span.start_time_unix_nano,
         span.end_time_unix_nano,
-        attributes,
+        _attributes(span.attributes),
         origin,
         span.kind,
         status.code,

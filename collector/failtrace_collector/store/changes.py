@@ -55,10 +55,7 @@ class RunChanges:
             return
         row.handled, row.queued = None, False
         self._cancelled.add(row.trace_id)
-        if row.outcome != Outcome.FAILED and row.outcome != latest.outcome:
-            verdicts.withdraw(self.session, row)
-        else:
-            verdicts.show(self.session, row, verdicts.current(self.session, row))
+        verdicts.after_reassembly(self.session, row, latest.outcome)
 
     def _consider(self, row: RunRow) -> None:
         row.handled = row.digest

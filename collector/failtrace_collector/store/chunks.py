@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from failtrace.core.span import Batch
-from failtrace_collector.otlp.decode import decode_logs, decode_stored_spans
+from failtrace_collector.otlp.decode import decode_logs, decode_spans
 from failtrace_collector.otlp.ids import INVALID_IDS, valid_ids
 
 KEY_BYTES = 8
@@ -97,7 +97,7 @@ def read_batch(chunks: Iterable[Chunk]) -> Batch:
         if chunk.is_logs:
             batch.logs += decode_logs(ExportLogsServiceRequest.FromString(chunk.body))
         else:
-            batch.spans += decode_stored_spans(chunk.body)
+            batch.spans += decode_spans(ExportTraceServiceRequest.FromString(chunk.body))
     return batch
 
 

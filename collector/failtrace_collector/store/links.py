@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 
-from failtrace_collector.settling.summarise import TraceFacts
 from failtrace_collector.store import spans
 from failtrace_collector.store.engine import Session
+from failtrace_collector.store.summaries import TraceSummary
 
 Link = tuple[str, str, bool]
 """A trace id, a key, and whether the trace seeks the key or offers it."""
@@ -13,9 +13,9 @@ MAX_GROUP = 2000
 """Past this, traces are assembled alone; an endless chain of links would else be re-read for ever."""
 
 
-def save(session: Session, traces: Collection[TraceFacts]) -> None:
-    links = {(facts.trace_id, key, False) for facts in traces for key in facts.offers}
-    links |= {(facts.trace_id, key, True) for facts in traces for key in facts.seeks}
+def save(session: Session, traces: Collection[TraceSummary]) -> None:
+    links = {(trace.trace_id, key, False) for trace in traces for key in trace.offers}
+    links |= {(trace.trace_id, key, True) for trace in traces for key in trace.seeks}
     links -= _links(session, "trace_id", {trace_id for trace_id, _, _ in links})
     session.insert("links", ("trace_id", "key", "seeks"), sorted(links))
 

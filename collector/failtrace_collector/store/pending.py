@@ -1,47 +1,62 @@
 """Chunks whose trace has not settled since they arrived. This is all the state that a settler has."""
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from failtrace_collector.store.engine import Session
 
-_LEASE_SECONDS = 15.0
+
+class NewChunk(NamedTuple):
+    trace_id: str
+    seq: int
+    size: int = 0
+    has_root: bool = False
 
 
-def add(session: Session, chunks: Iterable[tuple[str, int]], now: float) -> None:
-    rows = [(trace_id, seq, now, 0.0) for trace_id, seq in chunks]
-    session.insert("pending", ("trace_id", "seq", "arrived_at", "not_before"), rows)
+def add(session: Session, chunks: Iterable[tuple[str, int] | NewChunk], now: float) -> None:
+    rows = [(*NewChunk(*chunk), now, 0.0) for chunk in chunks]
+    session.insert("pending", (*NewChunk._fields, "arrived_at", "not_before"), rows)
 
 
-def touch(session: Session, trace_id: str) -> None:
-    """Have the trace assembled again although no chunk is new."""
+def touch(session: Session, trace_id: str, at: float = 0.0) -> None:
+    """Have the trace assembled again although no chunk is new. Its quiet period counts from `at`."""
     session.execute("DELETE FROM pending WHERE trace_id = ? AND seq = -1", trace_id)
-    add(session, [(trace_id, -1)], 0.0)
+    add(session, [NewChunk(trace_id, -1)], at)
 
 
-def quiet(session: Session, seconds: float, limit: int) -> list[str]:
-    """Traces to which nothing was added for so long, oldest first. A new chunk ends a postponement."""
+def readable(session: Session, quiet_seconds: float, limit: int, *, early: bool) -> dict[str, int]:
+    """The quiet traces that nobody has leased, oldest first, with the size of their pending chunks.
+
+    `early` adds those whose root has just arrived. A new chunk ends a lease or a postponement.
+    """
     now = session.now()
     rows = session.execute(
-        "SELECT trace_id FROM pending GROUP BY trace_id HAVING max(arrived_at) <= ? AND min(not_before) <= ? "
+        "SELECT trace_id, coalesce(sum(size), 0)::BIGINT FROM pending GROUP BY trace_id "
+        "HAVING min(not_before) <= ? "
+        "AND (max(arrived_at) <= ? OR (? AND bool_or(has_root AND not_before = 0))) "
         "ORDER BY max(arrived_at) LIMIT ?",
-        now - seconds,
-        now,
-        limit,
+        *(now, now - quiet_seconds, early, limit),
     )
-    return [trace_id for (trace_id,) in rows]
+    return dict(rows)
 
 
-def lease(session: Session, trace_ids: Collection[str]) -> list[str]:
-    """Keep other settlers off these traces. It only saves work: settling twice does no harm."""
+def lease(session: Session, trace_ids: Collection[str], seconds: float) -> list[str]:
+    """Keep settlers off these traces for a while. It only saves work: settling twice does no harm."""
     now = session.now()
+    free = "trace_id = ANY(?) AND not_before <= ?"
+    if session.skip_locked:
+        free = f"(trace_id, seq) IN (SELECT trace_id, seq FROM pending WHERE {free} {session.skip_locked})"
     rows = session.execute(
-        "UPDATE pending SET not_before = ? WHERE (trace_id, seq) IN (SELECT trace_id, seq FROM pending "
-        f"WHERE trace_id = ANY(?) AND not_before <= ? {session.skip_locked}) RETURNING trace_id",
-        now + _LEASE_SECONDS,
+        f"UPDATE pending SET not_before = ? WHERE {free} RETURNING trace_id",
+        now + seconds,
         list(trace_ids),
         now,
     )
     return list(dict.fromkeys(trace_id for (trace_id,) in rows))
+
+
+def release_leases(session: Session) -> None:
+    session.execute("UPDATE pending SET not_before = 0 WHERE not_before > 0")
 
 
 def postpone(session: Session, chunks: Mapping[str, int], until: float) -> None:

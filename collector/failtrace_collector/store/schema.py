@@ -6,7 +6,7 @@ A released migration never changes. Keys lead with the trace id, so that Citus c
 from dataclasses import dataclass
 
 from failtrace.core.errors import FailtraceError
-from failtrace_collector.store import run_schema
+from failtrace_collector.store import run_schema, verdicts
 from failtrace_collector.store.engine import Engine, Lock, Session
 
 
@@ -115,6 +115,7 @@ MIGRATIONS = (
         ALTER TABLE chunks ADD COLUMN stored_size BIGINT;
         ALTER TABLE chunks ADD COLUMN hashes {bytes};
         ALTER TABLE chunks ADD COLUMN head {bytes};
+        ALTER TABLE pending ADD COLUMN size BIGINT;
         ALTER TABLE pending ADD COLUMN has_root BOOLEAN;
         CREATE TABLE refusals (trace_id {id} PRIMARY KEY, spans BIGINT NOT NULL);
         CREATE TABLE dropped_runs (
@@ -149,6 +150,8 @@ def migrate(engine: Engine) -> None:
                 migration.name,
                 session.now(),
             )
+        if missing:
+            verdicts.refresh_all(session)
 
     engine.write(apply, Lock.CHANGE_RUNS)
 

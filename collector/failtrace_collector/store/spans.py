@@ -1,6 +1,6 @@
 """Stored spans and log records. They are only ever added, or deleted with their run."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -12,20 +12,8 @@ MAX_SPANS_PER_RUN = 100_000
 MAX_BYTES_PER_TRACE = 256 * 2**20
 """A trace is assembled in memory."""
 
-_PORTION_BYTES = 16 * 2**20
 _PORTION_KEYS = 512
 _COLUMNS = ("trace_id", "seq", "is_logs", "arrived_at", "size", "keys")
-
-
-@dataclass(frozen=True, slots=True)
-class Ending:
-    """A trace whose root span has just been stored. It ends last, so little can follow it."""
-
-    trace_id: str
-    chunks: int
-    size: int
-    only_chunk: Chunk | None
-    """All of the trace, if it came in one request."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +23,6 @@ class Receipt:
     new: int
     rejected: int = 0
     reason: str = ""
-    endings: Sequence[Ending] = field(default=(), compare=False)
 
 
 @dataclass(slots=True)
@@ -51,7 +38,7 @@ def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
     now = session.now()
     rows: list[Row] = []
     pieces: list[Row] = []
-    endings = []
+    waiting = []
     new, rejected, reason = 0, delivery.rejected, delivery.reason
     for raw_id, records in sorted(delivery.traces.items()):
         trace_id = raw_id.hex()
@@ -73,13 +60,11 @@ def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
             pieces += (
                 (trace_id, before.chunks, at, body[at : at + step]) for at in range(0, len(body), step)
             )
-            if raw_id in delivery.rooted:
-                only_chunk = None if before.chunks else Chunk(False, now, body)
-                endings.append(Ending(trace_id, before.chunks + 1, before.size + len(body), only_chunk))
+            waiting.append(pending.NewChunk(trace_id, before.chunks, len(body), raw_id in delivery.rooted))
     session.insert("chunks", _COLUMNS, rows)
     session.insert("pieces", ("trace_id", "seq", "start", "body"), pieces)
-    pending.add(session, [(trace_id, seq) for trace_id, seq, *_ in rows], now)
-    return Receipt(new, rejected, reason, endings)
+    pending.add(session, waiting, now)
+    return Receipt(new, rejected, reason)
 
 
 def load(session: Session, trace_ids: Collection[str]) -> dict[str, list[Chunk]]:
@@ -110,14 +95,14 @@ def sizes(session: Session, trace_ids: Collection[str]) -> dict[str, list[int]]:
     return found
 
 
-def portions(sizes: Mapping[T, int]) -> Iterator[list[T]]:
+def portions(sizes: Mapping[T, int], most_bytes: int) -> Iterator[list[T]]:
     """The keys, in lists that can be held in memory together."""
     portion: list[T] = []
     total = 0
     for key, size in sizes.items():
         portion.append(key)
         total += size
-        if total > _PORTION_BYTES or len(portion) == _PORTION_KEYS:
+        if total > most_bytes or len(portion) == _PORTION_KEYS:
             yield portion
             portion, total = [], 0
     if portion:

@@ -12,7 +12,6 @@ from failtrace.core.errors import NotFound
 from failtrace.core.span import Batch
 from failtrace.core.store import Job, Retention, Stats
 from failtrace_collector.otlp.encode import encode_logs, encode_spans
-from failtrace_collector.settling.assembler import Assembler, Policy
 from failtrace_collector.store import (
     jobs,
     runs,
@@ -26,6 +25,7 @@ from failtrace_collector.store.engine import Engine, Lock, Session, T, storable
 from failtrace_collector.store.reader import Reader
 from failtrace_collector.store.retention import delete, prune
 from failtrace_collector.store.runs import RunRow
+from failtrace_collector.store.settlement import Assembler, Settlement
 from failtrace_collector.store.spans import Receipt
 from failtrace_collector.store.stats import gather
 
@@ -35,14 +35,16 @@ _log = logging.getLogger("failtrace.collector")
 class TraceStore:
     """Thread-safe. Whatever changes something has committed it by the time it returns."""
 
-    def __init__(self, engine: Engine, max_spans_per_run: int) -> None:
+    def __init__(
+        self, engine: Engine, assembler: Callable[[Settlement], Assembler], max_spans_per_run: int
+    ) -> None:
         self.engine = engine
-        self.assembler = Assembler(engine, self._announce_job)
+        self.settlement = Settlement(engine)
+        self.assembler = assembler(self.settlement)
         self.reader = Reader(engine, self.assembler)
-        self.on_receipt: Callable[[Receipt], None] = lambda receipt: None
-        """Hears of each OTLP request for spans after its commit. The sender waits until it returns."""
+        self.after_ingest: Callable[[], object] = lambda: None
+        """Called after each OTLP request's spans are committed. The sender waits until it returns."""
         self._max_spans_per_run = max_spans_per_run
-        self._job_listeners: list[Callable[[], None]] = []
 
     def __enter__(self) -> Self:
         return self
@@ -55,7 +57,7 @@ class TraceStore:
 
     def add_traces(self, request: ExportTraceServiceRequest) -> Receipt:
         receipt = self._add(split_spans(request))
-        self.on_receipt(receipt)
+        self.after_ingest()
         return receipt
 
     def add_logs(self, request: ExportLogsServiceRequest) -> Receipt:
@@ -115,7 +117,7 @@ class TraceStore:
 
     def assemble(self, trace_ids: tuple[str, ...]) -> list[str]:
         wanted = [storable(trace_id) for trace_id in trace_ids]
-        self.assembler.assemble(wanted, Policy())
+        self.assembler.settle(wanted)
         states = self.engine.read(lambda session: traces.states(session, wanted))
         return list(
             dict.fromkeys(run_id for key in wanted if key in states and (run_id := states[key].run_id))
@@ -137,6 +139,10 @@ class TraceStore:
     def backup(self, target: Path) -> None:
         transfer.backup(self.engine, target)
 
+    def move_into(self, target: Self) -> None:
+        """Copy everything into an empty database, in one transaction."""
+        transfer.move(self.engine, target.engine)
+
     def stats(self) -> Stats:
         return gather(self.engine)
 
@@ -145,7 +151,7 @@ class TraceStore:
 
     def on_job(self, listener: Callable[[], None]) -> None:
         """Call `listener` whenever this process has queued a job, so that a daemon need not poll hard."""
-        self._job_listeners.append(listener)
+        self.settlement.job_listeners.append(listener)
 
     def enqueue(self, trace_id: str) -> None:
         def queue(session: Session, row: RunRow) -> None:
@@ -154,7 +160,7 @@ class TraceStore:
                 row.queued = True
 
         self._change(trace_id, queue)
-        self._announce_job()
+        self.settlement.announce_job()
 
     def claim(self, lease_seconds: float, among: tuple[str, ...] | None = None) -> Job | None:
         if among is not None:
@@ -191,7 +197,3 @@ class TraceStore:
             return result
 
         return self.engine.write(commit, Lock.KEEP_RUNS)
-
-    def _announce_job(self) -> None:
-        for listener in self._job_listeners:
-            listener()

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from failtrace.core.errors import BadInput
-from failtrace_collector.settling.summarise import Findings
 from failtrace_collector.store.engine import Row, Session
+from failtrace_collector.store.summaries import GroupSummary
 from failtrace_collector.store.terms import FILTER_COLUMNS
 
 _COLUMNS = (
@@ -30,28 +30,31 @@ def states(session: Session, trace_ids: Collection[str]) -> dict[str, TraceState
 
 
 def put(
-    session: Session, studied: Iterable[Findings], before: Mapping[str, TraceState], settled: Collection[str]
+    session: Session,
+    groups: Iterable[GroupSummary],
+    before: Mapping[str, TraceState],
+    settled: Collection[str],
 ) -> None:
     now = session.now()
     rows: list[Row] = []
-    for findings in studied:
-        run_ids = {member: run.trace_id for run in findings.runs for member in run.members}
-        for facts in findings.traces:
-            was = before.get(facts.trace_id) or TraceState(None, 0, None, None)
+    for group in groups:
+        run_ids = {member: run.trace_id for run in group.runs for member in run.members}
+        for trace in group.traces:
+            was = before.get(trace.trace_id) or TraceState(None, 0, None, None)
             rows.append(
                 (
-                    facts.trace_id,
-                    was.run_id if findings.error else run_ids.get(facts.trace_id),
-                    facts.chunks,
-                    facts.spans,
-                    facts.size,
-                    facts.arrived_at,
-                    now if facts.trace_id in settled else was.settled_at,
-                    findings.error,
-                    facts.start_ns,
-                    facts.duration_ns,
-                    facts.terms,
-                    *facts.filter,
+                    trace.trace_id,
+                    was.run_id if group.error else run_ids.get(trace.trace_id),
+                    trace.chunks,
+                    trace.spans,
+                    trace.size,
+                    trace.arrived_at,
+                    now if trace.trace_id in settled else was.settled_at,
+                    group.error,
+                    trace.start_ns,
+                    trace.duration_ns,
+                    trace.terms,
+                    *trace.filter,
                 )
             )
     session.insert("traces", _COLUMNS, [row for row in rows if row[0] not in before])

@@ -9,6 +9,7 @@ from failtrace_collector.store import spans
 from failtrace_collector.store.engine import Engine, Lock, Session
 from failtrace_collector.store.schema import migrate, tables
 
+_PORTION_BYTES = 16 * 2**20
 _NOT_COPIED = frozenset({"failtrace_migrations", "heartbeats"})
 
 
@@ -54,7 +55,7 @@ def _copy(source: Session, target: Session) -> None:
 
     query = "SELECT trace_id, sum(size) FROM chunks GROUP BY trace_id ORDER BY min(arrived_at)"
     sizes: dict[str, int] = dict(source.execute(query))
-    for trace_ids in spans.portions(sizes):
+    for trace_ids in spans.portions(sizes, _PORTION_BYTES):
         for table in by_trace:
             copy(table, "trace_id = ANY(?)", trace_ids)
     for table in columns.keys() - by_trace:

@@ -5,7 +5,7 @@ from failtrace.core.store import Stats
 from failtrace_collector.client.connect import connect
 from failtrace_collector.client.location import database_file, is_collector
 from failtrace_collector.client.owner import Owner, open_or_find_owner
-from failtrace_collector.store import open_database, transfer
+from failtrace_collector.database import open_database
 
 
 def move_to_postgres(location: str, url: str) -> Stats:
@@ -20,5 +20,5 @@ def move_to_postgres(location: str, url: str) -> Stats:
             f"`failtrace serve` (process {source.pid}) is using {path}; stop it, then move the file"
         )
     with source, open_database(url) as target:
-        transfer.move(source.engine, target.engine)
+        source.move_into(target)
         return target.stats()
