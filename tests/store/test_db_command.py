@@ -23,7 +23,7 @@ def db(*arguments, expect=0):
 def fill(location):
     with open_database(location) as database:
         database.engine.write(lambda session: destinations.register(session, [BACK_END]))
-        settle(database, team(1))
+        settle(database, team(1, None))
         settle(database, team(2, links=(Link(trace_id(1), span_id(1)),)))
         work_off(database)
         database.save_label(trace_id(1), Label((Cause("planner", 1),)))

@@ -23,7 +23,7 @@ def age(database, number, seconds):
 
 
 def test_deleting_a_run_leaves_no_row_of_any_of_its_traces(database):
-    settle(database, team(1))
+    settle(database, team(1, None))
     settle(database, team(2, **LINKED))
     work_off(database)
     database.save_label(trace_id(1), Label((Cause("planner", 1),)))
@@ -42,7 +42,7 @@ def test_deleting_a_run_leaves_no_row_of_any_of_its_traces(database):
 
 
 def test_old_runs_go_but_not_labelled_ones_nor_those_that_went_on_lately(database):
-    for batch in (team(1), team(2, **LINKED), team(3), team(4), team(5)):
+    for batch in (team(1, None), team(2, **LINKED), team(3), team(4), team(5)):
         settle(database, batch)
     database.save_label(trace_id(4), Label((Cause("planner", 1),)))
     for number in (1, 3, 4):

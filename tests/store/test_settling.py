@@ -149,7 +149,7 @@ def test_linked_traces_become_one_run_whenever_each_arrives(database, order):
 
 
 def test_a_run_waits_for_a_joined_trace_that_is_still_arriving(database):
-    database.add(Batch(team(1).spans + continuing(2, 1).spans + continuing(3, 2).spans))
+    database.add(Batch(team(1, None).spans + continuing(2, 1, None).spans + continuing(3, 2).spans))
     busy = Policy(ready_at=lambda trace: math.inf if trace.trace_id == trace_id(3) else 0, longest_wait=600)
     due = {trace_id(1), trace_id(2)}
     database.assembler.save(database.assembler.read(singly(due)), due, busy)
