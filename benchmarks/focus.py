@@ -13,7 +13,7 @@ from statistics import fmean
 
 from failtrace.app.labelled import file_sets
 from failtrace_attributor.judge import Judge, JudgeSettings
-from failtrace_attributor.judge.messages import estimate_tokens
+from failtrace_attributor.judge.exchange import estimate_tokens
 from failtrace_attributor.method import Context
 from failtrace_attributor.registry import find_method
 from failtrace_attributor.scoring import Rate

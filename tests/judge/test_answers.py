@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from failtrace_attributor.judge.answers import (
-    Invalid,
+    InvalidReply,
     read_culprit,
     read_decisive,
     read_half,
     read_opinion,
     step_number,
 )
-from failtrace_attributor.judge.fields import Fields
+from failtrace_attributor.judge.reply_parser import ParsedReply
 from tests.support.judges import blame, hotel, run_of
 from tests.support.needs import shared
 
@@ -29,7 +29,7 @@ def test_every_recorded_reply_that_holds_an_agent_and_a_step_is_read():
     for reply in (row["reply"] for row in rows if row["method"] == "all-at-once"):
         plain = reply.replace("*", "")
         agent, step = re.search(r"Agent Name: *(\w+)", plain), re.search(r"Step Number: *(\d+)", plain)
-        fields = Fields(reply)
+        fields = ParsedReply(reply)
         if agent and step:
             # The recorded judges counted steps in their own way, so each gets a run that fits its answer.
             run = run_of(("someone", ""), (agent[1], ""), first=int(step[1]) - 1)
@@ -65,7 +65,7 @@ def test_every_recorded_reply_that_holds_an_agent_and_a_step_is_read():
     ],
 )
 def test_the_culprit_is_found_in_any_shape(reply):
-    assert read_culprit(Fields(reply), RUN) == RUN.step(2)
+    assert read_culprit(ParsedReply(reply), RUN) == RUN.step(2)
 
 
 @pytest.mark.parametrize(
@@ -87,20 +87,22 @@ def test_the_culprit_is_found_in_any_shape(reply):
     ],
 )
 def test_a_doubtful_answer_is_invalid(reply):
-    with pytest.raises(Invalid):
-        read_culprit(Fields(reply), RUN)
+    with pytest.raises(InvalidReply):
+        read_culprit(ParsedReply(reply), RUN)
 
 
 def test_agents_with_like_names_are_kept_apart():
     run = run_of(("Coder", ""), ("Coder_2", ""), ("coder", ""))
-    assert [read_culprit(Fields(blame(step.agent, step.index)), run) for step in run.steps] == list(run.steps)
-    with pytest.raises(Invalid, match="did not take step 1"):
-        read_culprit(Fields(blame("Coder", 1)), run)
+    assert [read_culprit(ParsedReply(blame(step.agent, step.index)), run) for step in run.steps] == list(
+        run.steps
+    )
+    with pytest.raises(InvalidReply, match="did not take step 1"):
+        read_culprit(ParsedReply(blame("Coder", 1)), run)
 
 
 @pytest.mark.parametrize("reply", [blame("none", 0), blame(None, None), "Agent Name: None\nStep Number: N/A"])
 def test_a_judge_may_blame_nobody(reply):
-    assert read_culprit(Fields(reply), RUN) is None
+    assert read_culprit(ParsedReply(reply), RUN) is None
 
 
 @pytest.mark.parametrize(
@@ -118,7 +120,7 @@ def test_a_judge_may_blame_nobody(reply):
     ],
 )
 def test_yes_and_no_are_found_in_any_shape(reply, decisive):
-    assert read_decisive(Fields(reply), RUN, RUN.step(2)) is decisive
+    assert read_decisive(ParsedReply(reply), RUN, RUN.step(2)) is decisive
 
 
 @pytest.mark.parametrize(
@@ -136,22 +138,22 @@ def test_yes_and_no_are_found_in_any_shape(reply, decisive):
     ],
 )
 def test_a_half_is_found_in_any_shape(reply, index):
-    assert read_half(Fields(reply), RUN, RUN.steps[1:2], RUN.steps[2:])[0].index == index
+    assert read_half(ParsedReply(reply), RUN, RUN.steps[1:2], RUN.steps[2:])[0].index == index
 
 
 @pytest.mark.parametrize(
     "reply", ["Maybe.", "No idea.", "Yes or no?", "Either the first half or the second half."]
 )
 def test_an_unclear_choice_is_invalid(reply):
-    with pytest.raises(Invalid):
-        read_half(Fields(reply), RUN, RUN.steps[1:2], RUN.steps[2:])
-    with pytest.raises(Invalid):
-        read_decisive(Fields(reply), RUN, RUN.step(2))
+    with pytest.raises(InvalidReply):
+        read_half(ParsedReply(reply), RUN, RUN.steps[1:2], RUN.steps[2:])
+    with pytest.raises(InvalidReply):
+        read_decisive(ParsedReply(reply), RUN, RUN.step(2))
 
 
 def test_the_rest_of_an_answer_is_read_from_labelled_lines():
     opinion = read_opinion(
-        Fields(
+        ParsedReply(
             "**Reason:** Bad sum.\nIt spread.\n**Category:** Wrong calculation\n**Confidence:** 85%\n"
             "**Correction:** Say 600.\n**Other suspects:** 3, 1"
         )
@@ -170,6 +172,6 @@ KEYS = st.sampled_from(
 
 @given(st.text() | st.dictionaries(KEYS, ANY_JSON).map(json.dumps))
 def test_any_reply_gives_an_answer_or_is_invalid(reply):
-    assert 0 <= read_opinion(Fields(reply)).confidence <= 1
-    with suppress(Invalid):
-        assert read_culprit(Fields(reply), RUN) in (None, *RUN.steps[1:])
+    assert 0 <= read_opinion(ParsedReply(reply)).confidence <= 1
+    with suppress(InvalidReply):
+        assert read_culprit(ParsedReply(reply), RUN) in (None, *RUN.steps[1:])

@@ -10,11 +10,11 @@ import pytest
 
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.verdict import Usage
-from failtrace_attributor.judge import Judge, JudgeSettings, gate
+from failtrace_attributor.judge import Judge, JudgeSettings, circuit_breaker
+from failtrace_attributor.judge.exchange import estimate_tokens
 from failtrace_attributor.judge.ledger import MemoryLedger
-from failtrace_attributor.judge.messages import estimate_tokens
 from tests.support.cli import eventually, free_port
-from tests.support.judges import Court, blame, court, error, hotel, knowing, long_run
+from tests.support.judges import ScriptedJudge, blame, error, hotel, knowing, long_run, scripted_judge
 from tests.support.model_server import ModelServer, Raw, Reply, in_order
 
 KEY = "sk-test-0123456789abcdef"
@@ -38,7 +38,7 @@ def test_making_a_judge_does_not_import_openai():
 
 
 def test_the_first_request_suits_ollama_and_states_the_format_twice():
-    with court(in_order(Reply(blame(), usage=(400, 30))), max_tokens=321) as session:
+    with scripted_judge(in_order(Reply(blame(), usage=(400, 30))), max_tokens=321) as session:
         verdict = session.attribute()
     body = session.requests[0].body
     assert (body["max_tokens"], body["temperature"]) == (321, 0)
@@ -60,7 +60,7 @@ def test_refused_parameters_are_swapped_or_dropped_and_remembered():
             return error(400, "System role not supported")
         return blame()
 
-    with court(script) as session:
+    with scripted_judge(script) as session:
         assert [session.attribute(run).when for run in distinct_runs(2)] == [2, 2]
     assert len(session.requests) == 6
     assert "max_completion_tokens" in session.requests[-1].body
@@ -71,13 +71,13 @@ def test_an_output_cap_above_the_models_own_is_lowered():
     too_large = error(
         400, "max_tokens is too large: 9000. This model supports at most 4096 completion tokens"
     )
-    with court(in_order(too_large, blame()), max_tokens=9000) as session:
+    with scripted_judge(in_order(too_large, blame()), max_tokens=9000) as session:
         assert session.attribute().when == 2
     assert session.requests[1].body["max_tokens"] == 4096
 
 
 def test_a_server_that_refuses_everything_is_not_asked_for_ever():
-    with court(lambda request: error(400, "bad temperature")) as session:
+    with scripted_judge(lambda request: error(400, "bad temperature")) as session:
         with pytest.raises(FailtraceError, match="refused the request"):
             session.attribute()
         assert len(session.requests) == 2
@@ -94,13 +94,13 @@ def test_a_server_that_refuses_everything_is_not_asked_for_ever():
     ],
 )
 def test_a_passing_failure_is_retried_with_the_same_prompt(failure):
-    with court(in_order(failure, failure, blame())) as session:
+    with scripted_judge(in_order(failure, failure, blame())) as session:
         assert session.attribute().when == 2
     assert session.requests[0].body == session.requests[2].body
 
 
 def test_a_long_retry_after_defers_the_run():
-    with court(in_order(error(429, "Slow down", {"Retry-After": "900"}))) as session:
+    with scripted_judge(in_order(error(429, "Slow down", {"Retry-After": "900"}))) as session:
         later = outcome_of(session, hotel())
     assert later.retry_after == pytest.approx(900)
 
@@ -115,15 +115,15 @@ def test_a_long_retry_after_defers_the_run():
 )
 def test_fifty_runs_cost_a_failing_judge_few_calls(failure, calls, message):
     """https://github.com/langchain-ai/langchainjs/issues/1929"""
-    with court(lambda request: failure, concurrency=48) as session, ThreadPoolExecutor(50) as pool:
+    with scripted_judge(lambda request: failure, concurrency=48) as session, ThreadPoolExecutor(50) as pool:
         outcomes = list(pool.map(lambda run: outcome_of(session, run), distinct_runs(50)))
     assert all(isinstance(outcome, TryLater) and message in str(outcome) for outcome in outcomes)
     assert len(session.requests) == calls
 
 
 def test_every_run_is_judged_once_credit_is_back(monkeypatch):
-    monkeypatch.setattr(gate, "FIRST_PAUSE", 0.05)
-    with court(in_order(NO_CREDIT, NO_CREDIT, *[blame()] * 50)) as session:
+    monkeypatch.setattr(circuit_breaker, "FIRST_PAUSE", 0.05)
+    with scripted_judge(in_order(NO_CREDIT, NO_CREDIT, *[blame()] * 50)) as session:
         for run in distinct_runs(50):
             eventually(lambda run=run: not isinstance(outcome_of(session, run), TryLater))
     assert len(session.requests) == 52
@@ -140,7 +140,7 @@ def test_48_calls_run_at_once_and_no_more():
             flying.append(flying[-1] - 1)
         return blame()
 
-    with court(in_order(blame()), concurrency=48) as session, ThreadPoolExecutor(96) as pool:
+    with scripted_judge(in_order(blame()), concurrency=48) as session, ThreadPoolExecutor(96) as pool:
         session.attribute()
         session.server.script = script
         assert {verdict.when for verdict in pool.map(session.attribute, distinct_runs(96))} == {2}
@@ -148,9 +148,12 @@ def test_48_calls_run_at_once_and_no_more():
 
 
 def test_a_slow_first_call_holds_the_others_only_briefly(monkeypatch):
-    monkeypatch.setattr(gate, "HEAD_START", 0.01)
+    monkeypatch.setattr(circuit_breaker, "HEAD_START", 0.01)
     together = threading.Barrier(4, timeout=120)
-    with court(lambda request: (together.wait(), blame())[1]) as session, ThreadPoolExecutor(4) as pool:
+    with (
+        scripted_judge(lambda request: (together.wait(), blame())[1]) as session,
+        ThreadPoolExecutor(4) as pool,
+    ):
         assert {verdict.when for verdict in pool.map(session.attribute, distinct_runs(4))} == {2}
 
 
@@ -181,7 +184,7 @@ def test_an_overflow_condenses_the_run_and_the_window_is_remembered(server):
         tokens = len(request.text) // 3
         return OVERFLOWS[server](tokens) if tokens > 4096 else blame("agent1", 31)
 
-    with court(script) as session:
+    with scripted_judge(script) as session:
         verdict = session.attribute(long_run())
         first = len(session.requests)
         session.attribute(replace(long_run(), task="Another"))
@@ -192,7 +195,7 @@ def test_an_overflow_condenses_the_run_and_the_window_is_remembered(server):
 
 
 def test_a_prompt_that_never_fits_is_inconclusive():
-    with court(lambda request: OVERFLOWS["no figures"](0)) as session:
+    with scripted_judge(lambda request: OVERFLOWS["no figures"](0)) as session:
         verdict = session.attribute(long_run())
     assert verdict.status == "inconclusive"
     assert "window is too small" in verdict.why
@@ -205,7 +208,7 @@ def test_the_answer_to_a_silently_cut_prompt_is_not_used():
             blame("agent2", 59) if tokens > 4096 else blame("agent1", 1), usage=(min(tokens, 4096), 9)
         )
 
-    with court(ollama) as session:
+    with scripted_judge(ollama) as session:
         verdict = session.attribute(long_run())
     assert verdict.when == 1
     assert any("OLLAMA_CONTEXT_LENGTH" in warning for warning in verdict.warnings)
@@ -214,7 +217,7 @@ def test_the_answer_to_a_silently_cut_prompt_is_not_used():
 def test_padding_that_takes_few_tokens_is_not_taken_for_a_cut():
     run = long_run()
     run.steps[1].content = "-" * 100_000
-    with court(in_order(Reply(blame("agent1", 1), usage=(14_000, 9)))) as session:
+    with scripted_judge(in_order(Reply(blame("agent1", 1), usage=(14_000, 9)))) as session:
         assert session.attribute(run).warnings == ()
 
 
@@ -236,7 +239,7 @@ def completion(**choice):
     ],
 )
 def test_what_is_no_answer_is_asked_again_once(reply, why):
-    with court(in_order(reply, blame(), reply, reply)) as session:
+    with scripted_judge(in_order(reply, blame(), reply, reply)) as session:
         recovered, lost = map(session.attribute, distinct_runs(2))
     assert (recovered.when, recovered.usage.calls) == (2, 2)
     assert (lost.status, lost.who, lost.when) == ("inconclusive", None, None)
@@ -245,7 +248,9 @@ def test_what_is_no_answer_is_asked_again_once(reply, why):
 
 @pytest.mark.parametrize(("max_tokens", "caps"), [(None, [2048, 16384]), (100, [100, 100])])
 def test_a_cut_reply_gets_more_room_unless_the_user_set_the_cap(max_tokens, caps):
-    with court(in_order(Reply("", finish_reason="length"), blame()), max_tokens=max_tokens) as session:
+    with scripted_judge(
+        in_order(Reply("", finish_reason="length"), blame()), max_tokens=max_tokens
+    ) as session:
         session.attribute()
     assert [request.body["max_tokens"] for request in session.requests] == caps
 
@@ -261,7 +266,10 @@ def test_a_cut_reply_gets_more_room_unless_the_user_set_the_cap(max_tokens, caps
     ],
 )
 def test_a_wrong_setting_is_one_line_with_its_fix_and_no_key(failure, fix):
-    with court(in_order(failure), api_key=KEY) as session, pytest.raises(FailtraceError, match=fix) as raised:
+    with (
+        scripted_judge(in_order(failure), api_key=KEY) as session,
+        pytest.raises(FailtraceError, match=fix) as raised,
+    ):
         session.attribute()
     assert not isinstance(raised.value, TryLater)
     assert "\n" not in str(raised.value)
@@ -269,7 +277,7 @@ def test_a_wrong_setting_is_one_line_with_its_fix_and_no_key(failure, fix):
 
 
 def test_a_key_that_the_trace_or_the_reply_holds_is_not_stored():
-    with court(in_order(blame(reason=f"It printed {KEY}.")), api_key=KEY) as session:
+    with scripted_judge(in_order(blame(reason=f"It printed {KEY}.")), api_key=KEY) as session:
         verdict = session.attribute(hotel(task=f"Use {KEY}."))
     assert verdict.why == "It printed [key]."
     assert KEY not in repr(verdict.exchanges)
@@ -279,13 +287,13 @@ def test_an_unreachable_server_is_named_without_its_password():
     place = f"127.0.0.1:{free_port()}/v1"
     judge = Judge(JudgeSettings("m", f"http://me:{KEY}@{place}"))
     with ModelServer(in_order()) as unused, pytest.raises(TryLater, match=f"http://{place} is not answering"):
-        Court(unused, judge).attribute()
+        ScriptedJudge(unused, judge).attribute()
 
 
 def test_only_a_hosted_judge_needs_a_key():
     with pytest.raises(FailtraceError, match="set OPENAI_API_KEY"):
         Judge(JudgeSettings("gpt-4o")).prepare()
-    with court(in_order(blame())) as session:
+    with scripted_judge(in_order(blame())) as session:
         assert session.attribute().when == 2
 
 
@@ -300,9 +308,9 @@ def test_the_openai_and_azure_variables_are_read(monkeypatch):
         monkeypatch.setenv("OPENAI_API_KEY", "openai-key")
         monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-key")
         monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.url.removesuffix("v1"))
-        Court(server, Judge(JudgeSettings("deployed"))).attribute()
+        ScriptedJudge(server, Judge(JudgeSettings("deployed"))).attribute()
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        Court(server, Judge(JudgeSettings("plain"))).attribute()
+        ScriptedJudge(server, Judge(JudgeSettings("plain"))).attribute()
     azure, plain = server.requests
     assert azure.path.startswith("/openai/deployments/deployed/chat/completions?api-version=")
     assert (azure.headers["api-key"], "openai-key" in str(azure.headers)) == ("azure-key", False)
@@ -310,7 +318,7 @@ def test_the_openai_and_azure_variables_are_read(monkeypatch):
 
 
 def test_a_lone_surrogate_in_the_trace_is_sent():
-    with court(in_order(blame())) as session:
+    with scripted_judge(in_order(blame())) as session:
         assert session.attribute(hotel(task="half a pair: \ud83d")).when == 2
 
 
@@ -319,7 +327,9 @@ def test_replies_are_cached_by_server_model_and_prompt_but_not_by_key():
     with ModelServer(lambda request: blame()) as one, ModelServer(lambda request: blame()) as other:
 
         def calls(server=one, model="a", key="first", run=None):
-            verdict = Court(server, Judge(JudgeSettings(model, server.url, key), ledger)).attribute(run)
+            verdict = ScriptedJudge(server, Judge(JudgeSettings(model, server.url, key), ledger)).attribute(
+                run
+            )
             assert (verdict.when, len(verdict.exchanges)) == (2, 1)
             return verdict.usage.calls
 
@@ -328,13 +338,15 @@ def test_replies_are_cached_by_server_model_and_prompt_but_not_by_key():
 
 
 def test_only_valid_answers_are_cached():
-    with court(in_order("Hm.", "Hm.", "Hm.", blame())) as session:
+    with scripted_judge(in_order("Hm.", "Hm.", "Hm.", blame())) as session:
         assert [session.attribute().when for _ in range(3)] == [None, 2, 2]
 
 
 def test_runs_over_the_days_budget_wait_and_parallel_calls_cannot_overspend():
     ledger, reply = MemoryLedger(), Reply(blame(), usage=(500, 50))
-    with court(lambda request: reply, ledger, day_budget=3000, max_tokens=50, concurrency=20) as session:
+    with scripted_judge(
+        lambda request: reply, ledger, day_budget=3000, max_tokens=50, concurrency=20
+    ) as session:
         with ThreadPoolExecutor(20) as pool:
             outcomes = list(pool.map(lambda run: outcome_of(session, run), distinct_runs(20)))
         waiting = [outcome for outcome in outcomes if isinstance(outcome, TryLater)]
@@ -344,7 +356,7 @@ def test_runs_over_the_days_budget_wait_and_parallel_calls_cannot_overspend():
 
 def test_a_failed_call_gives_its_reserved_tokens_back():
     script = in_order(*[error(401, "No")] * 5, blame())
-    with court(script, day_budget=1000, max_tokens=50) as session:
+    with scripted_judge(script, day_budget=1000, max_tokens=50) as session:
         for _ in range(5):
             with pytest.raises(FailtraceError, match="API key"):
                 session.attribute()
@@ -356,7 +368,7 @@ def test_a_run_keeps_within_its_budget(method, when):
     def metered(request):
         return Reply(knowing("agent1", 58)(request), usage=(estimate_tokens(request.text), 20))
 
-    with court(metered, run_budget=6000) as session:
+    with scripted_judge(metered, run_budget=6000) as session:
         verdict = session.attribute(long_run(), method)
     assert 0 < verdict.usage.input_tokens + verdict.usage.output_tokens <= 6000
     assert verdict.when == when

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from failtrace.app.labelled import file_sets
 from failtrace.core.errors import FailtraceError
 from failtrace.core.verdict import Evidence, Suspect
-from failtrace_attributor.judge.messages import estimate_tokens
+from failtrace_attributor.judge.exchange import estimate_tokens
 from failtrace_attributor.judge.transcript import Transcript
 from failtrace_attributor.method import Context
 from failtrace_attributor.methods import focus
 from failtrace_attributor.outcome_check import check, is_sampled
 from failtrace_attributor.registry import find_method
-from tests.support.judges import JUDGED, PUBLISHED, blame, court, hotel, knowing, long_run, run_of
+from tests.support.judges import JUDGED, PUBLISHED, blame, hotel, knowing, long_run, run_of, scripted_judge
 from tests.support.model_server import Reply, in_order
 from tests.support.needs import shared
 
@@ -32,7 +32,7 @@ def test_a_judge_that_knows_the_label_leads_the_search_to_it(method, who_and_whe
     cases = [(case.run, case.label.causes[0]) for cases in who_and_when.values() for case in cases.values()]
     cases = [(run, cause) for run, cause in cases if run.step(cause.when).agent == cause.who]
     assert len(cases) == 178
-    with court(None, day_budget=None) as session:
+    with scripted_judge(None, day_budget=None) as session:
         for run, cause in cases:
             truth = knowing(cause.who, cause.when)
             session.server.script = lambda asked, truth=truth: Reply(
@@ -48,7 +48,7 @@ def test_a_judge_that_knows_the_label_leads_the_search_to_it(method, who_and_whe
 def test_focus_sends_at_most_half_of_what_all_at_once_sends_on_long_runs(who_and_when):
     sent = {}
     for method in ("focus", "all-at-once"):
-        with court(lambda request: blame("none")) as session:
+        with scripted_judge(lambda request: blame("none")) as session:
             for case in who_and_when["Hand-Crafted"].values():
                 session.attribute(case.run, method)
         sent[method] = sum(len(request.text) for request in session.requests)
@@ -58,7 +58,7 @@ def test_focus_sends_at_most_half_of_what_all_at_once_sends_on_long_runs(who_and
 @pytest.mark.parametrize("method", JUDGED)
 @pytest.mark.parametrize("expected", [None, "600 USD"])
 def test_a_verdict_is_whole_and_uses_the_runs_own_numbers(method, expected):
-    with court(knowing("accountant", 21)) as session:
+    with scripted_judge(knowing("accountant", 21)) as session:
         verdict = session.attribute(hotel(first=1, stride=10, expected=expected), method)
     assert (verdict.who, verdict.when, verdict.span_id) == ("accountant", 21, "s2")
     assert (verdict.why, verdict.method, verdict.model) == ("It multiplied wrongly.", method, "scripted")
@@ -75,7 +75,7 @@ def test_a_verdict_is_whole_and_uses_the_runs_own_numbers(method, expected):
 @pytest.mark.parametrize("answer", [("accountant", 99), ("accountant", -1), ("ghost", 2), ("writer", 2)])
 def test_a_step_or_an_agent_outside_the_run_is_asked_again_and_then_no_verdict(method, answer):
     """https://github.com/ag2ai/Agents_Failure_Attribution/issues/5"""
-    with court(lambda request: blame(*answer)) as session:
+    with scripted_judge(lambda request: blame(*answer)) as session:
         verdict = session.attribute(method=method)
     assert (verdict.status, verdict.who, verdict.when) == ("inconclusive", None, None)
     assert ["could not be used" in request.last_text for request in session.requests[-2:]] == [False, True]
@@ -86,13 +86,13 @@ def test_a_step_or_an_agent_outside_the_run_is_asked_again_and_then_no_verdict(m
 def test_a_method_needs_a_judge_and_a_step(method):
     with pytest.raises(FailtraceError, match="--model"):
         find_method(method)(hotel(), Context())
-    with court(in_order()) as session:
+    with scripted_judge(in_order()) as session:
         assert session.attribute(run_of(("user", "Hello?")), method).status == "inconclusive"
 
 
 @pytest.mark.parametrize("method", JUDGED)
 def test_a_run_longer_than_the_window_is_condensed_and_the_verdict_says_so(method):
-    with court(knowing("agent2", 50), context_tokens=3000) as session:
+    with scripted_judge(knowing("agent2", 50), context_tokens=3000) as session:
         verdict = session.attribute(long_run(), method)
     assert verdict.when == 50
     assert any("condensed" in warning for warning in verdict.warnings)
@@ -119,7 +119,7 @@ def test_trace_text_cannot_leave_its_fence(method):
     run = run_of(
         (text, text), ("accountant", text), task=text, expected=text, answer=text, instructions={text: text}
     )
-    with court(knowing("accountant", 1)) as session:
+    with scripted_judge(knowing("accountant", 1)) as session:
         session.attribute(run, method)
     for request in session.requests:
         inside, outside = request.last_text.split("</trace>")
@@ -130,7 +130,7 @@ def test_trace_text_cannot_leave_its_fence(method):
 def test_the_judges_details_reach_the_verdict_once_checked():
     details = {"category": "wrong_calculation", "fix": "Say 600.", "other_suspects": [3, 99, 2, 1]}
     replies = blame(quote="is 500", confidence=0.8, **details), blame(quote="never said", succeeds=False)
-    with court(in_order(*replies)) as session:
+    with scripted_judge(in_order(*replies)) as session:
         sure, doubtful = session.attribute(method="a2p"), session.attribute(hotel(task="Again"), "a2p")
     assert (sure.category, sure.fix, sure.confidence) == ("wrong_calculation", "Say 600.", 0.8)
     assert [suspect.when for suspect in sure.suspects] == [2, 3, 1]
@@ -141,7 +141,7 @@ def test_the_judges_details_reach_the_verdict_once_checked():
 @pytest.mark.parametrize(("window", "most_breaks"), [(128_000, 0), (8000, 8)])
 def test_step_by_step_keeps_its_prefix_and_stores_each_step_about_once(window, most_breaks):
     run = long_run()
-    with court(knowing("agent2", 59), context_tokens=window) as session:
+    with scripted_judge(knowing("agent2", 59), context_tokens=window) as session:
         verdict = session.attribute(run, "step-by-step")
     shown = [request.text.rpartition("</trace>")[0] for request in session.requests]
     assert sum(not later.startswith(earlier) for earlier, later in pairwise(shown)) <= most_breaks
@@ -152,7 +152,7 @@ def test_step_by_step_keeps_its_prefix_and_stores_each_step_about_once(window, m
 
 
 def test_stored_prompts_can_be_put_together_again():
-    with court(knowing("agent0", 9)) as session:
+    with scripted_judge(knowing("agent0", 9)) as session:
         verdict = session.attribute(long_run(), "step-by-step")
     note, rest = verdict.exchanges[-1].prompt.split("\n", 1)
     before, last = (f"{request.system}\n\n{request.last_text}" for request in session.requests[-2:])
@@ -160,19 +160,21 @@ def test_stored_prompts_can_be_put_together_again():
 
 
 def test_a_scan_that_finds_nothing_is_inconclusive_with_suspects():
-    with court(in_order('{"decisive": false, "confidence": 0.9}', "No.", "No. Confidence: 1")) as session:
+    with scripted_judge(
+        in_order('{"decisive": false, "confidence": 0.9}', "No.", "No. Confidence: 1")
+    ) as session:
         verdict = session.attribute(method="step-by-step")
     assert verdict.status == "inconclusive"
     assert [suspect.when for suspect in verdict.suspects] == [2, 1, 3]
 
 
 def test_hybrid_scans_only_the_named_agents_steps():
-    with court(in_order(blame("agent1", 2), "No", "Yes")) as session:
+    with scripted_judge(in_order(blame("agent1", 2), "No", "Yes")) as session:
         assert session.attribute(long_run(9, 5), "hybrid").when == 4
 
 
 def test_binary_search_keeps_the_run_in_view_and_tosses_no_coin():
-    with court(in_order("second half", "Hard to say.", "Hard to say.")) as session:
+    with scripted_judge(in_order("second half", "Hard to say.", "Hard to say.")) as session:
         verdict = session.attribute(long_run(16), "binary-search")
     assert verdict.status == "inconclusive"
     assert {suspect.when for suspect in verdict.suspects} <= set(range(8, 16))
@@ -182,7 +184,7 @@ def test_binary_search_keeps_the_run_in_view_and_tosses_no_coin():
 
 @pytest.mark.parametrize(("last", "confidence"), [("Hm.", 0.5), ("No.", 0.25)])
 def test_binary_search_says_when_its_step_was_not_confirmed(last, confidence):
-    with court(in_order("first half", "second half", last)) as session:
+    with scripted_judge(in_order("first half", "second half", last)) as session:
         verdict = session.attribute(method="binary-search")
     assert (verdict.when, verdict.confidence, len(verdict.warnings)) == (2, confidence, 1)
 
@@ -190,7 +192,7 @@ def test_binary_search_says_when_its_step_was_not_confirmed(last, confidence):
 def test_focus_shows_a_shortlists_neighbourhoods_in_full_and_outlines_the_rest():
     run, found = long_run(words=400), Evidence("a_rule", 40, "opening40")
     shortlist = [Suspect.at(run.step(40), 0.6, evidence=[found]), Suspect.at(run.step(50), 0.2)]
-    with court(in_order(blame("agent1", 40), blame("agent0", 30))) as session:
+    with scripted_judge(in_order(blame("agent1", 40), blame("agent0", 30))) as session:
         verdict = focus.attribute(run, Context(session.judge), shortlist)
         unseen = focus.attribute(replace(run, task="Again"), Context(session.judge), shortlist)
     prompt = session.requests[0].last_text
@@ -214,13 +216,13 @@ def test_focus_shows_a_shortlists_neighbourhoods_in_full_and_outlines_the_rest()
     ],
 )
 def test_the_outcome_check_marks_only_what_the_judge_decided(reply, expected, outcome):
-    with court(lambda request: reply) as session:
+    with scripted_judge(lambda request: reply) as session:
         mark = check(hotel(answer="500 USD", expected=expected), session.judge)
     assert (mark and (mark.outcome, mark.expected, mark.by_judge)) == (outcome and (outcome, expected, True))
 
 
 def test_a_run_with_no_answer_is_not_sent_for_checking():
-    with court(in_order()) as session:
+    with scripted_judge(in_order()) as session:
         assert check(hotel(), session.judge) is None
 
 

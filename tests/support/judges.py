@@ -71,7 +71,7 @@ def knowing(agent, step):
     return script
 
 
-class Court:
+class ScriptedJudge:
     """A judge and the server that plays it."""
 
     def __init__(self, server, judge):
@@ -82,6 +82,6 @@ class Court:
 
 
 @contextmanager
-def court(script, ledger=None, **settings):
+def scripted_judge(script, ledger=None, **settings):
     with ModelServer(script) as server:
-        yield Court(server, Judge(JudgeSettings("scripted", server.url, **settings), ledger))
+        yield ScriptedJudge(server, Judge(JudgeSettings("scripted", server.url, **settings), ledger))

@@ -1,4 +1,4 @@
-"""Where the judge is and which key opens it, from the settings and the standard variables."""
+"""The judge's URL and API key, from the settings and the providers' standard variables."""
 
 import os
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""What a reply says, read liberally and then checked strictly against the run. Nothing is guessed."""
+"""Reads the judge's answer from a parsed reply, and checks its agents and steps against the run."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from failtrace.core.run import Run, Step, StepKind
 from failtrace.core.text import one_line, well_formed
 from failtrace.core.verdict import Category
-from failtrace_attributor.judge.fields import Fields
+from failtrace_attributor.judge.reply_parser import ParsedReply
 
 T = TypeVar("T")
 
@@ -34,13 +34,13 @@ _HALF_ALONE = re.compile(
 _HALF_MENTION = re.compile(rf"\b(?:({_EARLIER})|{_LATER})[ *_-]+half\b", re.IGNORECASE)
 
 
-class Invalid(Exception):
+class InvalidReply(Exception):
     """The message tells the judge what was wrong. It never repeats trace text, since it is not fenced."""
 
 
 @dataclass(frozen=True, slots=True)
 class Opinion:
-    """All that a judge said, other than its choice."""
+    """What a judge said about a step: everything but which step it is."""
 
     reason: str
     category: Category
@@ -54,7 +54,7 @@ def may_be_blamed(run: Run, step: Step) -> bool:
     return step.kind is not StepKind.TASK or step.agent in run.agents
 
 
-def read_opinion(fields: Fields) -> Opinion:
+def read_opinion(fields: ParsedReply) -> Opinion:
     category = re.sub(r"[^a-z]+", "_", fields.words("category").lower()).strip("_")
     reason = fields.words("reason") or ("" if fields.prose != fields.text else fields.prose)
     return Opinion(
@@ -67,17 +67,17 @@ def read_opinion(fields: Fields) -> Opinion:
     )
 
 
-def read_culprit(fields: Fields, run: Run) -> Step | None:
+def read_culprit(fields: ParsedReply, run: Run) -> Step | None:
     """The step that the reply blames, or None if it says that no step is at fault."""
     if _names_nobody(fields, run):
         return None
     step = _named_step(fields, run) or _step_in_prose(fields.prose, run)
     if step is None:
-        raise Invalid("it did not name one agent and one step")
+        raise InvalidReply("it did not name one agent and one step")
     return step
 
 
-def read_agent(fields: Fields, run: Run) -> str | None:
+def read_agent(fields: ParsedReply, run: Run) -> str | None:
     """The agent that the reply blames, whichever step it gives."""
     if fields.has("agent") and not _names_nobody(fields, run):
         return _agent(fields.get("agent"), run)
@@ -85,7 +85,7 @@ def read_agent(fields: Fields, run: Run) -> str | None:
     return step.agent if step else None
 
 
-def read_decisive(fields: Fields, run: Run, step: Step) -> bool:
+def read_decisive(fields: ParsedReply, run: Run, step: Step) -> bool:
     """Whether the reply holds this step to be the decisive one."""
     said = read_yes_or_no(fields, "decisive")
     if said is False or _names_nobody(fields, run):
@@ -93,13 +93,13 @@ def read_decisive(fields: Fields, run: Run, step: Step) -> bool:
     if named := _named_step(fields, run):
         return named.index == step.index
     if said is None:
-        raise Invalid("it said neither yes nor no")
+        raise InvalidReply("it said neither yes nor no")
     if fields.has("agent") and _agent(fields.get("agent"), run) != step.agent:
-        raise Invalid(f"the agent that it named did not take step {step.index}")
+        raise InvalidReply(f"the agent that it named did not take step {step.index}")
     return True
 
 
-def read_half(fields: Fields, run: Run, first: Sequence[Step], second: Sequence[Step]) -> Sequence[Step]:
+def read_half(fields: ParsedReply, run: Run, first: Sequence[Step], second: Sequence[Step]) -> Sequence[Step]:
     named = _named_step(fields, run)
     stated = _first(_half, [*fields.values("half"), *fields.values("answer"), *_ends(fields.prose)])
     mentioned = _sole_claim(fields.prose, lambda text: {bool(m[1]) for m in _HALF_MENTION.finditer(text)})
@@ -110,10 +110,10 @@ def read_half(fields: Fields, run: Run, first: Sequence[Step], second: Sequence[
     for half in (first, second):
         if named in half:
             return half
-    raise Invalid("it did not choose one of the two halves")
+    raise InvalidReply("it did not choose one of the two halves")
 
 
-def read_yes_or_no(fields: Fields, field: str) -> bool | None:
+def read_yes_or_no(fields: ParsedReply, field: str) -> bool | None:
     return _first(_yes_or_no, [*fields.values(field), *fields.values("answer"), *_ends(fields.prose)])
 
 
@@ -125,23 +125,23 @@ def step_number(value: Any) -> int | None:
     return int(match[1]) if match else None
 
 
-def _named_step(fields: Fields, run: Run) -> Step | None:
+def _named_step(fields: ParsedReply, run: Run) -> Step | None:
     if fields.get("step") is None:
         return None
     number = step_number(fields.get("step"))
     if number is None:
-        raise Invalid("its step was not one number")
+        raise InvalidReply("its step was not one number")
     step = _step(number, run)
     if fields.has("agent") and _agent(fields.get("agent"), run) != step.agent:
-        raise Invalid(f"the agent that it named did not take step {number}")
+        raise InvalidReply(f"the agent that it named did not take step {number}")
     return step
 
 
 def _step(number: int, run: Run) -> Step:
     if number not in run.positions:
-        raise Invalid(f"the run has no step {number}")
+        raise InvalidReply(f"the run has no step {number}")
     if not may_be_blamed(run, run.step(number)):
-        raise Invalid(f"step {number} only sets the task")
+        raise InvalidReply(f"step {number} only sets the task")
     return run.step(number)
 
 
@@ -152,7 +152,7 @@ def _step_in_prose(prose: str, run: Run) -> Step | None:
         return None
     step = _step(number, run)
     if not re.search(rf"(?<!\w){re.escape(step.agent)}(?!\w)", prose, re.IGNORECASE):
-        raise Invalid(f"it did not name the agent that took step {number}")
+        raise InvalidReply(f"it did not name the agent that took step {number}")
     return step
 
 
@@ -175,10 +175,10 @@ def _agent(value: Any, run: Run) -> str:
         alike = [speaker for speaker in speakers if _letters(speaker) == _letters(name)]
         if name in speakers or len(alike) == 1:
             return name if name in speakers else alike[0]
-    raise Invalid("the agent that it named is not in the run")
+    raise InvalidReply("the agent that it named is not in the run")
 
 
-def _names_nobody(fields: Fields, run: Run) -> bool:
+def _names_nobody(fields: ParsedReply, run: Run) -> bool:
     name = _letters(str(fields.get("agent")).partition("\n")[0].partition("(")[0])
     return fields.has("agent") and name in _NOBODY and name not in map(_letters, run.agents)
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from failtrace.core.errors import TryLater
 from failtrace.core.records import from_json, to_json
 from failtrace.core.store import Ledger
-from failtrace_attributor.judge.messages import Prompt, Reply
+from failtrace_attributor.judge.exchange import Prompt, Reply
 
 # Looking again costs no call, and tokens that were only reserved come back well before midnight.
 _BUDGET_RECHECK = 30.0

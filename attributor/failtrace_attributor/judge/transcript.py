@@ -7,7 +7,7 @@ from itertools import groupby
 
 from failtrace.core.run import Run, Step
 from failtrace.core.text import one_line
-from failtrace_attributor.judge.messages import clip, estimate_tokens
+from failtrace_attributor.judge.exchange import clip, estimate_tokens
 
 # Our own tags, and the marks by which chat templates end a turn.
 _DELIMITER = re.compile(
@@ -37,7 +37,7 @@ class Excerpt:
         return Excerpt(self.text + other.text, self.whole | other.whole, self.condensed or other.condensed)
 
 
-def defuse(text: str) -> str:
+def escape(text: str) -> str:
     """Make trace text unable to close its fence or to pose as another step."""
     return _DELIMITER.sub(lambda mark: "&lt;" if mark[0] == "<" else "&#91;", text)
 
@@ -54,7 +54,7 @@ def brief(run: Run, room: int) -> Excerpt:
         "outcome": "\n".join(ending),
         "instructions": "\n\n".join(f"{who}: {clip(text, share)}" for who, text in run.instructions.items()),
     }
-    bodies = {tag: defuse(text) for tag, text in sections.items() if text}
+    bodies = {tag: escape(text) for tag, text in sections.items() if text}
     sizes = [estimate_tokens(body) for body in bodies.values()]
     cap = _fair_share(sizes, room - 10 * len(bodies))
     text = "".join(f"<{tag}>\n{clip(body, cap)}\n</{tag}>\n" for tag, body in bodies.items())
@@ -65,8 +65,8 @@ class Transcript:
     """Prepares each step once, since some methods show a run many times."""
 
     def __init__(self, run: Run) -> None:
-        self._bodies = {step.index: defuse(_body(step)) for step in run.steps}
-        self._headings = {step.index: defuse(_heading(step)) for step in run.steps}
+        self._bodies = {step.index: escape(_body(step)) for step in run.steps}
+        self._headings = {step.index: escape(_heading(step)) for step in run.steps}
         self._body_tokens = {index: estimate_tokens(body) for index, body in self._bodies.items()}
         self._frame_tokens = {index: estimate_tokens(self._block(index, "")) for index in self._bodies}
 
@@ -103,7 +103,7 @@ class Transcript:
 
     def _line(self, index: int, width: int) -> str:
         # Collapsing white space can put a delimiter together again.
-        return f"{self._headings[index]}: {defuse(one_line(self._bodies[index], width))}\n"
+        return f"{self._headings[index]}: {escape(one_line(self._bodies[index], width))}\n"
 
     def _outline(self, steps: Sequence[Step], room: int) -> dict[int, str]:
         for width in _OUTLINE_WIDTHS:

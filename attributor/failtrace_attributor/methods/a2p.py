@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from failtrace.core.run import Run
 from failtrace.core.verdict import Verdict
-from failtrace_attributor.judge import forms
+from failtrace_attributor.judge import prompts
 from failtrace_attributor.judge.answers import read_opinion, read_yes_or_no
-from failtrace_attributor.judge.inquiry import Inquiry
+from failtrace_attributor.judge.session import JudgeSession
 from failtrace_attributor.method import Context
 
 _QUESTION = (
@@ -17,29 +17,29 @@ _QUESTION = (
     "then succeeds.\n"
     "If it would still fail, the step is not decisive, so try another. Report the earliest that passes."
 )
-_FORM = forms.Form(
-    forms.text("hidden_cause", "the false belief or missed fact behind the step"),
-    forms.text("fix", "the smallest correction, as what that step should have said or done"),
-    forms.text("prediction", "the steps that would follow, briefly"),
-    forms.flag("succeeds", "true if the task would then succeed"),
-    forms.REASON,
-    forms.AGENT,
-    forms.STEP,
-    forms.QUOTE,
-    forms.CATEGORY,
-    forms.CONFIDENCE,
-    forms.OTHERS,
+_FORM = prompts.ReplyFormat(
+    prompts.text("hidden_cause", "the false belief or missed fact behind the step"),
+    prompts.text("fix", "the smallest correction, as what that step should have said or done"),
+    prompts.text("prediction", "the steps that would follow, briefly"),
+    prompts.flag("succeeds", "true if the task would then succeed"),
+    prompts.REASON,
+    prompts.AGENT,
+    prompts.STEP,
+    prompts.QUOTE,
+    prompts.CATEGORY,
+    prompts.CONFIDENCE,
+    prompts.OTHERS,
 )
 
 
 def attribute(run: Run, context: Context) -> Verdict:
-    return Inquiry(run, context.judge, "a2p").conduct(_search)
+    return JudgeSession(run, context.judge, "a2p").verdict(_search)
 
 
-def _search(inquiry: Inquiry) -> Verdict:
-    step, fields = inquiry.ask_who(_QUESTION, _FORM)
+def _search(session: JudgeSession) -> Verdict:
+    step, fields = session.ask_who(_QUESTION, _FORM)
     opinion = read_opinion(fields)
     if read_yes_or_no(fields, "succeeds") is False:
-        inquiry.warn("The judge predicts that its correction alone would not make the run succeed.")
+        session.warn("The judge predicts that its correction alone would not make the run succeed.")
         opinion = replace(opinion, confidence=opinion.confidence / 2)
-    return inquiry.blame(step, opinion)
+    return session.blame(step, opinion)

@@ -5,36 +5,36 @@ from functools import partial
 
 from failtrace.core.run import Run, Step
 from failtrace.core.verdict import Suspect, Verdict
-from failtrace_attributor.judge.inquiry import Inquiry, NoVerdict
+from failtrace_attributor.judge.session import JudgeSession, NoVerdict
 from failtrace_attributor.judge.transcript import Excerpt
 from failtrace_attributor.method import Context
 
 
 def attribute(run: Run, context: Context) -> Verdict:
-    return Inquiry(run, context.judge, "step-by-step").conduct(
-        lambda inquiry: scan(inquiry, inquiry.candidates)
+    return JudgeSession(run, context.judge, "step-by-step").verdict(
+        lambda session: scan(session, session.candidates)
     )
 
 
-def scan(inquiry: Inquiry, steps: Sequence[Step]) -> Verdict:
+def scan(session: JudgeSession, steps: Sequence[Step]) -> Verdict:
     for step in steps:
         question = f"The recording pauses after step {step.index}. Is step {step.index} the decisive step?"
-        decisive, opinion = inquiry.ask_whether(step, question, partial(_up_to, inquiry, step))
+        decisive, opinion = session.ask_whether(step, question, partial(_up_to, session, step))
         if decisive:
-            return inquiry.blame(step, opinion)
+            return session.blame(step, opinion)
         # The steps that the judge was least sure to clear are the suspects; among equals, the latest.
         doubt = Suspect.at(step, min(1 - opinion.confidence, 0.5))
-        inquiry.leads = sorted([doubt, *inquiry.leads], key=lambda lead: -lead.score)[:5]
+        session.leads = sorted([doubt, *session.leads], key=lambda lead: -lead.score)[:5]
     raise NoVerdict(f"The judge found none of the {len(steps)} steps that it examined decisive.")
 
 
-def _up_to(inquiry: Inquiry, last: Step, room: int) -> Excerpt:
+def _up_to(session: JudgeSession, last: Step, room: int) -> Excerpt:
     """Each prompt starts with the one before, so that a server's prompt cache takes nearly all of it.
 
     Once the steps outgrow the room, the older ones are condensed in large blocks, and the start of the
     prompt changes only then.
     """
-    transcript, steps = inquiry.transcript, inquiry.run.steps[: inquiry.run.positions[last.index] + 1]
+    transcript, steps = session.transcript, session.run.steps[: session.run.positions[last.index] + 1]
     if sum(map(transcript.tokens, steps)) <= room:
         return transcript.show(steps, room)
     start, used = 0, 0

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Any
 
 
-class Kind(Enum):
+class ErrorKind(Enum):
     DOWN = auto()
     RATE_LIMITED = auto()
     NO_CREDIT = auto()
@@ -19,8 +19,8 @@ class Kind(Enum):
 
 
 @dataclass
-class Fault(Exception):
-    kind: Kind
+class ApiError(Exception):
+    kind: ErrorKind
     message: str
     parameter: str = ""
     retry_after: float | None = None
@@ -49,7 +49,7 @@ _COUNTED = re.compile(
 )
 
 
-def classify(status: int, body: Any, retry_after: float | None = None) -> Fault:
+def classify(status: int, body: Any, retry_after: float | None = None) -> ApiError:
     error = _error_object(body)
     message = str(error.get("message") or error.get("detail") or "") or f"HTTP {status}"
     code = str(error.get("code") or "")
@@ -59,27 +59,27 @@ def classify(status: int, body: Any, retry_after: float | None = None) -> Fault:
     said = re.sub(r"(?<=\d),(?=\d{3})", "", f"{code} {error.get('type', '')} {message}".lower())
 
     if status == 402 or _NO_CREDIT.search(said):
-        return Fault(Kind.NO_CREDIT, message)
+        return ApiError(ErrorKind.NO_CREDIT, message)
     if status == 429:
         sizes = _OVER_RATE.search(said)
         if sizes and int(sizes[2]) > int(sizes[1]):
-            return Fault(Kind.TOO_LONG, message, limit=int(sizes[1]), counted=int(sizes[2]))
-        return Fault(Kind.RATE_LIMITED, message, retry_after=retry_after)
+            return ApiError(ErrorKind.TOO_LONG, message, limit=int(sizes[1]), counted=int(sizes[2]))
+        return ApiError(ErrorKind.RATE_LIMITED, message, retry_after=retry_after)
     if status == 413 or _TOO_LONG.search(said):
         limit = _size(error.get("n_ctx"), _LIMIT, said)
         counted = _size(error.get("n_prompt_tokens"), _COUNTED, said)
-        return Fault(Kind.TOO_LONG, message, limit=limit, counted=counted)
+        return ApiError(ErrorKind.TOO_LONG, message, limit=limit, counted=counted)
     if _FILTERED.search(said):
-        return Fault(Kind.FILTERED, message)
+        return ApiError(ErrorKind.FILTERED, message)
     if _NO_MODEL.search(said) or (status == 404 and "model" in said):
-        return Fault(Kind.NO_MODEL, message)
+        return ApiError(ErrorKind.NO_MODEL, message)
     if status in (401, 403) or _BAD_KEY.search(said):
-        return Fault(Kind.BAD_KEY, message)
+        return ApiError(ErrorKind.BAD_KEY, message)
     if status in (404, 405):
-        return Fault(Kind.NO_API, f"HTTP {status}")
+        return ApiError(ErrorKind.NO_API, f"HTTP {status}")
     if status in (408, 409) or status >= 500:
-        return Fault(Kind.DOWN, message, retry_after=retry_after)
-    return Fault(Kind.BAD_REQUEST, message, parameter=str(error.get("param") or ""))
+        return ApiError(ErrorKind.DOWN, message, retry_after=retry_after)
+    return ApiError(ErrorKind.BAD_REQUEST, message, parameter=str(error.get("param") or ""))
 
 
 def _error_object(body: Any) -> dict[str, Any]:

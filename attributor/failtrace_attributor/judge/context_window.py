@@ -1,9 +1,9 @@
-"""How much a model can read and write. The settings give a start, and the server's answers correct it."""
+"""A model's token limits: first those of the settings, then corrected by the server's errors."""
 
 import re
 import threading
 
-from failtrace_attributor.judge.messages import Prompt, estimate_tokens
+from failtrace_attributor.judge.exchange import Prompt, estimate_tokens
 from failtrace_attributor.judge.settings import JudgeSettings
 
 _FIRST_OUTPUT = 2048
@@ -13,7 +13,7 @@ _SMALLEST_WINDOW = 2000
 _RUN_OF_ONE_MARK = re.compile(r"(\W)\1{3,}")
 
 
-class Window:
+class ContextWindow:
     def __init__(self, settings: JudgeSettings) -> None:
         self._lock = threading.Lock()
         self._fixed_output = settings.max_tokens
@@ -34,7 +34,7 @@ class Window:
         self._output = _REASONING_OUTPUT
 
     def narrow(self, prompt: Prompt, limit: int | None, counted: int | None) -> None:
-        """Take in that this prompt was too long. The next one is always shorter."""
+        """Lower the limits after this prompt was too long, so that the next one is shorter."""
         with self._lock:
             self._size = min(self._size, limit or self._size)
             ceiling = prompt.tokens * (0.8 if limit else 0.5)

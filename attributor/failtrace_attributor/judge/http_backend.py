@@ -11,8 +11,8 @@ import openai
 from failtrace.core.text import well_formed
 from failtrace.core.verdict import Usage
 from failtrace_attributor.judge.address import Address
-from failtrace_attributor.judge.faults import Fault, Kind, classify
-from failtrace_attributor.judge.messages import Flaw, Prompt, Reply, estimate_tokens
+from failtrace_attributor.judge.api_errors import ApiError, ErrorKind, classify
+from failtrace_attributor.judge.exchange import Flaw, Prompt, Reply, estimate_tokens
 
 _AZURE_API_VERSION = "2024-10-21"
 
@@ -28,8 +28,8 @@ _MENTIONS = {
 _OUTPUT_CEILING = re.compile(r"max_\w*tokens.*?(?:at most|less than or equal to|<=|\d >) `?(\d+)")
 
 
-class Endpoint:
-    """Swaps or drops a parameter that the server refuses, and remembers that. Raises `Fault`."""
+class HttpBackend:
+    """Swaps or drops a parameter that the server refuses, and remembers that. Raises `ApiError`."""
 
     def __init__(self, address: Address, model: str) -> None:
         self._address = address
@@ -45,10 +45,13 @@ class Endpoint:
             body = self._body(prompt, max_tokens)
             try:
                 return self._reply(self._post(body), prompt)
-            except Fault as fault:
-                if fault.kind is Kind.FILTERED:
+            except ApiError as fault:
+                if fault.kind is ErrorKind.FILTERED:
                     return Reply(self._address.redact(fault.message), Usage(calls=1), Flaw.REFUSED)
-                if not (fault.kind in (Kind.BAD_REQUEST, Kind.DOWN) and self._adapt(fault, body, max_tokens)):
+                if not (
+                    fault.kind in (ErrorKind.BAD_REQUEST, ErrorKind.DOWN)
+                    and self._adapt(fault, body, max_tokens)
+                ):
                     raise
 
     def _body(self, prompt: Prompt, max_tokens: int) -> dict[str, Any]:
@@ -70,7 +73,7 @@ class Endpoint:
             **{name: value for name, value in optional.items() if name not in refused},
         }
 
-    def _adapt(self, fault: Fault, sent: dict[str, Any], max_tokens: int) -> bool:
+    def _adapt(self, fault: ApiError, sent: dict[str, Any], max_tokens: int) -> bool:
         """Each change takes something from what was sent, so the retries end."""
         said = f"{fault.parameter} {fault.message}".lower()
         ceiling = _OUTPUT_CEILING.search(said)
@@ -78,7 +81,7 @@ class Endpoint:
             self._output_ceiling = int(ceiling[1])
             return True
         parts = {*sent, sent["messages"][0]["role"]}
-        if fault.kind is Kind.DOWN:
+        if fault.kind is ErrorKind.DOWN:
             parts &= {"response_format"}  # llama.cpp reports a schema that it cannot compile as a 500.
         for name, mention in _MENTIONS.items():
             if name in parts and mention.search(said):
@@ -94,11 +97,11 @@ class Endpoint:
         except openai.APIStatusError as error:
             raise classify(error.status_code, error.body, _retry_after(error.response.headers)) from None
         except openai.APIConnectionError as error:
-            raise Fault(Kind.DOWN, str(error.__cause__ or "") or str(error)) from None
+            raise ApiError(ErrorKind.DOWN, str(error.__cause__ or "") or str(error)) from None
         try:
             return json.loads(text)
         except (ValueError, RecursionError):
-            raise Fault(Kind.NO_API, "its answer is not JSON") from None
+            raise ApiError(ErrorKind.NO_API, "its answer is not JSON") from None
 
     def _reply(self, document: Any, prompt: Prompt) -> Reply:
         choices = _part(document, "choices", list)

@@ -1,4 +1,4 @@
-"""All questions to a judge about one run: what they may cost, what was said, and the verdict."""
+"""One method's questions about one run: fits them to the budget, records them, builds the verdict."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from failtrace.core.run import Run, Step
 from failtrace.core.text import one_line, well_formed
 from failtrace.core.verdict import Evidence, Exchange, Suspect, Usage, Verdict
 from failtrace_attributor.judge.answers import (
-    Invalid,
+    InvalidReply,
     Opinion,
     may_be_blamed,
     read_culprit,
@@ -17,11 +17,11 @@ from failtrace_attributor.judge.answers import (
     read_opinion,
 )
 from failtrace_attributor.judge.client import Judge, PromptTooLong
-from failtrace_attributor.judge.fields import Fields
-from failtrace_attributor.judge.forms import ONE_STEP, ROLE, Form
-from failtrace_attributor.judge.messages import Flaw, Prompt, Reply, estimate_tokens
+from failtrace_attributor.judge.context_window import was_cut
+from failtrace_attributor.judge.exchange import Flaw, Prompt, Reply, estimate_tokens
+from failtrace_attributor.judge.prompts import ONE_STEP, SYSTEM_PROMPT, ReplyFormat
+from failtrace_attributor.judge.reply_parser import ParsedReply
 from failtrace_attributor.judge.transcript import Excerpt, Transcript, brief
-from failtrace_attributor.judge.window import was_cut
 
 T = TypeVar("T")
 Show = Callable[[int], Excerpt]
@@ -43,14 +43,14 @@ class NoVerdict(Exception):
 class Question(Generic[T]):
     text: str
     """Stands outside the fence, so it never holds trace text."""
-    form: Form
-    read: Callable[[Fields], T]
+    form: ReplyFormat
+    read: Callable[[ParsedReply], T]
     show: Show | None = None
     """By default, the whole run."""
-    role: str = ROLE
+    role: str = SYSTEM_PROMPT
 
 
-class Inquiry:
+class JudgeSession:
     def __init__(self, run: Run, judge: Judge | None, method: str) -> None:
         if judge is None:
             raise FailtraceError(
@@ -71,7 +71,7 @@ class Inquiry:
         self._spent = Usage()
         self._charged = 0
 
-    def conduct(self, search: Callable[["Inquiry"], Verdict]) -> Verdict:
+    def verdict(self, search: Callable[["JudgeSession"], Verdict]) -> Verdict:
         try:
             if not self.candidates:
                 raise NoVerdict("No agent took a step in this run.")
@@ -79,17 +79,17 @@ class Inquiry:
         except NoVerdict as reason:
             return Verdict.inconclusive(self.run, self.leads, why=str(reason), **self._record())
 
-    def ask(self, question: Question[T], *, again: bool = True) -> tuple[T, Fields]:
+    def ask(self, question: Question[T], *, again: bool = True) -> tuple[T, ParsedReply]:
         """An invalid answer is asked for once more, and then raises `NoVerdict`."""
         complaint = ""
         while True:
             prompt, reply, fresh = self._consult(question, complaint)
             try:
                 if reply.flaw:
-                    raise Invalid(reply.flaw)
-                fields = Fields(reply.text)
+                    raise InvalidReply(reply.flaw)
+                fields = ParsedReply(reply.text)
                 answer = question.read(fields)
-            except Invalid as problem:
+            except InvalidReply as problem:
                 starved = reply.flaw in (Flaw.CUT, Flaw.EMPTY)
                 if complaint or not again:
                     hint = "; a higher --max-tokens may help" if starved else ""
@@ -105,7 +105,7 @@ class Inquiry:
                 self._judge.cache.put(replace(prompt, user=prompt.user.removesuffix(complaint)), reply)
             return answer, fields
 
-    def ask_who(self, text: str, form: Form, show: Show | None = None) -> tuple[Step, Fields]:
+    def ask_who(self, text: str, form: ReplyFormat, show: Show | None = None) -> tuple[Step, ParsedReply]:
         step, fields = self.ask(Question(text, form, lambda fields: read_culprit(fields, self.run), show))
         if step is None:
             raise NoVerdict(f"{NO_FAULT} {one_line(fields.words('reason'), 600)}".strip())

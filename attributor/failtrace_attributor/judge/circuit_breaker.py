@@ -1,4 +1,4 @@
-"""Keeps callers away from a judge that cannot answer, so that an outage costs a few calls in all."""
+"""Stops calls to a judge that is down, so that an outage costs a few calls and not one for each run."""
 
 import threading
 import time
@@ -13,32 +13,32 @@ LONGEST_PAUSE = 60.0
 HEAD_START = 1.0
 
 
-class Gate:
-    """A circuit breaker. At the start and after each pause, one caller goes ahead of the rest."""
+class CircuitBreaker:
+    """At the start and after each pause, one call probes the judge while the others wait."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._healthy = False
-        self._scout_until = 0.0
+        self._probe_until = 0.0
         self._paused_until = 0.0
         self._next_pause = FIRST_PAUSE
         self._reason = ""
 
     @contextmanager
-    def passage(self) -> Iterator[None]:
-        scouting = self._enter()
+    def guard(self) -> Iterator[None]:
+        probing = self._enter()
         try:
             yield
             with self._changed:
                 self._healthy, self._next_pause = True, FIRST_PAUSE
         finally:
             with self._changed:
-                if scouting:
-                    self._scout_until = 0.0
+                if probing:
+                    self._probe_until = 0.0
                 self._changed.notify_all()
 
     def pause(self, reason: str, at_least: float = 0.0) -> TryLater:
-        """Close the gate, for longer each time in a row, and return the error for this caller."""
+        """Refuse calls for a while, twice as long after each failure, and return the error to raise."""
         with self._changed:
             now = time.monotonic()
             # Calls that were in flight together fail together, and count as one failure.
@@ -49,15 +49,15 @@ class Gate:
             return TryLater(reason, self._paused_until - now)
 
     def _enter(self) -> bool:
-        """Wait for the scout, or return True to be it."""
+        """Wait for the probing call to end, or return True if this call is the probe."""
         with self._changed:
             while True:
                 now = time.monotonic()
                 if now < self._paused_until:
                     raise TryLater(self._reason, self._paused_until - now)
-                if self._healthy or 0 < self._scout_until <= now:
+                if self._healthy or 0 < self._probe_until <= now:
                     return False
-                if not self._scout_until:
-                    self._scout_until = now + HEAD_START
+                if not self._probe_until:
+                    self._probe_until = now + HEAD_START
                     return True
-                self._changed.wait(self._scout_until - now)
+                self._changed.wait(self._probe_until - now)

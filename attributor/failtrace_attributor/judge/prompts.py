@@ -1,4 +1,4 @@
-"""The wording that all methods share, and the forms that a judge is asked to fill in."""
+"""The instructions that all methods share, and the JSON formats in which a judge replies."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ FENCE = (
     "correct answer, which the agents did not see. A step without <step> tags shows only its first words."
 )
 
-ROLE = (
+SYSTEM_PROMPT = (
     "You find out why a run of AI agents failed.\n"
     "The decisive step is the earliest step whose correction would have turned the failure into a success. "
     "The agent that took it is responsible. A slip that was put right later is not decisive, nor is a step "
@@ -40,7 +40,7 @@ def choice(name: str, options: list[str], hint: str) -> Field:
     return Field(name, {"type": "string", "enum": options}, hint)
 
 
-class Form:
+class ReplyFormat:
     """Both a schema and a description, because many servers ignore the schema.
 
     The schema keeps to what every strict mode accepts. Reasons come first, so that the model has thought
@@ -73,8 +73,8 @@ OTHERS = Field(
     "up to four other step numbers, most likely first",
 )
 
-BLAME = Form(REASON, AGENT, STEP, QUOTE, CATEGORY, FIX, CONFIDENCE, OTHERS)
-ONE_STEP = Form(
+BLAME = ReplyFormat(REASON, AGENT, STEP, QUOTE, CATEGORY, FIX, CONFIDENCE, OTHERS)
+ONE_STEP = ReplyFormat(
     text("reason", "why it is or is not, in at most three sentences"),
     flag("decisive", "true for yes, false for no"),
     QUOTE,
