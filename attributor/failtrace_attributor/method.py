@@ -24,8 +24,10 @@ class Context:
     """The methods that `ensemble` asks; by default, all that the context allows."""
     votes: Mapping[str, Verdict] = field(default_factory=dict)
     """Verdicts that voters have already given on this run."""
+    key_free: Verdict | None = None
+    """The verdict without a judge, if there is one already. Its suspects are the judge's first leads."""
     warnings: Sequence[str] = ()
-    """What should have been here, and is not."""
+    """Why something that the method could have used is missing."""
 
 
 Method = Callable[[Run, Context], Verdict]

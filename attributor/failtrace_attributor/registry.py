@@ -12,7 +12,8 @@ _KEY_FREE = {
     "embedding": "embedding:attribute",
 }
 _JUDGED = {
-    "llm": "focus:attribute",
+    "llm": "auto:with_judge",
+    "investigate": "investigate:attribute",
     "focus": "focus:attribute",
     "a2p": "a2p:attribute",
     "all-at-once": "all_at_once:attribute",

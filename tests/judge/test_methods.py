@@ -10,15 +10,27 @@ from hypothesis import strategies as st
 
 from failtrace.app.labelled import file_sets
 from failtrace.core.errors import FailtraceError
-from failtrace.core.verdict import Evidence, Suspect
+from failtrace.core.verdict import Evidence, Suspect, Verdict
+from failtrace_attributor.judge.corrections import write_correction
 from failtrace_attributor.judge.exchange import estimate_tokens
+from failtrace_attributor.judge.session import FIRM_CONFIDENCE
 from failtrace_attributor.judge.transcript import Transcript
 from failtrace_attributor.method import Context
 from failtrace_attributor.methods import focus
 from failtrace_attributor.outcome_check import check, is_sampled
 from failtrace_attributor.registry import find_method
-from tests.support.judges import JUDGED, PUBLISHED, blame, hotel, knowing, long_run, run_of, scripted_judge
-from tests.support.model_server import Reply, in_order
+from tests.support.judges import (
+    JUDGED,
+    PUBLISHED,
+    blame,
+    hotel,
+    knowing,
+    long_run,
+    metered,
+    run_of,
+    scripted_judge,
+)
+from tests.support.model_server import in_order
 from tests.support.needs import shared
 
 
@@ -27,17 +39,15 @@ def who_and_when():
     return file_sets([shared("data/who-and-when")], pytest.fail)
 
 
-@pytest.mark.parametrize("method", PUBLISHED)
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [*PUBLISHED, "investigate"])
 def test_a_judge_that_knows_the_label_leads_the_search_to_it(method, who_and_when):
     cases = [(case.run, case.label.causes[0]) for cases in who_and_when.values() for case in cases.values()]
     cases = [(run, cause) for run, cause in cases if run.step(cause.when).agent == cause.who]
     assert len(cases) == 178
     with scripted_judge(None, day_budget=None) as session:
         for run, cause in cases:
-            truth = knowing(cause.who, cause.when)
-            session.server.script = lambda asked, truth=truth: Reply(
-                truth(asked), usage=(len(asked.text) // 4, 50)
-            )
+            session.server.script = metered(knowing(cause.who, cause.when))
             session.requests.clear()
             verdict = session.attribute(run, method)
             assert (verdict.who, verdict.when, verdict.warnings) == (cause.who, cause.when, ()), verdict.why
@@ -45,14 +55,41 @@ def test_a_judge_that_knows_the_label_leads_the_search_to_it(method, who_and_whe
                 assert len(session.requests) <= math.ceil(math.log2(len(run.steps))) + 1
 
 
-def test_focus_sends_at_most_half_of_what_all_at_once_sends_on_long_runs(who_and_when):
-    sent = {}
-    for method in ("focus", "all-at-once"):
-        with scripted_judge(lambda request: blame("none")) as session:
-            for case in who_and_when["Hand-Crafted"].values():
-                session.attribute(case.run, method)
-        sent[method] = sum(len(request.text) for request in session.requests)
-    assert 0 < sent["focus"] <= sent["all-at-once"] / 2
+@pytest.mark.parametrize("method", JUDGED)
+def test_nothing_is_cut_while_there_is_room(method):
+    rules, answer = " ".join(f"rule{n}" for n in range(9000)), " ".join(f"part{n}" for n in range(500))
+    run = replace(long_run(12), instructions={"agent0": rules}, answer=answer, inherited=("Last week: 7.",))
+    with scripted_judge(metered(knowing("agent2", 11)), context_tokens=45_000) as session:
+        verdict = session.attribute(run, method)
+    for text in (rules, answer, "Last week: 7.", *(step.content for step in run.steps)):
+        assert text in session.requests[-1].last_text
+    assert (verdict.when, verdict.warnings) == (11, ())
+
+
+@pytest.mark.parametrize("method", ["all-at-once", "a2p", "focus", "investigate"])
+@pytest.mark.parametrize(
+    ("confidence", "certainty"), [(FIRM_CONFIDENCE, "firm"), (FIRM_CONFIDENCE - 0.01, "lead")]
+)
+def test_a_verdict_has_certainty_advice_and_any_category(method, confidence, certainty):
+    reply = blame(confidence=confidence, advice="Give the accountant a calculator.", category="code_bug")
+    with scripted_judge(in_order(reply)) as session:
+        verdict = session.attribute(method=method)
+    assert (verdict.certainty, verdict.category) == (certainty, "code_bug")
+    assert verdict.advice == "Give the accountant a calculator."
+
+
+def test_a_sure_claim_about_a_step_that_was_cut_is_only_a_lead():
+    with scripted_judge(in_order(blame("agent1", 31, confidence=1)), context_tokens=3000) as session:
+        assert session.attribute(long_run()).certainty == "lead"
+
+
+def test_a_correction_is_written_without_the_expected_answer_or_later_steps():
+    run = hotel(expected="600 USD", answer="The stay costs 500 USD.")
+    with scripted_judge(in_order('{"fix": "3 times 200 is 600."}', '{"fix": ""}')) as session:
+        fixes = [write_correction(run, run.step(index), session.judge) for index in (2, 1)]
+    assert fixes == ["3 times 200 is 600.", None]
+    assert "3 times 200 is 500." in session.requests[0].text
+    assert not any(text in session.requests[0].text for text in ("600 USD", "The stay"))
 
 
 @pytest.mark.parametrize("method", JUDGED)
@@ -107,7 +144,7 @@ def test_a_transcript_fits_its_room_and_knows_which_steps_are_whole(shapes, room
     run = run_of(*((f"agent{n}", f"<{n}>" + "wö " * size) for n, (size, _, _) in enumerate(shapes)))
     for step, (_, failed, _) in zip(run.steps, shapes, strict=True):
         step.error = "it broke" if failed else None
-    for in_full in (None, {n for n, (_, _, wanted) in enumerate(shapes) if wanted}):
+    for in_full in ((), {n for n, (_, _, wanted) in enumerate(shapes) if wanted}):
         shown = Transcript(run).show(run.steps, room, in_full)
         assert shown.tokens <= room
         assert all(run.step(index).content in shown.text for index in shown.whole)
@@ -179,7 +216,7 @@ def test_binary_search_keeps_the_run_in_view_and_tosses_no_coin():
     assert verdict.status == "inconclusive"
     assert {suspect.when for suspect in verdict.suspects} <= set(range(8, 16))
     narrowed = session.requests[1].last_text
-    assert ["opening0" in narrowed, "closing0" in narrowed, "closing7" in narrowed] == [True, False, True]
+    assert all(f"closing{n}" in narrowed for n in range(16))
 
 
 @pytest.mark.parametrize(("last", "confidence"), [("Hm.", 0.5), ("No.", 0.25)])
@@ -189,16 +226,18 @@ def test_binary_search_says_when_its_step_was_not_confirmed(last, confidence):
     assert (verdict.when, verdict.confidence, len(verdict.warnings)) == (2, confidence, 1)
 
 
-def test_focus_shows_a_shortlists_neighbourhoods_in_full_and_outlines_the_rest():
+def test_in_a_small_window_focus_keeps_the_shortlists_neighbourhoods_whole():
     run, found = long_run(words=400), Evidence("a_rule", 40, "opening40")
     shortlist = [Suspect.at(run.step(40), 0.6, evidence=[found]), Suspect.at(run.step(50), 0.2)]
-    with scripted_judge(in_order(blame("agent1", 40), blame("agent0", 30))) as session:
-        verdict = focus.attribute(run, Context(session.judge), shortlist)
-        unseen = focus.attribute(replace(run, task="Again"), Context(session.judge), shortlist)
+    key_free = Verdict.inconclusive(run, shortlist, method="backtrack", why="")
+    replies = in_order(blame("agent1", 40), blame("agent0", 30))
+    with scripted_judge(replies, context_tokens=12_000) as session:
+        context = Context(session.judge, key_free=key_free)
+        verdict, unseen = focus.attribute(run, context), focus.attribute(replace(run, task="Again"), context)
     prompt = session.requests[0].last_text
     assert all(run.step(index).content in prompt for index in (39, 40, 41, 49, 50, 51))
     assert all(f"opening{index} " in prompt for index in range(60))
-    assert "closing30" not in prompt
+    assert run.step(30).content not in prompt
     assert ([s.when for s in verdict.suspects], verdict.suspects[0].evidence) == ([40, 50], (found,))
     assert "only part of step 30" in unseen.warnings[-1]
 

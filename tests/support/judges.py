@@ -8,10 +8,10 @@ from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKin
 from failtrace_attributor.judge import Judge, JudgeSettings
 from failtrace_attributor.method import Context
 from failtrace_attributor.registry import find_method
-from tests.support.model_server import ModelServer, Raw
+from tests.support.model_server import ModelServer, Raw, Reply
 
 PUBLISHED = ("all-at-once", "step-by-step", "binary-search", "hybrid", "a2p")
-JUDGED = (*PUBLISHED, "focus")
+JUDGED = (*PUBLISHED, "focus", "investigate")
 
 
 def run_of(*turns, first=0, stride=1, task="What do 3 nights at 200 USD cost?", **rest):
@@ -69,6 +69,11 @@ def knowing(agent, step):
         return blame(agent, step)
 
     return script
+
+
+def metered(script):
+    """Counts prompt tokens as a real server does."""
+    return lambda request: Reply(script(request), usage=(len(request.text) // 4, 50))
 
 
 class ScriptedJudge:

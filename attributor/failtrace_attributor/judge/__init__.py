@@ -1,4 +1,4 @@
-"""A language model as judge, on any OpenAI-compatible server. `openai` loads with the first call."""
+"""A language model as judge, on an OpenAI-compatible server or a local command."""
 
 from failtrace_attributor.judge import circuit_breaker as gate
 from failtrace_attributor.judge.client import Judge

@@ -46,6 +46,7 @@ class Opinion:
     category: Category
     confidence: float
     fix: str | None
+    advice: str | None
     quote: str
     other_suspects: tuple[int, ...]
 
@@ -62,8 +63,9 @@ def read_opinion(fields: ParsedReply) -> Opinion:
         next((known for known in Category if category.startswith(known)), Category.OTHER),
         _confidence(fields.get("confidence")),
         well_formed(fields.words("fix")) or None,
+        well_formed(one_line(fields.words("advice"), 1200)) or None,
         fields.words("quote"),
-        _numbers(fields.get("other_suspects")),
+        step_numbers(fields.get("other_suspects")),
     )
 
 
@@ -214,7 +216,7 @@ def _confidence(value: Any) -> float:
     return next((share for word, share in _CONFIDENCE_WORDS.items() if word in said), _UNSTATED_CONFIDENCE)
 
 
-def _numbers(value: Any) -> tuple[int, ...]:
+def step_numbers(value: Any) -> tuple[int, ...]:
     items = (
         value
         if isinstance(value, list)

@@ -21,7 +21,7 @@ def clip(text: str, tokens: int) -> str:
     """Fit text by leaving out its middle: requests stand at the start, and results and errors at the end."""
     if estimate_tokens(text) <= tokens:
         return text
-    data, mark = text.encode(errors="replace"), " [... shortened ...] "
+    data, mark = text.encode(errors="replace"), " [...] "
     keep = max(int(tokens * _BYTES_PER_TOKEN) - len(mark), 0)
     head, tail = data[: keep - keep // 3], data[len(data) - keep // 3 :]
     return head.decode(errors="ignore") + mark + tail.decode(errors="ignore")

@@ -13,7 +13,12 @@ _NAMES = {
     "category": "category, error category, error type",
     "confidence": "confidence",
     "fix": "fix, correction, corrective action, suggested fix",
+    "advice": "advice",
     "quote": "quote",
+    "trail": "trail",
+    "open": "open",
+    "search": "search",
+    "source_of": "source of",
     "other_suspects": "other suspects, suspects, alternatives",
     "decisive": "decisive, is decisive, is error, has error, error found, is mistake, mistake, error",
     "half": "half",
@@ -30,10 +35,12 @@ def _any_name(*fields: str) -> str:
     return "|".join(name.replace(" ", "[ _]?") for name in names)
 
 
+# These come only as JSON: in prose, "Search: ..." is more likely part of a reason.
+_LABELLED = [field for field in _NAMES if field not in ("search", "source_of")]
 _MARKUP = "*_`\"'"
 _LABEL = re.compile(
-    rf"^[ \t>#*_`\"'{{-]{{0,20}}(?:\d[.)] [*_]*)?({_any_name(*_NAMES)})[{_MARKUP} ]{{0,9}}[:=]"
-    rf"|^#+ [*_]*({_any_name(*_NAMES)})[*_ ]*$"
+    rf"^[ \t>#*_`\"'{{-]{{0,20}}(?:\d[.)] [*_]*)?({_any_name(*_LABELLED)})[{_MARKUP} ]{{0,9}}[:=]"
+    rf"|^#+ [*_]*({_any_name(*_LABELLED)})[*_ ]*$"
     rf"|(?:[,;|{{]|(?<=\.) )[{_MARKUP} ]{{0,9}}"
     rf"({_any_name('agent', 'step', 'reason', 'category', 'confidence')})[{_MARKUP}]{{0,9}}:",
     re.IGNORECASE | re.MULTILINE,
@@ -71,6 +78,16 @@ class ParsedReply:
 
     def words(self, field: str) -> str:
         return next((value.strip() for value in self.values(field) if isinstance(value, str)), "")
+
+    def texts(self, field: str) -> list[str]:
+        """A JSON list of texts or numbers. A single one counts as a list of one."""
+        value = next(
+            (found[name] for found in reversed(self._alone) for name in _ALIASES[field] if name in found), []
+        )
+        items = value if isinstance(value, list) else [value]
+        return [
+            str(item).strip() for item in items if isinstance(item, str | int | float) and str(item).strip()
+        ]
 
     def _take_objects(self, text: str) -> str:
         decoder, prose, position = json.JSONDecoder(strict=False), [], 0

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import Run, Step
 from failtrace.core.text import one_line, well_formed
-from failtrace.core.verdict import Evidence, Exchange, Suspect, Usage, Verdict
+from failtrace.core.verdict import Certainty, Evidence, Exchange, Suspect, Usage, Verdict
 from failtrace_attributor.judge.answers import (
     InvalidReply,
     Opinion,
@@ -21,12 +21,14 @@ from failtrace_attributor.judge.context_window import was_cut
 from failtrace_attributor.judge.exchange import Flaw, Prompt, Reply, estimate_tokens
 from failtrace_attributor.judge.prompts import ONE_STEP, SYSTEM_PROMPT, ReplyFormat
 from failtrace_attributor.judge.reply_parser import ParsedReply
-from failtrace_attributor.judge.transcript import Excerpt, Transcript, brief
+from failtrace_attributor.judge.transcript import Excerpt, Transcript
 
 T = TypeVar("T")
 Show = Callable[[int], Excerpt]
 """Gives the steps that a question needs, in at most that many tokens."""
 
+FIRM_CONFIDENCE = 0.8
+"""A verdict is firm from this stated confidence; see docs/benchmarks/judges.md."""
 NO_FAULT = "The judge found no step at fault."
 _LEAST_ROOM = 150
 # Kept free for the complaint that a second try carries.
@@ -39,37 +41,41 @@ class NoVerdict(Exception):
     """The judge cannot settle this run, and asking again would not help."""
 
 
+def no_fault(reply: ParsedReply) -> NoVerdict:
+    return NoVerdict(f"{NO_FAULT} {one_line(reply.words('reason'), 600)}".strip())
+
+
 @dataclass(frozen=True)
 class Question(Generic[T]):
     text: str
     """Stands outside the fence, so it never holds trace text."""
-    form: ReplyFormat
+    format: ReplyFormat
     read: Callable[[ParsedReply], T]
     show: Show | None = None
     """By default, the whole run."""
-    role: str = SYSTEM_PROMPT
+    system: str = SYSTEM_PROMPT
 
 
 class JudgeSession:
-    def __init__(self, run: Run, judge: Judge | None, method: str) -> None:
+    def __init__(self, run: Run, judge: Judge | None, method: str, *, fold: bool = False) -> None:
         if judge is None:
             raise FailtraceError(
-                f"the method {method} needs a judge: name one with --model or FAILTRACE_MODEL"
+                f"the method {method} needs a judge: name one with --model or --judge-command"
             )
         self.run = run
-        self.transcript = Transcript(run)
+        self.transcript = Transcript(run, fold=fold)
         self.candidates = [step for step in run.steps if may_be_blamed(run, step)]
         self.leads: list[Suspect] = []
         """What is suspected so far, which an inconclusive verdict still reports."""
         self.seen_in_full: frozenset[int] = frozenset()
         """The steps that the last prompt held word for word."""
-        self._judge = judge
+        self._judge = judge.for_run(run)
         self._method = method
-        self._warnings: dict[str, None] = {}
+        self._warnings: dict[str, None] = dict.fromkeys(self._judge.warnings)
         self._exchanges: list[Exchange] = []
         self._last_prompt = ""
         self._spent = Usage()
-        self._charged = 0
+        self.tokens_used = 0
 
     def verdict(self, search: Callable[["JudgeSession"], Verdict]) -> Verdict:
         try:
@@ -108,13 +114,17 @@ class JudgeSession:
     def ask_who(self, text: str, form: ReplyFormat, show: Show | None = None) -> tuple[Step, ParsedReply]:
         step, fields = self.ask(Question(text, form, lambda fields: read_culprit(fields, self.run), show))
         if step is None:
-            raise NoVerdict(f"{NO_FAULT} {one_line(fields.words('reason'), 600)}".strip())
+            raise no_fault(fields)
         return step, fields
 
     def ask_whether(self, step: Step, text: str, show: Show, *, again: bool = True) -> tuple[bool, Opinion]:
         question = Question(text, ONE_STEP, lambda fields: read_decisive(fields, self.run, step), show)
         decisive, fields = self.ask(question, again=again)
         return decisive, read_opinion(fields)
+
+    def room_for_steps(self) -> int:
+        """About how many tokens of steps are sure to fit the judge's window."""
+        return self._judge.window.prompt_tokens() // 2
 
     def warn(self, warning: str) -> None:
         self._warnings[warning] = None
@@ -132,12 +142,16 @@ class JudgeSession:
         for other in self._steps([*opinion.other_suspects, *evidence], but=step)[: _MOST_SUSPECTS - 1]:
             score /= 2
             suspects.append(Suspect.at(other, score, evidence=evidence.get(other.index, ())))
+        # A claim about a step that the judge saw only in part is never firm.
+        firm = opinion.confidence >= FIRM_CONFIDENCE and step.index in self.seen_in_full
         return Verdict.blaming(
             self.run,
             suspects,
             why=opinion.reason,
             category=opinion.category,
             fix=opinion.fix,
+            advice=opinion.advice,
+            certainty=Certainty.FIRM if firm else None,
             **self._record(),
         )
 
@@ -179,13 +193,13 @@ class JudgeSession:
 
     def _prompt(self, question: Question[T], complaint: str) -> tuple[Prompt, int, Excerpt]:
         window, budget = self._judge.window, self._judge.settings.run_budget
-        ending = f"</trace>\n\n{question.text}\n\n{question.form.description}"
+        ending = f"</trace>\n\n{question.text}\n\n{question.format.description}"
         # Rounded up, so that a longer step number in the question does not move the rest of the prompt.
-        wording = (estimate_tokens(question.role + ending) // 50 + 1) * 50 + _SPARE_TOKENS
+        wording = (estimate_tokens(question.system + ending) // 50 + 1) * 50 + _SPARE_TOKENS
         room = window.prompt_tokens() - wording
         if room < _LEAST_ROOM:
             raise NoVerdict("The judge's window is too small for this run, even when it is condensed.")
-        left = None if budget is None else budget - self._charged
+        left = None if budget is None else budget - self.tokens_used
         max_tokens = window.output_tokens(left)
         if left is not None:
             room = min(room, left - max_tokens - wording)
@@ -193,15 +207,15 @@ class JudgeSession:
             raise NoVerdict(
                 f"The run's budget of {budget:,} tokens is too small to finish; raise --run-budget."
             )
-        shown = brief(self.run, room // 3)
+        shown = self.transcript.header(max(room // 3, room - self.transcript.total_tokens))
         room -= shown.tokens
         shown += question.show(room) if question.show else self.transcript.show(self.run.steps, room)
-        prompt = Prompt(question.role, f"<trace>\n{shown.text}{ending}{complaint}", question.form.schema)
+        prompt = Prompt(question.system, f"<trace>\n{shown.text}{ending}{complaint}", question.format.schema)
         return prompt, max_tokens, shown
 
     def _note(self, prompt: Prompt, reply: Reply, fresh: bool) -> None:
         # Cached replies count against the run's budget too, or each retry of a run would get a new one.
-        self._charged += reply.usage.input_tokens + reply.usage.output_tokens
+        self.tokens_used += reply.usage.input_tokens + reply.usage.output_tokens
         if fresh:
             self._spent += reply.usage
         text = well_formed(self._judge.redact(prompt.text))

@@ -27,6 +27,7 @@ _FORM = prompts.ReplyFormat(
     prompts.STEP,
     prompts.QUOTE,
     prompts.CATEGORY,
+    prompts.ADVICE,
     prompts.CONFIDENCE,
     prompts.OTHERS,
 )

@@ -8,14 +8,18 @@ from failtrace.core.verdict import Verdict
 from failtrace_attributor.method import Context
 from failtrace_attributor.registry import find_method
 
+JUDGE_DEFAULT = "investigate"
+"""The method for when there is a judge: the best one in docs/benchmarks/judges.md."""
+
 
 def attribute(run: Run, context: Context) -> Verdict:
-    key_free = _key_free(run, context)
-    if context.judge is None:
-        return key_free
-    from failtrace_attributor.methods import focus
+    return with_judge(run, context) if context.judge else _key_free(run, context)
 
-    verdict = focus.attribute(run, context, key_free.suspects)
+
+def with_judge(run: Run, context: Context) -> Verdict:
+    """The method `llm`. Unlike `auto`, it is an error without a judge."""
+    key_free = _key_free(run, context)
+    verdict = find_method(JUDGE_DEFAULT)(run, replace(context, key_free=key_free))
     return replace(verdict, warnings=(*verdict.warnings, *key_free.warnings))
 
 

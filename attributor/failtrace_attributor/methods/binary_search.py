@@ -21,7 +21,7 @@ _LEAD_IN = 2
 
 
 def attribute(run: Run, context: Context) -> Verdict:
-    return JudgeSession(run, context.judge, "binary-search").verdict(_search)
+    return JudgeSession(run, context.judge, "binary-search", fold=True).verdict(_search)
 
 
 def _search(session: JudgeSession) -> Verdict:
@@ -74,12 +74,12 @@ def _examine(session: JudgeSession, step: Step, *, again: bool) -> tuple[bool, O
 
 
 def _in_context(session: JudgeSession, segment: Sequence[Step], room: int) -> Excerpt:
-    """The segment, its inputs and its neighbours in full, inside an outline of the whole run."""
+    """The whole run. If it does not fit, the segment, its inputs and its neighbours are shortened last."""
     run = session.run
     start, end = run.positions[segment[0].index], run.positions[segment[-1].index]
     nearby = run.steps[max(start - _LEAD_IN, 0) : end + 2]
-    in_full = {step.index for step in nearby} | {index for step in segment for index in step.depends_on}
-    return session.transcript.show(run.steps, room, in_full)
+    priority = {step.index for step in nearby} | {index for step in segment for index in step.depends_on}
+    return session.transcript.show(run.steps, room, priority)
 
 
 def _span(steps: Sequence[Step]) -> str:

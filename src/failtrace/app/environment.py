@@ -7,10 +7,19 @@ from typing import Any
 from failtrace.app.attribution import AttributionSettings
 from failtrace.core.errors import BadInput
 from failtrace_attributor.judge import JudgeSettings
+from failtrace_attributor.judge.settings import choose_judge
 from failtrace_collector.client.location import default_location
 
-_TEXTS = {"model": "FAILTRACE_MODEL", "url": "FAILTRACE_JUDGE_URL", "api_key": "FAILTRACE_API_KEY"}
-_AMOUNTS = ("max_tokens", "context_tokens", "concurrency", "run_budget", "day_budget")
+_TEXTS = {"url": "FAILTRACE_JUDGE_URL", "api_key": "FAILTRACE_API_KEY"}
+_NAMES = {"model": "FAILTRACE_MODEL", "command": "FAILTRACE_JUDGE_COMMAND"}
+_AMOUNTS = {
+    "max_tokens": "FAILTRACE_MAX_TOKENS",
+    "context_tokens": "FAILTRACE_CONTEXT_TOKENS",
+    "concurrency": "FAILTRACE_CONCURRENCY",
+    "run_budget": "FAILTRACE_RUN_BUDGET",
+    "day_budget": "FAILTRACE_DAY_BUDGET",
+    "timeout": "FAILTRACE_JUDGE_TIMEOUT",
+}
 
 
 def database_location() -> str:
@@ -29,16 +38,18 @@ def trained_file() -> Path | None:
 
 
 def judge_from_environment(**given: str | None) -> JudgeSettings | None:
-    """What is given comes before the variables. With no model named, there is no judge."""
+    """What is given comes before the variables. With no model or command named, there is no judge."""
     chosen: dict[str, Any] = {
         field: given.get(field) or os.environ.get(variable) or None for field, variable in _TEXTS.items()
     }
-    if chosen["model"] is None:
+    named = {field: given.get(field) for field in _NAMES}
+    if not any(named.values()):
+        named = {field: os.environ.get(variable) for field, variable in _NAMES.items()}
+    if not any(named.values()):
         return None
-    for field in _AMOUNTS:
-        variable = f"FAILTRACE_{field.upper()}"
+    for field, variable in _AMOUNTS.items():
         if text := os.environ.get(variable, "").strip():
             if not (text.isascii() and text.isdigit() and int(text) > 0):
                 raise BadInput(f"{variable} must be a whole number above 0, not {text!r}")
             chosen[field] = int(text)
-    return JudgeSettings(**chosen)
+    return choose_judge(**named, **chosen)

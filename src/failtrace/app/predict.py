@@ -20,11 +20,13 @@ def predict_failure(
     expected: str | None = None,
     judge_url: str | None = None,
     api_key: str | None = None,
+    judge_command: str | None = None,
 ) -> dict[str, Any]:
     """Say who made a run fail, when and why.
 
     `log` is a list of steps or messages, a Who&When record, the path of any file that
-    `failtrace import` reads, or a `Run`. No judge is asked unless `model` or FAILTRACE_MODEL names one.
+    `failtrace import` reads, or a `Run`. No judge is asked unless `model`, `judge_command` or the
+    FAILTRACE_* variable of either names one.
     The trained model is the file FAILTRACE_TRAINED; only "embedding" looks for one in the database.
 
     Returns the verdict that `failtrace attribute --json` prints. If the method cannot do its work,
@@ -35,7 +37,7 @@ def predict_failure(
         >>> verdict["who"], verdict["when"]  # doctest: +SKIP
         ('researcher', 3)
     """
-    judge = judge_from_environment(model=model, url=judge_url, api_key=api_key)
+    judge = judge_from_environment(model=model, url=judge_url, api_key=api_key, command=judge_command)
     settings = replace(settings_from_environment(), method=method, judge=judge)
     attributor = Attributor(settings, db=database_location() if method == "embedding" else None)
     run, warnings = _only_run(log)

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from failtrace.app.attribution import AttributionSettings
 from failtrace_attributor.judge import JudgeSettings
+from failtrace_attributor.judge.settings import choose_judge
 from failtrace_attributor.registry import METHOD_NAMES
 from failtrace_collector.client.location import default_location
 
@@ -40,17 +42,43 @@ def _amount(flag: str, text: str) -> Callable[[_Command], _Command]:
 
 
 _JUDGE_OPTIONS = (
-    setting("--model", metavar="NAME", help="The judge. Without one, no trace text is sent anywhere."),
+    setting(
+        "--model",
+        metavar="NAME",
+        help="The judge, or `traced` for the model that the run used. With none, no trace is sent anywhere.",
+    ),
+    setting(
+        "--judge-command",
+        "judge_command",
+        metavar="CMD",
+        help="Judge with a local program: prompt on stdin, reply on stdout. It should have no tools.",
+    ),
     setting(
         "--judge-url", "url", metavar="URL", help="Its OpenAI-compatible API. By default, OPENAI_BASE_URL."
     ),
-    setting("--api-key", metavar="KEY", help="Its key. By default, OPENAI_API_KEY."),
+    setting(
+        "--api-key", metavar="KEY", help="Its key. By default, its provider's variable or OPENAI_API_KEY."
+    ),
+    setting(
+        "--judge-timeout",
+        "judge_timeout",
+        type=click.IntRange(1, 10**6),
+        metavar="SECONDS",
+        default=JudgeSettings.timeout,
+        show_default=True,
+        help="The time limit of one judge call.",
+    ),
     _amount("--max-tokens", "The longest reply. By default, it grows when a reply is cut."),
     _amount("--context-tokens", "The judge's window. Longer runs are condensed."),
     _amount("--concurrency", "Judge calls at once."),
     _amount("--run-budget", "Judge tokens for one verdict."),
     _amount("--day-budget", "Judge tokens for one UTC day. Runs over it wait."),
 )
+# Option name to field. Two are prefixed, because commands have a `command` and a `timeout` of their own.
+_JUDGE_FIELDS = {
+    f"judge_{field.name}" if field.name in ("command", "timeout") else field.name: field.name
+    for field in fields(JudgeSettings)
+}
 
 
 def judge_options(command: _Command) -> _Command:
@@ -58,10 +86,20 @@ def judge_options(command: _Command) -> _Command:
 
     @functools.wraps(command)
     def with_judge(**options: Any) -> Any:
-        chosen = {
-            field.name: options.pop(field.name) for field in fields(JudgeSettings) if field.name in options
-        }
-        return command(judge=JudgeSettings(**chosen) if chosen["model"] else None, **options)
+        chosen = {field: options.pop(name) for name, field in _JUDGE_FIELDS.items()}
+        # A judge named by a flag replaces one that a variable names.
+        source = click.get_current_context().get_parameter_source
+        if (
+            source("model") is ParameterSource.COMMANDLINE
+            and source("judge_command") is ParameterSource.ENVIRONMENT
+        ):
+            chosen["command"] = None
+        if (
+            source("judge_command") is ParameterSource.COMMANDLINE
+            and source("model") is ParameterSource.ENVIRONMENT
+        ):
+            chosen["model"] = None
+        return command(judge=choose_judge(**chosen), **options)
 
     for option in reversed(_JUDGE_OPTIONS):
         option(with_judge)
