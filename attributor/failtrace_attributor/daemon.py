@@ -5,9 +5,11 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 from failtrace.core.errors import FailtraceError, NotFound, TryLater
+from failtrace.core.processes import survives_in_child
 from failtrace.core.run import Run
 from failtrace.core.store import Job, Store
 from failtrace.core.text import one_line
@@ -19,17 +21,30 @@ T = TypeVar("T")
 LEASE_SECONDS = 15.0
 """Short, and renewed while a method works, so that the job of a killed worker is soon taken over."""
 POLL_SECONDS = 0.2
-MAX_ATTEMPTS = 5
-"""A run whose worker died this often is taken to be what kills it."""
+SHARED_ATTEMPTS = 2
+"""After so many workers have died with a run in hand, it is tried in a process of its own."""
+_ISOLATED_ATTEMPTS = 2
+"""Twice, because a child can be killed from outside too."""
 
 
 class Daemon:
-    """`decide` gives a run's verdict, or None if the run needs none."""
+    """`decide` gives a run's verdict, or None if the run needs none.
+
+    `isolated` is a picklable function that opens the store and calls `work` on a job. A run is given up
+    only if that kills a child process while this one lives on: a worker that dies with a run in hand
+    says nothing about the run.
+    """
 
     def __init__(
-        self, store: Store, decide: Callable[[Run], Verdict | None], method: str, workers: int = 1
+        self,
+        store: Store,
+        decide: Callable[[Run], Verdict | None],
+        method: str,
+        workers: int = 1,
+        isolated: Callable[[Job], object] | None = None,
     ) -> None:
         self._store, self._decide, self._method, self._workers = store, decide, method, workers
+        self._isolated, self._one_child = isolated, threading.Lock()
         self._free_workers = threading.Semaphore(workers)
         self._held: set[Job] = set()
         self._stopping = threading.Event()
@@ -53,7 +68,7 @@ class Daemon:
         def work_on(trace_id: str) -> None:
             if job := self._store.claim(LEASE_SECONDS, (trace_id,)):
                 self._held.add(job)
-                if verdict := self._work(job):
+                if verdict := self.work(job):
                     verdicts[trace_id] = verdict
                 self._held.discard(job)
 
@@ -64,20 +79,20 @@ class Daemon:
             list(pool.map(work_on, trace_ids))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-            self.stop(patience=0)
+            self.stop(timeout=0)
         return verdicts
 
     def wake(self) -> None:
         """Look at the queue now, not at the next poll."""
         self._woken.set()
 
-    def stop(self, patience: float = 5.0) -> None:
+    def stop(self, timeout: float = 5.0) -> None:
         """Let jobs in flight finish for a while, then hand them back to the queue."""
         self._stopping.set()
         self._woken.set()
         for thread in self._threads:
             thread.join()
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while self._held and time.monotonic() < deadline:
             time.sleep(0.02)
         for job in self._held.copy():
@@ -110,12 +125,23 @@ class Daemon:
 
     def _serve(self, job: Job) -> None:
         try:
-            self._guarded(self._work, job)
+            if self._isolated and job.attempts > SHARED_ATTEMPTS:
+                self._guarded(self._work_apart, job, self._isolated)
+            else:
+                self._guarded(self.work, job)
         finally:
             self._held.discard(job)
             self._free_workers.release()
 
-    def _work(self, job: Job) -> Verdict | None:
+    def _work_apart(self, job: Job, isolated: Callable[[Job], object]) -> None:
+        with self._one_child:
+            for _ in range(_ISOLATED_ATTEMPTS):
+                if survives_in_child(partial(isolated, job)) or self._stopping.is_set():
+                    return
+        self._store.finish(job, self._set_aside(job, "this run crashes the process that works on it"))
+
+    def work(self, job: Job) -> Verdict | None:
+        """Do a job that is already claimed. Its lease is the caller's to renew."""
         try:
             verdict = self._verdict_for(job)
         except TryLater as delay:
@@ -125,8 +151,6 @@ class Daemon:
         return verdict if self._store.finish(job, verdict) else None
 
     def _verdict_for(self, job: Job) -> Verdict | None:
-        if job.attempts > MAX_ATTEMPTS:
-            return self._set_aside(job, f"{MAX_ATTEMPTS} workers died while they worked on this run")
         try:
             return self._decide(self._store.run(job.trace_id))
         except NotFound:

@@ -1,11 +1,14 @@
+import os
 import threading
+from functools import partial
 
 import pytest
 
 from failtrace.core.errors import TryLater
 from failtrace.core.span import Batch
 from failtrace.core.verdict import Status, Verdict
-from failtrace_attributor.daemon import MAX_ATTEMPTS, Daemon
+from failtrace_attributor.daemon import SHARED_ATTEMPTS, Daemon
+from failtrace_collector.client.connect import connect
 from failtrace_collector.database import open_database
 from tests.support.cli import eventually
 from tests.support.collector import failed_run
@@ -28,8 +31,8 @@ def undecided(run):
     return Verdict.inconclusive(run, (), method="test", why="no evidence")
 
 
-def work_until_all_have_verdicts(store, ids, decide, workers=1):
-    daemon = Daemon(store, decide, "test", workers)
+def work_until_all_have_verdicts(store, ids, decide, workers=1, isolated=None):
+    daemon = Daemon(store, decide, "test", workers, isolated)
     daemon.start()
     try:
         eventually(lambda: all(map(store.verdict, ids)))
@@ -55,7 +58,7 @@ def test_a_run_that_crashes_the_method_is_set_aside_and_the_queue_goes_on(store)
 
 def test_a_run_waits_for_a_judge_however_often_it_is_down(store):
     ids = queue(store, 1)
-    outages = iter(range(MAX_ATTEMPTS + 2))
+    outages = iter(range(7))
 
     def decide(run):
         if next(outages, None) is not None:
@@ -66,12 +69,33 @@ def test_a_run_waits_for_a_judge_however_often_it_is_down(store):
     assert [verdict.status for verdict in store.verdicts(ids[0])] == [Status.INCONCLUSIVE]
 
 
-def test_a_run_that_keeps_killing_its_worker_is_set_aside(store):
-    ids = queue(store, 1)
-    for _ in range(MAX_ATTEMPTS):
+def lose_workers(store, count):
+    for _ in range(count):
         eventually(lambda: store.claim(0))
+
+
+def test_a_run_gets_its_verdict_however_many_workers_were_killed_with_it(store):
+    ids = queue(store, 1)
+    lose_workers(store, 12)
     (verdict,) = work_until_all_have_verdicts(store, ids, undecided)
-    assert "workers died" in verdict.error
+    assert verdict.status is Status.INCONCLUSIVE
+
+
+def work_or_crash(location, deadly, job):
+    with connect(location) as store:
+        Daemon(store, lambda run: os._exit(1) if run.trace_id == deadly else undecided(run), "test").work(job)
+
+
+@pytest.mark.slow
+def test_only_the_run_that_kills_a_process_of_its_own_is_given_up(tmp_path):
+    location = str(tmp_path / "db")
+    with connect(location) as store:
+        deadly, _ = ids = queue(store, 2)
+        lose_workers(store, 2 * (SHARED_ATTEMPTS + 4))
+        isolated = partial(work_or_crash, location, deadly)
+        given_up, judged = work_until_all_have_verdicts(store, ids, None, 2, isolated)
+    assert "crashes the process" in given_up.error
+    assert judged.status is Status.INCONCLUSIVE
 
 
 def test_workers_take_runs_side_by_side(store):
@@ -97,7 +121,7 @@ def test_stopping_hands_an_unfinished_job_back(store):
     daemon = Daemon(store, decide, "test")
     daemon.start()
     assert begun.wait(60)
-    daemon.stop(patience=0)
+    daemon.stop(timeout=0)
     assert store.claim(60).trace_id == ids[0]
     release.set()
 

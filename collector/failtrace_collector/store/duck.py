@@ -1,7 +1,6 @@
 """The DuckDB engine: one file, which one process holds at a time."""
 
 import os
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +12,7 @@ import duckdb
 
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.text import one_line
+from failtrace_collector.drafts import draft_folder, remove_abandoned_drafts
 from failtrace_collector.store.engine import Lock, Row, Session, T
 
 _MEMORY_BYTES = 384 * 10**6  # The default is 80% of the machine.
@@ -91,6 +91,7 @@ class DuckEngine:
                 raise TryLater(f"{self.name} is in use", retry_after=0.05)
             self._root = self._open()
             _open_files.add(self._path)
+        remove_abandoned_drafts(self._path.parent)
 
     def read(self, work: Callable[[Session], T]) -> T:
         with self._session() as session:
@@ -217,8 +218,8 @@ def _attach(path: Path) -> duckdb.DuckDBPyConnection:
 def _create(path: Path) -> None:
     """The file appears whole and private, or not at all."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".new-") as folder:
-        draft = Path(folder, "draft.duckdb")
+    with draft_folder(path.parent) as folder:
+        draft = folder / "draft.duckdb"
         _attach(draft).close()
         draft.chmod(0o600)
         try:

@@ -1,10 +1,10 @@
 """Copies a whole database into an empty one, of either engine. It knows no table but `chunks`."""
 
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from failtrace.core.errors import BadInput, FailtraceError
+from failtrace_collector.drafts import draft_folder
 from failtrace_collector.store import spans
 from failtrace_collector.store.engine import Engine, Lock, Session
 from failtrace_collector.store.schema import migrate, tables
@@ -20,8 +20,8 @@ def backup(source: Engine, target: Path) -> None:
     if target.exists():
         raise BadInput(f"{target} already exists; a backup needs a new file")
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as folder:
-            draft = Path(folder, "backup.duckdb")
+        with draft_folder(target.parent) as folder:
+            draft = folder / "backup.duckdb"
             with closing(DuckEngine(draft)) as engine:
                 migrate(engine)
                 # With no transaction, each portion is committed alone and leaves memory.

@@ -1,5 +1,6 @@
 """Child processes for work that may crash or that needs a core. They end when their parent does."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -24,7 +25,10 @@ def start_pool(workers: int) -> ProcessPoolExecutor:
 
 
 def survives_in_child(work: Callable[[], object]) -> bool:
-    """Call `work`, which must be picklable, in a process of its own. False if that process died."""
+    """Call `work`, which must be picklable, in a process of its own. False if that process died.
+
+    An exception is no death: it is logged, and the work is the caller's to try again.
+    """
     child = _SPAWN.Process(target=_run, args=(work,), daemon=True)
     with _safe_import_path():
         child.start()
@@ -47,7 +51,10 @@ def _safe_import_path() -> Iterator[None]:
 
 def _run(work: Callable[[], object]) -> None:
     _follow_parent()
-    work()
+    try:
+        work()
+    except Exception as error:
+        logging.getLogger("failtrace").warning("a child process failed: %s", error)
 
 
 def _follow_parent() -> None:
