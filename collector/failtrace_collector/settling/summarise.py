@@ -1,17 +1,21 @@
 """Reads stored chunks into the rows that describe them. It touches no database, so any process can do it."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 
-from failtrace.core.run import Run
+from failtrace.core.run import Gap, GapKind, Outcome, Run, SymptomKind
 from failtrace.core.span import Batch, Span
 from failtrace.core.text import one_line
 from failtrace_collector.assembly import assemble, assemble_with_joins, is_complete
-from failtrace_collector.store.chunks import read_batch
+from failtrace_collector.dialects.detect import may_hold_agent_work
+from failtrace_collector.settling.shared_text import read_large_batch
+from failtrace_collector.store.chunks import Chunk, read_batch
 from failtrace_collector.store.engine import bounded
-from failtrace_collector.store.marks import DatedMark, in_force
+from failtrace_collector.store.marks import in_force
 from failtrace_collector.store.runs import RunRow, plausible_start, short
 from failtrace_collector.store.summaries import GroupSummary, TraceGroup, TraceSummary
 from failtrace_collector.store.terms import index, service_term, terms_of
+
+_LARGE_TRACE_BYTES = 32 * 2**20
 
 
 def summarise_traces(groups: list[TraceGroup]) -> list[GroupSummary]:
@@ -19,30 +23,37 @@ def summarise_traces(groups: list[TraceGroup]) -> list[GroupSummary]:
 
 
 def runs_of(group: TraceGroup) -> list[Run]:
-    chunks = [chunk for trace in group.chunks.values() for chunk in trace]
-    batch = read_batch(chunks)
-    return _marked(assemble(batch), batch, group.marks)
+    batch = _read([chunk for trace in group.chunks.values() for chunk in trace])
+    return _decided(assemble(batch), batch, group)
 
 
 def _summarise(group: TraceGroup) -> GroupSummary:
     summary = GroupSummary.blank(group)
     try:
-        whole = Batch()
+        whole, has_agents = Batch(), len(group.chunks) > 1
         for trace in summary.traces:
-            batch = read_batch(group.chunks[trace.trace_id])
+            chunks = group.chunks[trace.trace_id]
+            batch = _read(chunks)
             _describe(trace, batch.spans)
+            has_agents = has_agents or any(may_hold_agent_work(chunk.body) for chunk in chunks)
             whole.spans += batch.spans
             whole.logs += batch.logs
+        if not has_agents:
+            return summary
         runs, joins = assemble_with_joins(whole)
         for trace in summary.traces:
             trace.offers, trace.seeks = (frozenset(map(short, keys)) for keys in joins[trace.trace_id])
         summary.runs = [
-            RunRow.of(run, group.chunks[run.trace_id][0].arrived_at)
-            for run in _marked(runs, whole, group.marks)
+            RunRow.of(run, group.chunks[run.trace_id][0].arrived_at) for run in _decided(runs, whole, group)
         ]
     except Exception as error:  # Whatever one trace does to the converter, the others go on.
         summary.error = short(one_line(f"{type(error).__name__}: {error}"))
     return summary
+
+
+def _read(chunks: list[Chunk]) -> Batch:
+    is_large = sum(chunk.size for chunk in chunks) > _LARGE_TRACE_BYTES
+    return read_large_batch(chunks) if is_large else read_batch(chunks)
 
 
 def _describe(trace: TraceSummary, spans: list[Span]) -> None:
@@ -59,8 +70,22 @@ def _describe(trace: TraceSummary, spans: list[Span]) -> None:
     trace.complete = is_complete(spans)
 
 
-def _marked(runs: list[Run], batch: Batch, marks: Mapping[str, DatedMark]) -> list[Run]:
-    for position, run in enumerate(runs):
-        if marks and (mark := in_force(marks, run.trace_ids or (run.trace_id,))):
-            runs[position] = next(one for one in assemble(batch, mark) if one.trace_id == run.trace_id)
-    return runs
+def _decided(runs: list[Run], batch: Batch, group: TraceGroup) -> list[Run]:
+    """The runs with what is known beside their spans: marks, and spans that were refused."""
+    decided = []
+    for run in runs:
+        trace_ids = run.trace_ids or (run.trace_id,)
+        if group.marks and (mark := in_force(group.marks, trace_ids)):
+            run = next(one for one in assemble(batch, mark) if one.trace_id == run.trace_id)
+        reason = next((group.refusals[key] for key in trace_ids if key in group.refusals), None)
+        decided.append(_with_refusal(run, reason) if reason else run)
+    return decided
+
+
+def _with_refusal(run: Run, reason: str) -> Run:
+    """Missing spans are the collector's doing, so they are no sign that the program died."""
+    text = f"the history is partial: the collector refused spans, because the trace is {reason}"
+    gap = Gap(GapKind.REFUSED, text, "split the work into several traces, or send less content")
+    run = replace(run, gaps=(gap, *(other for other in run.gaps if other.kind is not GapKind.INCOMPLETE)))
+    died = run.symptom and run.symptom.kind is SymptomKind.DIED
+    return replace(run, outcome=Outcome.UNKNOWN, symptom=None) if died else run

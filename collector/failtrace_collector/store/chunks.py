@@ -6,15 +6,18 @@ The records stay protobuf, so nothing is lost, and chunks written end to end are
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from typing import Any
+from typing import Any, NamedTuple
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans
 
+from failtrace.core.feedback import FEEDBACK_SCOPE, Feedback
 from failtrace.core.span import Batch
-from failtrace_collector.otlp.decode import decode_logs, decode_spans
+from failtrace_collector.otlp.decode import decode_logs, decode_origin, decode_span, decode_spans
 from failtrace_collector.otlp.ids import INVALID_IDS, valid_ids
+from failtrace_collector.store.packing import Unpacker
 
 KEY_BYTES = 8
 
@@ -30,8 +33,9 @@ class Delivery:
 
     is_logs: bool
     traces: dict[bytes, Records] = field(default_factory=dict)
-    rooted: set[bytes] = field(default_factory=set)
-    """The traces whose root span is among them."""
+    roots: dict[bytes, bytes] = field(default_factory=dict)
+    """The id of each trace's root span, where that is among them."""
+    feedback: list[Feedback] = field(default_factory=list)
     rejected: int = 0
     reason: str = ""
 
@@ -40,11 +44,19 @@ class Delivery:
         self.reason = self.reason or reason
 
 
-@dataclass(frozen=True, slots=True)
-class Chunk:
+class Chunk(NamedTuple):
     is_logs: bool
     arrived_at: float
-    body: bytes
+    size: int
+    """Of its body."""
+    stored_size: int
+    trace: Unpacker
+    position: int
+
+    @property
+    def body(self) -> bytes:
+        """Unpacked each time, because a trace's bodies together may not fit in memory."""
+        return self.trace.body(self.position)
 
 
 def split_spans(request: ExportTraceServiceRequest) -> Delivery:
@@ -52,12 +64,15 @@ def split_spans(request: ExportTraceServiceRequest) -> Delivery:
     for by_resource in request.resource_spans:
         resource = _heading(by_resource.resource, by_resource.schema_url)
         for by_scope in by_resource.scope_spans:
+            if by_scope.scope.name == FEEDBACK_SCOPE:
+                _read_feedback(delivery, by_resource, by_scope)
+                continue
             origin = resource, _heading(by_scope.scope, by_scope.schema_url)
             for span in by_scope.spans:
                 trace_id, span_id, parent_id = span.trace_id, span.span_id, span.parent_span_id
                 if valid_ids(trace_id, span_id, parent_id):
                     if not any(parent_id):
-                        delivery.rooted.add(trace_id)
+                        delivery.roots.setdefault(trace_id, span_id)
                     records = delivery.traces.setdefault(trace_id, {})
                     records.setdefault(span_id, (origin, span.SerializeToString()))
                 else:
@@ -99,6 +114,15 @@ def read_batch(chunks: Iterable[Chunk]) -> Batch:
         else:
             batch.spans += decode_spans(ExportTraceServiceRequest.FromString(chunk.body))
     return batch
+
+
+def _read_feedback(delivery: Delivery, by_resource: ResourceSpans, by_scope: ScopeSpans) -> None:
+    origin = decode_origin(by_resource, by_scope)
+    for span in by_scope.spans:
+        if feedback := Feedback.from_span(decode_span(span, origin)):
+            delivery.feedback.append(feedback)
+        else:
+            delivery.reject("feedback must give an outcome, and a trace id or a conversation")
 
 
 def _log_key(record: LogRecord) -> bytes:

@@ -8,7 +8,7 @@ from failtrace_collector.store.engine import Engine, Lock, Session
 
 TRACE_TABLES = (
     *("chunks", "pieces", "pending", "traces", "links", "runs", "verdicts", "jobs", "marks", "labels"),
-    *("outbox", "forwarded"),
+    *("outbox", "forwarded", "refusals"),
 )
 """Every table with rows of a trace."""
 

@@ -114,10 +114,10 @@ MIGRATIONS = (
         ALTER TABLE chunks ADD COLUMN distinct_size BIGINT;
         ALTER TABLE chunks ADD COLUMN stored_size BIGINT;
         ALTER TABLE chunks ADD COLUMN hashes {bytes};
-        ALTER TABLE chunks ADD COLUMN head {bytes};
+        ALTER TABLE chunks ADD COLUMN inline {bytes};
         ALTER TABLE pending ADD COLUMN size BIGINT;
         ALTER TABLE pending ADD COLUMN has_root BOOLEAN;
-        CREATE TABLE refusals (trace_id {id} PRIMARY KEY, spans BIGINT NOT NULL);
+        CREATE TABLE refusals (trace_id {id} PRIMARY KEY, reason TEXT NOT NULL);
         CREATE TABLE dropped_runs (
             at_ns BIGINT NOT NULL, service TEXT NOT NULL, name TEXT NOT NULL, version TEXT NOT NULL,
             outcome TEXT NOT NULL, agents TEXT NOT NULL, handoffs TEXT NOT NULL,

@@ -72,13 +72,18 @@ class Settlement:
     def load(self, groups: Collection[Members]) -> list[TraceGroup]:
         """Traces that have been deleted are left out."""
         trace_ids: Members = frozenset().union(*groups)
-        chunks, marked = self._engine.read(
-            lambda session: (spans.load(session, trace_ids), marks.load(session, trace_ids))
+        chunks, marked, refused = self._engine.read(
+            lambda session: (
+                spans.load(session, trace_ids),
+                marks.load(session, trace_ids),
+                spans.refusals(session, trace_ids),
+            )
         )
         return [
             TraceGroup(
                 {key: chunks[key] for key in sorted(members) if key in chunks},
                 {key: marked[key] for key in members if key in marked},
+                {key: refused[key] for key in members if key in refused},
             )
             for members in groups
             if any(key in chunks for key in members)
@@ -136,12 +141,13 @@ def _save(session: Session, groups: list[GroupSummary], due: Collection[str], po
     marks.move_feedback(session, [run for group in groups for run in group.runs])
     trace_ids = [trace.trace_id for group in groups for trace in group.traces]
     stored, marked = spans.sizes(session, trace_ids), marks.load(session, trace_ids)
-    before = traces.states(session, trace_ids)
+    before, refused = traces.states(session, trace_ids), spans.refusals(session, trace_ids)
 
     def is_current(group: GroupSummary) -> bool:
         return all(
             len(stored.get(key, ())) >= chunks >= (before[key].chunks if key in before else 0)
             and marked.get(key) == group.marks.get(key)
+            and refused.get(key) == group.refusals.get(key)
             for key, chunks in ((trace.trace_id, trace.chunks) for trace in group.traces)
         )
 

@@ -1,19 +1,31 @@
 """Stored spans and log records. They are only ever added, or deleted with their run."""
 
+import logging
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 
 from failtrace_collector.store import pending
-from failtrace_collector.store.chunks import KEY_BYTES, Chunk, Delivery, write_body
+from failtrace_collector.store.chunks import KEY_BYTES, Chunk, Delivery, Records, write_body
 from failtrace_collector.store.engine import Row, Session, T
+from failtrace_collector.store.packing import Packed, Packer, Unpacker
+
+_log = logging.getLogger("failtrace.collector")
 
 MAX_SPANS_PER_RUN = 100_000
 MAX_BYTES_PER_TRACE = 256 * 2**20
-"""A trace is assembled in memory."""
+"""Of distinct text, because that is what assembly holds in memory."""
+STORED_SIZE = "coalesce(stored_size, size)"
+"""For the table `chunks`. Format 1 stored bodies as they came."""
 
+_INLINE_BYTES = 1000
+"""Data up to this size goes in the chunk's own row, and the rest into `pieces`."""
 _PORTION_KEYS = 512
-_COLUMNS = ("trace_id", "seq", "is_logs", "arrived_at", "size", "keys")
+_COLUMNS = (
+    *("trace_id", "seq", "is_logs", "arrived_at", "size", "keys"),
+    *("distinct_size", "stored_size", "hashes", "inline"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,62 +39,73 @@ class Receipt:
 
 @dataclass(slots=True)
 class _Stored:
+    """What must be known of a trace to add to it."""
+
     chunks: int = 0
-    size: int = 0
-    keys: set[bytes] = field(default_factory=set)
+    distinct_size: int = 0
+    keys: list[bytes] = field(default_factory=list)
+    hashes: list[bytes] = field(default_factory=list)
 
 
 def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
     """Two collectors that add to one trace at once choose the same `seq`, so one of them starts again."""
-    stored = _stored(session, delivery)
-    now = session.now()
+    stored, now, packer = _stored(session, delivery), session.now(), Packer()
     rows: list[Row] = []
     pieces: list[Row] = []
-    waiting = []
-    new, rejected, reason = 0, delivery.rejected, delivery.reason
+    waiting, refused = [], []
+    new, rejected = 0, delivery.rejected
     for raw_id, records in sorted(delivery.traces.items()):
-        trace_id = raw_id.hex()
+        trace_id, root = raw_id.hex(), delivery.roots.get(raw_id)
         before = stored.get(trace_id) or _Stored()
-        unseen = [key for key in records if key not in before.keys]
-        kept = list(islice(unseen, max(0, limit - len(before.keys))))
-        body = write_body(records[key] for key in kept)
-        if before.size + len(body) > MAX_BYTES_PER_TRACE:
-            kept = []
+        unseen = _unseen(records, before)
+        kept, size, packed = _within_limits(packer, raw_id, unseen, root, before, limit)
+        new, rejected = new + len(kept), rejected + len(unseen) - len(kept)
         if len(kept) < len(unseen):
-            rejected += len(unseen) - len(kept)
-            reason = reason or (
-                f"trace {trace_id} is over the limit of {limit:,} spans or {MAX_BYTES_PER_TRACE >> 20} MiB"
-            )
+            refused.append(trace_id)
         if kept:
-            new += len(kept)
-            rows.append((trace_id, before.chunks, delivery.is_logs, now, len(body), b"".join(kept)))
-            step = session.piece_bytes
-            pieces += (
-                (trace_id, before.chunks, at, body[at : at + step]) for at in range(0, len(body), step)
-            )
-            waiting.append(pending.NewChunk(trace_id, before.chunks, len(body), raw_id in delivery.rooted))
+            seq, data, step = before.chunks, packed.data, session.piece_bytes
+            inline = data if len(data) <= _INLINE_BYTES else None
+            stored_as = (packed.distinct_size, len(data), packed.hashes, inline)
+            rows.append((trace_id, seq, delivery.is_logs, now, size, b"".join(kept), *stored_as))
+            if not inline:
+                pieces += ((trace_id, seq, at, data[at : at + step]) for at in range(0, len(data), step))
+            waiting.append(pending.NewChunk(trace_id, seq, size, root in kept))
     session.insert("chunks", _COLUMNS, rows)
     session.insert("pieces", ("trace_id", "seq", "start", "body"), pieces)
     pending.add(session, waiting, now)
-    return Receipt(new, rejected, reason)
+    if not refused:
+        return Receipt(new, rejected, delivery.reason)
+    over = f"over the limit of {limit:,} spans or {MAX_BYTES_PER_TRACE >> 20} MiB of distinct text"
+    _note_refusals(session, stored.keys() | {row[0] for row in rows}, refused, over)
+    return Receipt(new, rejected, delivery.reason or f"trace {refused[0]} is {over}")
 
 
 def load(session: Session, trace_ids: Collection[str]) -> dict[str, list[Chunk]]:
     """Each stored trace's chunks, in order of arrival."""
-    keys = list(trace_ids)
     rows = session.execute(
-        "SELECT trace_id, seq, is_logs, arrived_at FROM chunks WHERE trace_id = ANY(?)", keys
+        f"SELECT trace_id, seq, inline, is_logs, arrived_at, size, {STORED_SIZE} FROM chunks "
+        "WHERE trace_id = ANY(?)",
+        list(trace_ids),
     )
     pieces: dict[tuple[str, int], list[bytes]] = {}
-    for trace_id, seq, _, piece in sorted(
-        session.execute("SELECT trace_id, seq, start, body FROM pieces WHERE trace_id = ANY(?)", keys)
-    ):
-        pieces.setdefault((trace_id, seq), []).append(piece)
+    if in_pieces := list({row[0] for row in rows if not row[2]}):
+        query = "SELECT trace_id, seq, start, body FROM pieces WHERE trace_id = ANY(?)"
+        for trace_id, seq, _, piece in sorted(session.execute(query, in_pieces)):
+            pieces.setdefault((trace_id, seq), []).append(piece)
     chunks: dict[str, list[Chunk]] = {}
-    for trace_id, seq, is_logs, arrived_at in sorted(rows):
-        if body := b"".join(pieces.pop((trace_id, seq), ())):  # Else it was deleted between the two reads.
-            chunks.setdefault(trace_id, []).append(Chunk(is_logs, arrived_at, body))
+    for trace_id, group in groupby(sorted(rows), itemgetter(0)):
+        found = list(group)
+        data = [inline or b"".join(pieces.pop((trace_id, seq), ())) for _, seq, inline, *_ in found]
+        if all(data):  # Else it was deleted between the two reads.
+            trace = Unpacker(data)
+            chunks[trace_id] = [Chunk._make((*row[3:], trace, place)) for place, row in enumerate(found)]
     return chunks
+
+
+def refusals(session: Session, trace_ids: Collection[str]) -> dict[str, str]:
+    """Those of these traces that lost spans to a limit, each with the limit in words."""
+    query = "SELECT trace_id, reason FROM refusals WHERE trace_id = ANY(?)"
+    return dict(session.execute(query, list(trace_ids)))
 
 
 def sizes(session: Session, trace_ids: Collection[str]) -> dict[str, list[int]]:
@@ -111,13 +134,53 @@ def portions(sizes: Mapping[T, int], most_bytes: int) -> Iterator[list[T]]:
 
 def _stored(session: Session, delivery: Delivery) -> dict[str, _Stored]:
     stored: dict[str, _Stored] = {}
-    for trace_id, is_logs, size, keys in session.execute(
-        "SELECT trace_id, is_logs, size, keys FROM chunks WHERE trace_id = ANY(?)",
-        [trace_id.hex() for trace_id in delivery.traces],
+    for trace_id, _, is_logs, distinct_size, keys, hashes in sorted(
+        session.execute(
+            "SELECT trace_id, seq, is_logs, coalesce(distinct_size, size), keys, hashes FROM chunks "
+            "WHERE trace_id = ANY(?)",
+            [trace_id.hex() for trace_id in delivery.traces],
+        )
     ):
         trace = stored.setdefault(trace_id, _Stored())
         trace.chunks += 1
-        trace.size += size
+        trace.distinct_size += distinct_size
+        trace.hashes.append(hashes or b"")
         if is_logs == delivery.is_logs:
-            trace.keys.update(keys[at : at + KEY_BYTES] for at in range(0, len(keys), KEY_BYTES))
+            trace.keys.append(keys)
     return stored
+
+
+def _unseen(records: Records, before: _Stored) -> Records:
+    if not before.keys:
+        return records
+    # As integers, a long trace's keys are checked without an object being kept for each.
+    numbers = dict(zip(memoryview(b"".join(records)).cast("Q"), records, strict=True))
+    seen = numbers.keys() & memoryview(b"".join(before.keys)).cast("Q")
+    return {key: records[key] for number, key in numbers.items() if number not in seen}
+
+
+def _within_limits(
+    packer: Packer, trace_id: bytes, records: Records, root: bytes | None, before: _Stored, limit: int
+) -> tuple[Records, int, Packed]:
+    """The records that the trace has room for, their size, and what is stored for them.
+
+    A root gets in up to twice the limits. Without it, the run would look like a program that died.
+    """
+    room = limit - sum(map(len, before.keys)) // KEY_BYTES
+    only_root = {root: records[root]} if root in records and room > -limit else {}
+    fitting = records if len(records) <= room else dict(islice(records.items(), max(0, room))) | only_root
+    for kept, most_bytes in ((fitting, MAX_BYTES_PER_TRACE), (only_root, 2 * MAX_BYTES_PER_TRACE)):
+        body = write_body(kept.values())
+        is_whole = not before.chunks and root in kept
+        packed = packer.pack(body, trace_id, b"".join(before.hashes), is_whole=is_whole)
+        if before.distinct_size + packed.distinct_size <= most_bytes:
+            return kept, len(body), packed
+    return {}, 0, Packed(b"", 0)
+
+
+def _note_refusals(session: Session, stored: set[str], refused: list[str], reason: str) -> None:
+    first = sorted(stored.intersection(refused) - refusals(session, refused).keys())
+    session.insert("refusals", ("trace_id", "reason"), [(trace_id, reason) for trace_id in first])
+    for trace_id in first:
+        pending.touch(session, trace_id, session.now())
+        _log.warning("trace %s is %s; the rest of it is refused, but for its root", trace_id, reason)

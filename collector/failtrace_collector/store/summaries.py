@@ -19,10 +19,11 @@ class TraceGroup:
 
     chunks: Mapping[str, list[Chunk]]
     marks: Mapping[str, DatedMark]
+    refusals: Mapping[str, str]
 
     @property
     def size(self) -> int:
-        return sum(len(chunk.body) for trace in self.chunks.values() for chunk in trace)
+        return sum(chunk.size for trace in self.chunks.values() for chunk in trace)
 
 
 @dataclass(slots=True)
@@ -30,6 +31,7 @@ class TraceSummary:
     trace_id: str
     chunks: int
     size: int
+    """As stored."""
     arrived_at: float
     """Of its latest chunk."""
     start_ns: int
@@ -46,7 +48,7 @@ class TraceSummary:
 
     @classmethod
     def blank(cls, trace_id: str, chunks: list[Chunk]) -> Self:
-        size = sum(len(chunk.body) for chunk in chunks)
+        size = sum(chunk.stored_size for chunk in chunks)
         return cls(trace_id, len(chunks), size, chunks[-1].arrived_at, int(chunks[0].arrived_at * 1e9))
 
 
@@ -54,7 +56,8 @@ class TraceSummary:
 class GroupSummary:
     traces: list[TraceSummary]
     marks: Mapping[str, DatedMark]
-    """Those that the outcomes were decided with."""
+    refusals: Mapping[str, str]
+    """These two are as they were when the outcomes were decided."""
     runs: list[RunRow] = field(default_factory=list)
     error: str | None = None
     """Why the traces could not be converted."""
@@ -62,7 +65,8 @@ class GroupSummary:
     @classmethod
     def blank(cls, group: TraceGroup, error: str | None = None) -> Self:
         """What is known without reading a span."""
-        return cls([TraceSummary.blank(*trace) for trace in group.chunks.items()], group.marks, error=error)
+        traces = [TraceSummary.blank(*trace) for trace in group.chunks.items()]
+        return cls(traces, group.marks, group.refusals, error=error)
 
     @property
     def members(self) -> Members:

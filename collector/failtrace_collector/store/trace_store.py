@@ -14,6 +14,7 @@ from failtrace.core.store import Job, Retention, Stats
 from failtrace_collector.otlp.encode import encode_logs, encode_spans
 from failtrace_collector.store import (
     jobs,
+    marks,
     runs,
     search,
     spans,
@@ -181,9 +182,15 @@ class TraceStore:
         self.engine.write(lambda session: jobs.defer(session, job, seconds, reason))
 
     def _add(self, delivery: Delivery) -> Receipt:
-        if not delivery.traces:
+        if not delivery.traces and not delivery.feedback:
             return Receipt(0, delivery.rejected, delivery.reason)
-        return self.engine.write(lambda session: spans.add(session, delivery, self._max_spans_per_run))
+
+        def commit(session: Session) -> Receipt:
+            receipt = spans.add(session, delivery, self._max_spans_per_run)
+            marks.add_feedback(session, delivery.feedback)
+            return receipt
+
+        return self.engine.write(commit, Lock.KEEP_RUNS if delivery.feedback else Lock.NONE)
 
     def _change(self, trace_id: str, change: Callable[[Session, RunRow], T]) -> T:
         """Commit a change to a run's row, which nobody else touches meanwhile."""
