@@ -1,4 +1,4 @@
-"""`GET /metrics`, in Prometheus's text format.
+"""`GET /healthz`, and `GET /metrics` in Prometheus's text format.
 
 Every value is read from the database. So a restart resets nothing, the work of `failtrace worker` is
 counted, and all collectors of one database say the same. Counts of runs are gauges, because a mark, a new
@@ -7,14 +7,16 @@ verdict or retention can lower them.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
 
 from failtrace.core.run import Outcome
 from failtrace.core.store import Stats
 from failtrace.core.verdict import Status
-from failtrace_collector.server.routing import Request, Response, Router
+from failtrace_collector.server.access import Right
+from failtrace_collector.server.routes import Route, get
 from failtrace_collector.store import Database, gauges
-from failtrace_collector.store.engine import Session
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
@@ -23,36 +25,35 @@ _LONGEST_LABEL = 200
 _Sample = tuple[Sequence[str], float]
 
 
-def add_metrics_route(router: Router, database: Database, destinations: list[str]) -> None:
-    def metrics(_: Request) -> Response:
-        stats = database.stats()
+def health_route(database: Database) -> Route:
+    def health(_: Request) -> Response:
+        database.check_health()
+        return PlainTextResponse("ok\n")
 
-        def gather(session: Session) -> list[str]:
-            forwarding = gauges.forwarding(session, destinations) if destinations else []
-            return [*_runs(session), *_work(session, stats, forwarding), *_forwarding(forwarding)]
-
-        lines = database.engine.snapshot(gather)
-        return Response("".join(f"{line}\n" for line in lines).encode(), _CONTENT_TYPE)
-
-    router.add("GET", "/metrics", metrics)
+    return get("/healthz", health, Right.NONE)
 
 
-def _runs(session: Session) -> Iterator[str]:
-    services = gauges.commonest_services(session)
+def metrics_route(database: Database, destinations: list[str]) -> Route:
+    return get("/metrics", lambda _: Response(exposition(database, destinations), media_type=_CONTENT_TYPE))
+
+
+def exposition(database: Database, destinations: list[str]) -> str:
+    now = database.gauges(destinations)
+    lines = [*_runs(now), *_work(now, database.stats()), *_forwarding(now.forwarding)]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _runs(now: gauges.Gauges) -> Iterator[str]:
     # A series that is missing is not zero: ratios and alerts would have nothing to work on.
-    outcomes = gauges.outcomes(session, services)
-    outcomes += [gauges.Count((name, outcome), 0, 0) for name in services for outcome in Outcome]
+    outcomes = now.outcomes + [
+        gauges.Count((name, outcome), 0, 0) for name in now.services for outcome in Outcome
+    ]
     failures = [one._replace(labels=one.labels[:1]) for one in outcomes if one.labels[1] == Outcome.FAILED]
-    statuses = gauges.statuses(session) + [gauges.Count((status,), 0, 0) for status in Status]
+    statuses = now.statuses + [gauges.Count((status,), 0, 0) for status in Status]
     for name, what, labels, counts in (
         ("runs", "Runs", ("service", "outcome"), outcomes),
         ("failed_runs", "Failed runs", ("service",), failures),
-        (
-            "blamed_runs",
-            "Runs with a blamed step",
-            ("service", "agent", "category"),
-            gauges.blame(session, services),
-        ),
+        ("blamed_runs", "Runs with a blamed step", ("service", "agent", "category"), now.blame),
         ("verdicts", "Current verdicts on runs", ("status",), statuses),
     ):
         yield from _family(
@@ -62,20 +63,24 @@ def _runs(session: Session) -> Iterator[str]:
         yield from _family(f"recent_{name}", f"{what} that began within the last hour.", labels, recent)
 
 
-def _work(session: Session, stats: Stats, forwarding: list[gauges.Forwarding]) -> Iterator[str]:
+def _work(now: gauges.Gauges, stats: Stats) -> Iterator[str]:
+    forwarding = now.forwarding
     queues = (["settling"], ["attribution"], ["forwarding"])
     depths = (stats.pending_traces, stats.queued_jobs, max((row.waiting for row in forwarding), default=0))
     slowest = max((row.lag_seconds for row in forwarding), default=0)
-    lags = (gauges.quiet_seconds(session), stats.oldest_job_seconds, slowest)
+    lags = (now.quiet_seconds, stats.oldest_job_seconds, slowest)
     for name, text, values in (
         ("queue_depth", "Traces or runs that wait in that queue.", depths),
         ("queue_lag_seconds", "The longest wait in that queue.", lags),
     ):
         yield from _family(name, text, ["queue"], zip(queues, values, strict=True))
-    tokens, today = gauges.judge_tokens(session, datetime.now(UTC).date().isoformat())
     for name, text, value in (
-        ("judge_tokens", "Tokens that judges have used.", tokens),
-        ("judge_tokens_today", "The same since midnight UTC, as --day-budget counts them.", today),
+        ("judge_tokens", "Tokens that judges have used.", now.judge_tokens),
+        (
+            "judge_tokens_today",
+            "The same since midnight UTC, as --day-budget counts them.",
+            now.judge_tokens_today,
+        ),
         ("spans", "Spans of the stored traces that have settled.", stats.spans),
         ("set_aside_traces", "Traces that crashed the converter.", stats.set_aside),
         ("database_bytes", "The size of the database.", stats.disk_bytes),

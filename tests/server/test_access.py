@@ -9,9 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from failtrace.core.errors import FailtraceError
-from failtrace_collector.server.access import COOKIE, SESSION_SECONDS, Access
+from failtrace_collector.server.access import COOKIE, SESSION_SECONDS, Access, Right
 from failtrace_collector.server.address import Address
-from failtrace_collector.server.routing import Right
 from tests.support.browser import chromium
 from tests.support.cli import failtrace, failtrace_json
 from tests.support.collector import JSON, Collector, export_over_grpc, failed_run, protobuf, request
@@ -140,7 +139,7 @@ def test_a_browser_signs_in_with_the_token(guarded):
 
     cookie = reply.headers["Set-Cookie"]
     assert (reply.status, reply.headers["Location"]) == (303, "/")
-    assert {"HttpOnly", "SameSite=Strict"} <= set(cookie.split("; "))
+    assert {"HttpOnly", "SameSite=Lax"} <= set(cookie.split("; "))
     assert TOKEN not in cookie
     session = cookie.partition(";")[0]
     assert list_runs(guarded, {"Cookie": f"other=1; {session}"}).status == 200

@@ -1,3 +1,4 @@
+import inspect
 import json
 import math
 import shutil
@@ -6,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import get_type_hints
 
 import pytest
 
@@ -13,13 +15,16 @@ from failtrace.core.errors import BadInput, NotFound
 from failtrace.core.label import Cause, Label
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch
-from failtrace.core.store import RunQuery
+from failtrace.core.store import RunQuery, Store
 from failtrace.core.verdict import Status, Verdict
 from failtrace_collector.client.connect import connect, default_location
 from failtrace_collector.client.location import without_secrets
-from failtrace_collector.server.calls import STORE_METHODS, store_call
+from failtrace_collector.client.store_client import StoreClient
+from failtrace_collector.server.calls import store_calls
 from tests.support.cli import eventually, failtrace, failtrace_json, free_port
-from tests.support.collector import JSON, Collector, failed_run
+from tests.support.collector import JSON, Collector, failed_run, protobuf
+
+CALLS = store_calls(Store)
 
 
 def stored_run(store, spans):
@@ -37,7 +42,7 @@ def test_every_route_leads_to_the_same_store(store, new_run):
     spans = new_run()
     spans[0].attributes |= {"raw": b"\x00\xff", "most": math.inf, "whole": 1.0}
     trace_id = stored_run(store, spans)
-    label = Label((Cause("clerk", 3, "misread"),))
+    label = Label((Cause("clerk", 3, "misread", spans[3].span_id),))
     verdict = Verdict(trace_id, Status.INCONCLUSIVE, method="test")
 
     assert store.add(Batch(spans)) == 0
@@ -47,6 +52,7 @@ def test_every_route_leads_to_the_same_store(store, new_run):
     store.save_label(trace_id, label=label)
     store.save_verdict(verdict)
     assert (store.label(trace_id), store.verdicts(trace_id)[-1]) == (label, verdict)
+    assert store.review(trace_id).verdict.why == "misread"
     store.mark(trace_id, Mark(Outcome.PASSED))
     assert store.summary(trace_id) in store.summaries(RunQuery(outcome=Outcome.PASSED))
     store.cache_reply(trace_id, "reply")
@@ -92,12 +98,36 @@ def test_the_api_takes_no_path_and_reaches_nothing_but_the_store(collector, tmp_
             405,
         )
     assert not (tmp_path / "x").exists()
-    assert all(Path not in store_call(name).types.values() for name in STORE_METHODS)
+    assert all(Path not in inspect.get_annotations(method).values() for method in CALLS.values())
 
 
-@pytest.mark.parametrize("name", sorted(STORE_METHODS))
+def test_the_client_makes_each_of_the_stores_calls_as_the_store_declares_it():
+    class Recorder:
+        def call(self, *made):
+            self.made = made
+
+    methods = {name for name in dir(Store) if not name.startswith("_")}
+    assert methods - set(CALLS) == {"add_otlp", "backup", "close"}
+    transport = Recorder()
+    for name in set(CALLS) - {"add"}:
+        types = get_type_hints(CALLS[name])
+        result = types.pop("return")
+        getattr(StoreClient(transport), name)(*types)
+        assert transport.made == (name, result, {parameter: parameter for parameter in types})
+
+
+def test_serialized_requests_are_stored_by_every_route_whatever_their_size(store, new_run):
+    for padding in (0, 2_000_000):
+        spans = new_run()
+        for span in spans:
+            span.attributes["padding"] = "x" * padding
+        store.add_otlp(protobuf(spans), b"")
+        assert sorted(store.batch(spans[0].trace_id).spans, key=lambda span: span.span_id) == spans
+
+
+@pytest.mark.parametrize("name", sorted(CALLS))
 def test_arguments_of_the_wrong_kind_are_the_callers_fault(collector, name):
-    parameters = store_call(name).signature.parameters
+    parameters = list(inspect.signature(CALLS[name]).parameters)[1:]
     for body in ([], {"surprise": 1}, *([dict.fromkeys(parameters, ([],))] if parameters else [])):
         assert collector.post(f"/api/v1/{name}", json.dumps(body), JSON).status == 400
 

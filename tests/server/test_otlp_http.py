@@ -9,6 +9,7 @@ from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
+import zstandard
 from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter as GrpcExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter as HttpExporter
@@ -43,7 +44,7 @@ def strict_json(text):
 
 
 @pytest.mark.parametrize("content_type", [PROTOBUF, JSON, "Application/JSON; charset=utf-8"])
-@pytest.mark.parametrize("encoding", ["identity", "gzip", "deflate", "two gzip streams"])
+@pytest.mark.parametrize("encoding", ["identity", "gzip", "deflate", "two gzip streams", "two zstd frames"])
 @pytest.mark.parametrize("chunked", [False, True])
 def test_spans_are_stored_by_the_reply_which_parses_as_labelled(
     collector, new_run, content_type, encoding, chunked
@@ -56,6 +57,7 @@ def test_spans_are_stored_by_the_reply_which_parses_as_labelled(
         "gzip": (gzip.compress(body), encoding),
         "deflate": (zlib.compress(body), encoding),
         "two gzip streams": (gzip.compress(body[:99]) + gzip.compress(body[99:]), "gzip"),
+        "two zstd frames": (zstandard.compress(body[:99]) + zstandard.compress(body[99:]), "zstd"),
     }[encoding]
     pieces = iter([body[:7], body[7:]]) if chunked else body
 
@@ -136,6 +138,10 @@ def test_bad_spans_are_rejected_alone(collector, new_run):
         (400, PROTOBUF, {"Content-Encoding": "gzip"}, gzip.compress(b"") * 2000),
         (413, PROTOBUF, {}, bytes(8 * 2**20 + 1)),
         (413, JSON, {"Content-Encoding": "gzip"}, gzip.compress(b" " * 2**24)),
+        (400, PROTOBUF, {"Content-Encoding": "zstd"}, b"not zstd"),
+        (400, PROTOBUF, {"Content-Encoding": "zstd"}, zstandard.compress(b"\n\x00" * 999)[:-3]),
+        (400, PROTOBUF, {"Content-Encoding": "zstd"}, zstandard.compress(b"") * 2000),
+        (413, JSON, {"Content-Encoding": "zstd"}, zstandard.compress(b" " * 2**24) * 999),
         (415, PROTOBUF, {"Content-Encoding": "br"}, b"x"),
         (415, "text/plain", {}, b"{}"),
     ],
@@ -163,10 +169,11 @@ def test_a_refusal_is_a_status_message_in_the_requests_encoding(
         (400, b"Content-Length: 2\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\n\r\n"),
         (400, b"Transfer-Encoding: chunked\r\n\r\nzz\r\n"),
         (400, b"Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n"),
-        (413, b"Transfer-Encoding: chunked\r\n\r\nffffffffff\r\n"),
+        (413, b"Transfer-Encoding: chunked\r\n\r\nffffffffff\r\n" + bytes(8 * 2**20 + 1)),
         (413, b"Expect: 100-continue\r\nContent-Length: 99999999999\r\n\r\n"),
         (100, b"Expect: 100-continue\r\nContent-Length: 2\r\n\r\n{}"),
         (431, (b"Padding: " + b"x" * 2000 + b"\r\n") * 50 + b"\r\n"),
+        (431, b"Padding: " + b"x" * 70_000),
     ],
     ids=lambda value: f"{len(value)} bytes" if isinstance(value, bytes) else None,
 )
@@ -202,6 +209,12 @@ def test_one_connection_serves_many_requests(collector):
 def test_a_wrong_method_names_the_right_one(collector):
     reply = request(f"{collector.url}/v1/traces")
     assert (reply.status, reply.headers["Allow"]) == (405, "POST")
+
+
+def test_a_trailing_slash_leads_to_the_page_without_it(collector):
+    reply = collector.get("/overview/?since=2h")
+    assert (reply.status, reply.headers["Location"]) == (307, "/overview?since=2h")
+    assert collector.get("//elsewhere.example/").status == 404
 
 
 @pytest.mark.parametrize("form", ["json escape", "json bytes", "protobuf"])

@@ -1,15 +1,20 @@
-"""A database file, through its owner while it has one, and otherwise opened for a moment at a time."""
+"""Reaches a DuckDB file: through the `serve` that holds it, or else by opening it briefly."""
 
 import atexit
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
 from failtrace.core.errors import FailtraceError
+from failtrace.core.span import Batch
 from failtrace.core.store import Store
 from failtrace_collector.client.owner import Owner, open_or_find_owner, owner_of
-from failtrace_collector.client.remote import Remote, Unreachable
+from failtrace_collector.client.remote import Remote
+from failtrace_collector.client.store_client import StoreClient, T
+from failtrace_collector.http_client import Unreachable
+from failtrace_collector.server.calls import store_calls
 from failtrace_collector.server.errors import Refused
 
 _IDLE_SECONDS = 0.15
@@ -34,18 +39,30 @@ class LocalFile:
         self._database: Store | None = None
         self._opened_at = self._used_at = 0.0
 
-    def call(self, name: str, *arguments: Any, **keywords: Any) -> Any:
+    def call(self, name: str, result: Any, arguments: dict[str, Any]) -> Any:
+        return self._use(lambda store: store_calls(store)[name](**arguments))
+
+    def add(self, batch: Batch) -> int:
+        return self._use(lambda store: store.add(batch))
+
+    def add_otlp(self, traces: bytes, logs: bytes) -> None:
+        self._use(lambda store: store.add_otlp(traces, logs))
+
+    def backup(self, target: Path) -> None:
+        self._use(lambda store: store.backup(target))
+
+    def _use(self, work: Callable[[Store], T]) -> T:
         deadline = None
         while True:
             with self._changed:
                 holder = self._open()
                 if not isinstance(holder, Owner):
                     try:
-                        return getattr(holder, name)(*arguments, **keywords)
+                        return work(holder)
                     finally:
                         self._used_at = time.monotonic()
             try:
-                return Remote(holder.url, holder.key, holder.certificate).call(name, *arguments, **keywords)
+                return work(StoreClient(Remote(holder.url, holder.key, holder.certificate)))
             except Refused:
                 if owner_of(self._path) == holder:  # Otherwise its successor has refused the old key.
                     raise

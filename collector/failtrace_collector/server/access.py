@@ -5,18 +5,27 @@ import hmac
 import ipaddress
 import secrets
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from http import HTTPStatus
 
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.text import one_line
 from failtrace_collector.server.address import Address
 from failtrace_collector.server.errors import Refused
-from failtrace_collector.server.routing import Request, Right
 
 COOKIE = "failtrace_session"
 SESSION_SECONDS = 12 * 3600
+
+
+class Right(Enum):
+    """What a caller must have been granted."""
+
+    NONE = auto()
+    INGEST = auto()
+    READ_WRITE = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +33,7 @@ class Access:
     token: str | None = field(default=None, repr=False)
     ingest_token: str | None = field(default=None, repr=False)
     unprotected: bool = False
-    """The user's word that an address beyond loopback may go without tokens."""
+    """`--no-auth`: an address beyond loopback may go without tokens."""
     hosts: tuple[str, ...] = ()
     """Names that the collector goes by, besides localhost and numeric addresses."""
     owner_key: str = field(default_factory=secrets.token_urlsafe, repr=False)
@@ -45,23 +54,21 @@ class Access:
                 "FAILTRACE_INGEST_TOKEN, or pass --no-auth"
             )
 
-    def check_source(self, request: Request) -> None:
+    def check_source(self, method: str, headers: Mapping[str, str]) -> None:
         """Refuse what a browser sends on behalf of another site."""
-        host = request.headers.get("Host", "").lower()
-        # A foreign name that resolves to this machine makes its page same-origin. It has no token, though.
+        host = headers.get("Host", "").lower()
+        # DNS rebinding makes a foreign page same-origin. With tokens that is harmless, for it has none.
         if not self.needs_tokens and not self._is_own_name(_name_in(host)):
             raise Refused(
                 HTTPStatus.FORBIDDEN,
                 f"the Host {one_line(host, 80)!r} is not this collector's; if it is, start with --allow-host",
             )
-        if (origin := request.headers.get("Origin")) is not None:
+        if (origin := headers.get("Origin")) is not None:
             authority = origin.lower().partition("://")[2]
             foreign = not authority or (authority != host and authority not in self.hosts)
         else:
-            following_link = request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "document"
-            foreign = (
-                request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not following_link
-            )
+            following_link = method == "GET" and headers.get("Sec-Fetch-Dest") == "document"
+            foreign = headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not following_link
         if foreign:
             raise Refused(HTTPStatus.FORBIDDEN, "requests from other web pages are refused")
 

@@ -1,15 +1,9 @@
-"""The store's methods as JSON. Both ends of the API read them off the `Store` protocol, so they agree.
-
-Only plain values and the core's records can cross: a parameter of any other type, such as a path, is refused.
-"""
+"""What both ends of the HTTP API share: the list of calls, and how values are written as JSON."""
 
 import base64
-import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
 from types import NoneType
-from typing import Any, get_type_hints
+from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -23,38 +17,47 @@ from failtrace_collector.otlp.encode import encode_logs, encode_spans
 from failtrace_collector.otlp.wire import parse_protobuf
 
 API = "/api/v1"
-STORE_METHODS = frozenset(name for name in dir(Store) if not name.startswith("_")) - {"close", "backup"}
 
 
-@dataclass(frozen=True)
-class Call:
-    signature: inspect.Signature
-    types: dict[str, Any]
-
-    @staticmethod
-    def of(function: Callable[..., Any]) -> "Call":
-        signature = inspect.signature(function)
-        parameters = [parameter for name, parameter in signature.parameters.items() if name != "self"]
-        return Call(signature.replace(parameters=parameters), get_type_hints(function))
-
-    def write_arguments(self, *arguments: Any, **keywords: Any) -> dict[str, Any]:
-        bound = self.signature.bind(*arguments, **keywords)
-        return {name: write_value(value) for name, value in bound.arguments.items()}
-
-    def read_arguments(self, document: Any) -> dict[str, Any]:
-        try:
-            given = self.signature.bind(**document).arguments
-        except TypeError:
-            raise BadInput(f"expected a JSON object with: {', '.join(self.signature.parameters)}") from None
-        return {name: _read_value(self.types[name], value) for name, value in given.items()}
-
-    def read_result(self, document: Any) -> Any:
-        return _read_value(self.types["return"], document)
-
-
-@cache
-def store_call(name: str) -> Call:
-    return Call.of(getattr(Store, name))
+def store_calls(store: Store) -> dict[str, Callable[..., Any]]:
+    """The methods that the API serves, by name. None may take a path, an address or a command."""
+    methods: list[Callable[..., Any]] = [
+        store.add,
+        store.assemble,
+        store.resolve,
+        store.batch,
+        store.run,
+        store.review,
+        store.summary,
+        store.summaries,
+        store.tally,
+        store.similar_runs,
+        store.mark,
+        store.undo,
+        store.history,
+        store.save_verdict,
+        store.verdict,
+        store.verdicts,
+        store.save_label,
+        store.label,
+        store.save_model,
+        store.save_risks,
+        store.model,
+        store.delete,
+        store.prune,
+        store.stats,
+        store.set_aside,
+        store.claim,
+        store.claim_many,
+        store.renew,
+        store.finish,
+        store.defer,
+        store.enqueue,
+        store.cached_reply,
+        store.cache_reply,
+        store.spend,
+    ]
+    return {method.__name__: method for method in methods}
 
 
 def write_value(value: Any) -> Any:
@@ -67,7 +70,7 @@ def write_value(value: Any) -> Any:
     }
 
 
-def _read_value(kind: Any, document: Any) -> Any:
+def read_value(kind: Any, document: Any) -> Any:
     if kind is NoneType:
         return None
     if kind is not Batch:
@@ -77,6 +80,10 @@ def _read_value(kind: Any, document: Any) -> Any:
         traces, logs = (base64.b64decode(parts.get(name, "")) for name in ("traces", "logs"))
     except ValueError:
         raise BadInput("a batch holds `traces` and `logs`, each an OTLP protobuf request in base64") from None
+    return batch_of(traces, logs)
+
+
+def batch_of(traces: bytes, logs: bytes) -> Batch:
     return Batch(
         decode_spans(parse_protobuf(traces, ExportTraceServiceRequest)),
         decode_logs(parse_protobuf(logs, ExportLogsServiceRequest)),

@@ -15,13 +15,11 @@ from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
 
 from failtrace.core.errors import BadInput, FailtraceError, TryLater
-from failtrace_collector.server.access import Access
+from failtrace_collector.server.access import Access, Right
 from failtrace_collector.server.address import Address
 from failtrace_collector.server.errors import Failure, failure_of
-from failtrace_collector.server.http_server import DRAIN_SECONDS
 from failtrace_collector.server.intake import LOGS, TRACES, Intake, Signal
-from failtrace_collector.server.limits import BUSY, MIB, BodyBudget, Seats
-from failtrace_collector.server.routing import Right
+from failtrace_collector.server.limits import BUSY, DRAIN_SECONDS, MIB, BodyBudget, ConnectionLimit
 from failtrace_collector.server.tls import Tls
 
 _METRICS_SERVICE = "opentelemetry.proto.collector.metrics.v1.MetricsService"
@@ -38,7 +36,7 @@ class GrpcServer:
     def __init__(self, address: Address, access: Access, budget: BodyBudget, tls: Tls | None = None) -> None:
         self._access, self._budget = access, budget
         self._calls = threading.Semaphore(_CALLS_AT_ONCE)
-        self._seats = Seats(_RECEIVING_AT_ONCE, grace_seconds=1)
+        self._receiving = ConnectionLimit(_RECEIVING_AT_ONCE, grace_seconds=1)
         self._server = grpc.server(
             ThreadPoolExecutor(_THREADS, thread_name_prefix="grpc"),
             options=[
@@ -83,8 +81,8 @@ class GrpcServer:
             metadata: dict[str, Any] = dict(context.invocation_metadata())
             self._access.check_right(Right.INGEST, metadata.get("authorization", ""))
             body = self._receive(messages, context)
-            with self._budget.share() as share:
-                share.grow(len(body))
+            with self._budget.reserve() as reservation:
+                reservation.grow(len(body))
                 return intake.export(signal, body).SerializeToString() if signal else b""
         except Exception as error:
             failure = failure_of(error)
@@ -93,7 +91,7 @@ class GrpcServer:
         return _abort(context, failure)
 
     def _receive(self, messages: Iterator[bytes], context: grpc.ServicerContext) -> bytes:
-        if not self._seats.take(context.cancel, patience=3):
+        if not self._receiving.take(context.cancel, timeout=3):
             raise TryLater(BUSY)
         try:
             return next(messages)
@@ -102,7 +100,7 @@ class GrpcServer:
         except grpc.RpcError:
             raise TryLater("the request stopped arriving; send it again") from None
         finally:
-            self._seats.leave(context.cancel)
+            self._receiving.leave(context.cancel)
 
 
 def _abort(context: grpc.ServicerContext, failure: Failure) -> NoReturn:

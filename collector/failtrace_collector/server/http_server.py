@@ -1,112 +1,118 @@
-"""The HTTP port: a thread for each connection, a limit on their number, and a stop that drains them."""
+"""The HTTP port: a Starlette app on uvicorn's protocol, in a thread of its own.
 
-import logging
-import os
+It accepts connections itself. `uvicorn.Server` cannot limit them before their TLS handshake, and takes up
+to 0.2 s to stop, which every replay would pay.
+"""
+
+import asyncio
 import resource
-import selectors
 import socket
-import ssl
 import threading
-import time
+from collections.abc import Sequence
 from contextlib import suppress
+
+from anyio.to_thread import current_default_thread_limiter
+from uvicorn import Config
+from uvicorn.server import ServerState
 
 from failtrace_collector.server.access import Access
 from failtrace_collector.server.address import Address
-from failtrace_collector.server.exchange import SILENCE_SECONDS, Client, Exchange, Site
-from failtrace_collector.server.limits import BodyBudget, Seats
-from failtrace_collector.server.routing import Router
+from failtrace_collector.server.app import LONGEST_HEADERS, create_app
+from failtrace_collector.server.connection import SILENCE_SECONDS, Connection
+from failtrace_collector.server.limits import DRAIN_SECONDS, BodyBudget, ConnectionLimit
+from failtrace_collector.server.routes import Route
 from failtrace_collector.server.tls import Tls
 
-log = logging.getLogger("failtrace.collector")
-
-DRAIN_SECONDS = 10
 _MOST_CONNECTIONS = 512
+_RETRY_SECONDS = 0.01
 
 
 class HttpServer:
     """Takes its port when it is made, and answers from `start` on."""
 
-    def __init__(
-        self, address: Address, router: Router, access: Access, budget: BodyBudget, tls: Tls | None = None
-    ) -> None:
+    def __init__(self, address: Address, access: Access, budget: BodyBudget, tls: Tls | None = None) -> None:
         self._listener = address.listen("--http")
         self._listener.setblocking(False)
         self.address = Address(address.host, self._listener.getsockname()[1])
         self.url = f"{'https' if tls else 'http'}://{self.address.from_here()}"
-        self._tls = tls
+        self._access, self._budget, self._tls = access, budget, tls
         # Half of the file descriptors are left to the database and the judge.
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        seats = min(_MOST_CONNECTIONS, descriptors // 2) if descriptors > 0 else _MOST_CONNECTIONS
-        self._site = Site(router, access, budget, Seats(seats, grace_seconds=0.5))
-        self._clients: set[Client] = set()
-        self._changed = threading.Condition()
-        self._woken, self._wake = os.pipe()
-        self._acceptor = threading.Thread(target=self._accept, name="http", daemon=True)
+        most = min(_MOST_CONNECTIONS, descriptors // 2) if descriptors > 0 else _MOST_CONNECTIONS
+        self._limit = ConnectionLimit(most, grace_seconds=0.5)
+        self._state = ServerState()
+        self._loop = asyncio.SelectorEventLoop()
+        self._stopping = asyncio.Event()
+        self._thread: threading.Thread | None = None
 
-    def start(self) -> None:
-        self._acceptor.start()
+    def start(self, routes: Sequence[Route]) -> None:
+        config = Config(
+            create_app(routes, self._access, self._budget),
+            http=Connection,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            proxy_headers=False,
+            timeout_keep_alive=SILENCE_SECONDS,
+            h11_max_incomplete_event_size=LONGEST_HEADERS,
+        )
+        config.load()
+        self._thread = threading.Thread(target=self._run, args=(config,), name="http", daemon=True)
+        self._thread.start()
 
     def stop(self) -> None:
         """Take no more requests, and answer those that have begun."""
-        if self._site.stopping:
-            return
-        self._site.stopping = True
-        os.write(self._wake, b".")
-        if self._acceptor.is_alive():
-            self._acceptor.join()
+        if thread := self._thread:
+            self._thread = None
+            self._loop.call_soon_threadsafe(self._stopping.set)
+            thread.join()
         self._listener.close()
-        os.close(self._woken)
-        os.close(self._wake)
-        deadline = time.monotonic() + DRAIN_SECONDS
-        with self._changed:
-            while self._clients and time.monotonic() < deadline:
-                for client in self._clients:
-                    if not client.in_request:
-                        client.hang_up()
-                self._changed.wait(0.1)
-            for client in self._clients:
-                client.hang_up()
+        self._loop.close()
 
-    def _accept(self) -> None:
-        with selectors.DefaultSelector() as selector:
-            selector.register(self._listener, selectors.EVENT_READ)
-            selector.register(self._woken, selectors.EVENT_READ)
-            while selector.select() and not self._site.stopping:
+    def _run(self, config: Config) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve(config))
+
+    async def _serve(self, config: Config) -> None:
+        # A thread for every connection, so that slow requests never keep /healthz or an export waiting.
+        current_default_thread_limiter().total_tokens = _MOST_CONNECTIONS
+        accepting = asyncio.create_task(self._accept(config))
+        await self._stopping.wait()
+        accepting.cancel()
+        await asyncio.wait([accepting])
+        self._listener.close()
+        for connection in list(self._state.connections):
+            connection.shutdown()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                while self._state.connections or self._state.tasks:
+                    await asyncio.sleep(0.002)
+        for connection in list(self._state.connections):
+            connection.transport.abort()
+
+    async def _accept(self, config: Config) -> None:
+        async with asyncio.TaskGroup() as handshakes:
+            while True:
                 try:
-                    self._admit(self._listener.accept()[0])
-                except (OSError, RuntimeError, MemoryError):
-                    time.sleep(0.01)  # The client has left, or descriptors or threads have run out.
+                    sock, _ = await self._loop.sock_accept(self._listener)
+                except OSError:  # The client has left, or descriptors have run out.
+                    await asyncio.sleep(_RETRY_SECONDS)
+                    continue
+                connection = Connection(sock, config, self._state, self._limit)
+                while not self._limit.take(connection.hang_up, timeout=0):
+                    await asyncio.sleep(_RETRY_SECONDS)
+                handshakes.create_task(self._open(sock, connection))
+                await asyncio.sleep(0)  # With a long backlog, accepting would not yield by itself.
 
-    def _admit(self, connection: socket.socket) -> None:
-        connection.settimeout(SILENCE_SECONDS)
-        if self._tls:
-            connection = self._tls.context.wrap_socket(connection, True, do_handshake_on_connect=False)
-        client = Client(connection)
-        if not self._site.seats.take(client.hang_up, patience=2):
-            connection.close()
-            return
-        with self._changed:
-            self._clients.add(client)
+    async def _open(self, sock: socket.socket, connection: Connection) -> None:
         try:
-            threading.Thread(target=self._converse, args=(client,), name="http client", daemon=True).start()
-        except (RuntimeError, MemoryError):
-            self._dismiss(client)
-            raise
-
-    def _converse(self, client: Client) -> None:
-        try:
-            with suppress(OSError):
-                if isinstance(client.connection, ssl.SSLSocket):
-                    client.connection.do_handshake()
-                Exchange(client, self._site)
-        except Exception:
-            log.exception("a connection failed unexpectedly")
-        finally:
-            self._dismiss(client)
-
-    def _dismiss(self, client: Client) -> None:
-        self._site.seats.leave(client.hang_up)
-        with self._changed:
-            self._clients.discard(client)
-            client.connection.close()
-            self._changed.notify()
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            await self._loop.connect_accepted_socket(
+                lambda: connection,
+                sock,
+                ssl=self._tls.context if self._tls else None,
+                ssl_handshake_timeout=SILENCE_SECONDS if self._tls else None,
+            )
+        except OSError:
+            self._limit.leave(connection.hang_up)
+            sock.close()

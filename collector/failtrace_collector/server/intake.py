@@ -1,4 +1,4 @@
-"""From a request's bytes to its reply, the same over HTTP and gRPC. A reply is made only after the commit."""
+"""Handles an OTLP export, the same over HTTP and gRPC. The reply is made only after the commit."""
 
 import logging
 import threading
@@ -14,13 +14,13 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
 from failtrace.core.errors import BadInput, TryLater
 from failtrace.core.text import one_line
-from failtrace_collector.otlp.json_form import message_from_json, message_to_json
+from failtrace_collector.otlp.json_form import message_from_json
 from failtrace_collector.otlp.wire import parse_json, parse_protobuf
-from failtrace_collector.server.errors import Refused
 from failtrace_collector.server.limits import BUSY, MIB
-from failtrace_collector.server.routing import JSON, PROTOBUF, Request, Response, Right, Router
 
 log = logging.getLogger("failtrace.collector")
+
+JSON, PROTOBUF = "application/json", "application/x-protobuf"
 
 _AT_ONCE = 4
 _LARGE_BODY = 4 * MIB
@@ -110,19 +110,3 @@ class Intake:
             cause = one_line(str(error)) or type(error).__name__
             log.warning("senders are asked to retry: %s", cause, exc_info=None if expected else error)
         return error if isinstance(error, TryLater) else TryLater("the collector cannot store this now")
-
-
-def add_otlp_routes(router: Router, intake: Intake) -> None:
-    def export(request: Request, signal: Signal | None) -> Response:
-        if request.media_type not in (JSON, PROTOBUF):
-            raise Refused(415, f"the Content-Type must be {PROTOBUF} or {JSON}")
-        body = request.read()
-        reply = intake.export(signal, body, request.media_type) if signal else TRACES.response()
-        if request.media_type == JSON:
-            return Response.json(message_to_json(reply))
-        return Response(reply.SerializeToString(), PROTOBUF)
-
-    router.add("POST", "/v1/traces", lambda request: export(request, TRACES), Right.INGEST)
-    router.add("POST", "/v1/logs", lambda request: export(request, LOGS), Right.INGEST)
-    # An SDK sends every signal to one endpoint, and would fill its app's log if metrics were refused.
-    router.add("POST", "/v1/metrics", lambda request: export(request, None), Right.INGEST)

@@ -13,6 +13,8 @@ from failtrace_collector.otlp.wire import TooLarge
 
 MIB = 2**20
 DEFAULT_MAX_BODY = 64 * MIB
+DRAIN_SECONDS = 10
+"""How long a server that is stopping waits for the requests in progress."""
 BUSY = "the collector is busy; send this again in a moment"
 _M_ARENA_MAX = -8
 
@@ -20,6 +22,7 @@ Cancel = Callable[[], object]
 
 
 def tune_process() -> None:
+    """Interpreter and allocator settings for a long-running collector."""
     # A request gives up the interpreter at each read and query, and by default waits 5 ms to have it back.
     sys.setswitchinterval(0.001)
     gc.freeze()
@@ -30,12 +33,12 @@ def tune_process() -> None:
 
 
 class BodyBudget:
-    """The bytes of all requests in progress. They count as they arrive, so a mere promise costs nothing."""
+    """Bounds the memory of all requests in progress. Bytes count when they arrive, not when announced."""
 
     def __init__(self, max_body: int = DEFAULT_MAX_BODY) -> None:
         self.max_body = max_body
         self._capacity = max(2 * max_body, 32 * MIB)
-        self._shares: dict[Share, int] = {}
+        self._reserved: dict[Reservation, int] = {}
         self._used = 0
         self._lock = threading.Lock()
 
@@ -46,27 +49,27 @@ class BodyBudget:
             )
 
     @contextmanager
-    def share(self) -> Iterator["Share"]:
-        share = Share(self)
+    def reserve(self) -> Iterator["Reservation"]:
+        reservation = Reservation(self)
         try:
-            yield share
+            yield reservation
         finally:
             with self._lock:
-                self._used -= self._shares.pop(share, 0)
+                self._used -= self._reserved.pop(reservation, 0)
 
-    def grow(self, share: "Share", size: int) -> None:
+    def grow(self, reservation: "Reservation", size: int) -> None:
         with self._lock:
-            total = self._shares.get(share, 0) + size
+            total = self._reserved.get(reservation, 0) + size
             self.check(total)
             if self._used + size > self._capacity:
-                for other in self._shares:
+                for other in self._reserved:
                     other.cancel_if_stalled()
                 raise TryLater(BUSY)
-            self._shares[share] = total
+            self._reserved[reservation] = total
             self._used += size
 
 
-class Share:
+class Reservation:
     """One request's part of the budget."""
 
     _STALLED_SECONDS = 3
@@ -74,7 +77,7 @@ class Share:
     def __init__(self, budget: BodyBudget) -> None:
         self.budget = budget
         self.cancel: Cancel | None = None
-        """Set while the sender is awaited. One who holds memory that others need is cut off."""
+        """Set while the body arrives. When the budget is full, it disconnects a sender that has stalled."""
         self._started = time.monotonic()
 
     def grow(self, size: int) -> None:
@@ -85,8 +88,8 @@ class Share:
             cancel()
 
 
-class Seats:
-    """A fixed number of clients. When all are taken, whoever has kept us waiting longest loses a seat."""
+class ConnectionLimit:
+    """Bounds the number of clients. At the limit, the one that has kept us waiting longest is dropped."""
 
     def __init__(self, count: int, grace_seconds: float) -> None:
         self._count = count
@@ -94,12 +97,12 @@ class Seats:
         self._waiting_since: dict[Cancel, float | None] = {}
         self._changed = threading.Condition()
 
-    def take(self, cancel: Cancel, patience: float) -> bool:
-        """`cancel` stands for the client, and must make its thread call `leave`."""
-        deadline = time.monotonic() + patience
+    def take(self, cancel: Cancel, timeout: float) -> bool:
+        """False if no place came free in time. `cancel` disconnects the client, and is also its key."""
+        deadline = time.monotonic() + timeout
         with self._changed:
             while len(self._waiting_since) >= self._count and not self._evict():
-                if time.monotonic() > deadline:
+                if time.monotonic() >= deadline:
                     return False
                 self._changed.wait(0.05)
             self._waiting_since[cancel] = time.monotonic()

@@ -6,19 +6,17 @@ from contextlib import contextmanager
 from failtrace_collector.server.access import Access
 from failtrace_collector.server.address import Address
 from failtrace_collector.server.http_server import HttpServer
-from failtrace_collector.server.intake import Intake, Sink, add_otlp_routes
+from failtrace_collector.server.intake import Intake, Sink
 from failtrace_collector.server.limits import BodyBudget
-from failtrace_collector.server.routing import Router
+from failtrace_collector.server.otlp_routes import otlp_routes
 
 
 @contextmanager
 def receiving(sink: Sink) -> Iterator[str]:
     """The receiver's base URL, on loopback. It lasts as long as the block."""
-    router = Router()
-    add_otlp_routes(router, Intake(sink))
-    server = HttpServer(Address(), router, Access(), BodyBudget())
+    server = HttpServer(Address(), Access(), BodyBudget())
     try:
-        server.start()
+        server.start(otlp_routes(Intake(sink)))
         yield server.url
     finally:
         server.stop()

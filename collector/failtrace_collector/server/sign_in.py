@@ -1,16 +1,20 @@
-"""A browser trades the token for a cookie that scripts cannot read and other sites cannot send."""
+"""A browser trades the token for a cookie that scripts cannot read and other sites cannot post with."""
 
 import html
 import re
 from http import HTTPStatus
 from urllib.parse import parse_qs
 
-from failtrace_collector.server.access import COOKIE, SESSION_SECONDS, Access
-from failtrace_collector.server.errors import Refused
-from failtrace_collector.server.routing import Request, Response, Right, Router
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from failtrace_collector.server.access import COOKIE, SESSION_SECONDS, Access, Right
+from failtrace_collector.server.limits import BodyBudget
+from failtrace_collector.server.routes import Route, post
 
 _PATH = "/sign-in"
 _LOCAL_PATH = re.compile(r"/(?!/)[\w/%?&=.:~+-]*", re.ASCII)
+_FORM = "application/x-www-form-urlencoded"
 _LONGEST_FORM = 4096
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -33,25 +37,20 @@ def sign_in_page(destination: str, prompt: str = "Enter this collector's FAILTRA
     page = _PAGE.format(action=_PATH, prompt=prompt, destination=html.escape(destination))
     policy = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'"
     headers = {"Content-Security-Policy": policy, "WWW-Authenticate": 'Bearer realm="failtrace"'}
-    return Response(page.encode(), "text/html; charset=utf-8", HTTPStatus.UNAUTHORIZED, headers)
+    return HTMLResponse(page, HTTPStatus.UNAUTHORIZED, headers)
 
 
-def add_sign_in(router: Router, access: Access, *, tls: bool) -> None:
-    def sign_in(request: Request) -> Response:
-        # Anyone may call this, so it gets no share of the memory that is meant for spans.
-        length = request.headers.get("Content-Length", "")
-        plain = not any(name in request.headers for name in ("Content-Encoding", "Transfer-Encoding"))
-        if not (plain and re.fullmatch("[0-9]{1,9}", length) and int(length) <= _LONGEST_FORM):
-            raise Refused(HTTPStatus.BAD_REQUEST, "this is not the sign-in form")
-        form = {name: values[0] for name, values in parse_qs(request.read().decode(errors="replace")).items()}
+def sign_in_route(access: Access, *, tls: bool) -> Route:
+    def sign_in(request: Request, body: bytes) -> Response:
+        form = {name: values[0] for name, values in parse_qs(body.decode(errors="replace")).items()}
         destination = form["next"] if _LOCAL_PATH.fullmatch(form.get("next", "")) else "/"
         if not access.is_token(form.get("token", "").strip()):
             return sign_in_page(destination, "That is not this collector's FAILTRACE_TOKEN. Try again.")
-        cookie = (
-            f"{COOKIE}={access.new_session()}; Path=/; Max-Age={SESSION_SECONDS}; HttpOnly; SameSite=Strict"
-        )
+        # Lax, so that a link from another site opens signed in. `Access.check_source` refuses the rest.
+        cookie = f"{COOKIE}={access.new_session()}; Path=/; Max-Age={SESSION_SECONDS}; HttpOnly; SameSite=Lax"
         if tls or request.headers.get("Origin", "").startswith("https:"):
             cookie += "; Secure"
-        return Response(status=HTTPStatus.SEE_OTHER, headers={"Location": destination, "Set-Cookie": cookie})
+        return RedirectResponse(destination, HTTPStatus.SEE_OTHER, {"Set-Cookie": cookie})
 
-    router.add("POST", _PATH, sign_in, Right.NONE)
+    # Anyone may call this, so it gets none of the memory that is meant for spans.
+    return post(_PATH, sign_in, Right.NONE, media_types=(_FORM,), own_budget=BodyBudget(_LONGEST_FORM))

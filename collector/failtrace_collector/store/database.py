@@ -9,6 +9,7 @@ from failtrace.core.store import HistoryEntry, Job, Review, RunQuery, RunSummary
 from failtrace.core.tally import Tally
 from failtrace.core.verdict import Verdict
 from failtrace_collector.store import (
+    gauges,
     history,
     jobs,
     key_values,
@@ -21,6 +22,7 @@ from failtrace_collector.store import (
 )
 from failtrace_collector.store.announcements import Announcements
 from failtrace_collector.store.engine import Lock, Session, T
+from failtrace_collector.store.gauges import Gauges
 from failtrace_collector.store.runs import RunRow
 from failtrace_collector.store.standing import Revision, latest_verdict, standing_verdict
 from failtrace_collector.store.trace_store import TraceStore
@@ -66,6 +68,9 @@ class Database(TraceStore):
     def tally(self, query: RunQuery) -> Tally:
         self.reader.catch_up()
         return self.engine.snapshot(lambda session: tally.count(session, query))
+
+    def gauges(self, destinations: list[str]) -> Gauges:
+        return self.engine.snapshot(lambda session: gauges.read(session, destinations))
 
     def similar_runs(self, service: str, name: str, limit: int) -> list[Run]:
         return self.reader.similar(service, name, limit)

@@ -1,5 +1,6 @@
-"""Counts for Prometheus. Only the commonest names stand for themselves, so the number of rows is bounded."""
+"""Counts for Prometheus. Rare services and agents are counted together, to bound the series."""
 
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from failtrace_collector.store.engine import Session
@@ -31,39 +32,46 @@ class Forwarding(NamedTuple):
     retries: int
 
 
-def commonest_services(session: Session) -> list[str]:
-    return _commonest(session, "service", _COUNTED, MOST_SERVICES)
+class Gauges(NamedTuple):
+    services: list[str]
+    outcomes: list[Count]
+    statuses: list[Count]
+    blame: list[Count]
+    quiet_seconds: float
+    judge_tokens: int
+    judge_tokens_today: int
+    forwarding: list[Forwarding]
 
 
-def outcomes(session: Session, services: list[str]) -> list[Count]:
-    """By service and outcome."""
-    return _counts(session, [_SERVICE, "outcome"], _COUNTED, services)
+def read(session: Session, destinations: list[str]) -> Gauges:
+    services = _commonest(session, "service", _COUNTED, MOST_SERVICES)
+    days: dict[str, int] = dict(session.execute("SELECT day, tokens FROM spending"))
+    return Gauges(
+        services,
+        outcomes=_counts(session, [_SERVICE, "outcome"], _COUNTED, services),
+        statuses=_counts(session, ["status"], f"{_COUNTED} AND status IS NOT NULL"),
+        blame=_blame(session, services),
+        quiet_seconds=_quiet_seconds(session),
+        judge_tokens=sum(days.values()),
+        judge_tokens_today=days.get(datetime.now(UTC).date().isoformat(), 0),
+        forwarding=forwarding(session, destinations) if destinations else [],
+    )
 
 
-def statuses(session: Session) -> list[Count]:
-    return _counts(session, ["status"], f"{_COUNTED} AND status IS NOT NULL")
-
-
-def blame(session: Session, services: list[str]) -> list[Count]:
+def _blame(session: Session, services: list[str]) -> list[Count]:
     """By service, agent and category."""
     pairs = _commonest(session, _PAIR, f"{_BLAMED} AND who IS NOT NULL", MOST_AGENTS)
     agent = f"CASE WHEN {_PAIR} = ANY(?) THEN who ELSE '{OTHERS}' END"
     return _counts(session, [_SERVICE, agent, "coalesce(category, 'other')"], _BLAMED, services, pairs)
 
 
-def quiet_seconds(session: Session) -> float:
+def _quiet_seconds(session: Session) -> float:
     """How long the quietest of the traces that have not settled has been quiet."""
     ((arrived_at,),) = session.execute(
         "SELECT min(latest) FROM "
         "(SELECT max(arrived_at) AS latest FROM pending WHERE seq >= 0 GROUP BY trace_id) AS waiting"
     )
     return _since(session, arrived_at)
-
-
-def judge_tokens(session: Session, day: str) -> tuple[int, int]:
-    """Of all days, and of that one."""
-    days: dict[str, int] = dict(session.execute("SELECT day, tokens FROM spending"))
-    return sum(days.values()), days.get(day, 0)
 
 
 def forwarding(session: Session, names: list[str]) -> list[Forwarding]:

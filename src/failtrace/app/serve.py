@@ -24,17 +24,19 @@ from failtrace_collector.forward.destination import Destination
 from failtrace_collector.forward.hold import Hold
 from failtrace_collector.forward.sender import Sender
 from failtrace_collector.jaeger.routes import add_jaeger_routes
-from failtrace_collector.metrics import add_metrics_route
+from failtrace_collector.metrics import health_route, metrics_route
 from failtrace_collector.page.routes import add_page_routes
 from failtrace_collector.pruner import Pruner
 from failtrace_collector.server.access import Access
 from failtrace_collector.server.address import Address
-from failtrace_collector.server.api import add_api_routes
+from failtrace_collector.server.api import api_routes
 from failtrace_collector.server.http_server import HttpServer
-from failtrace_collector.server.intake import Intake, add_otlp_routes
+from failtrace_collector.server.intake import Intake
 from failtrace_collector.server.limits import BodyBudget, tune_process
-from failtrace_collector.server.routing import Request, Response, Right, Router
-from failtrace_collector.server.sign_in import add_sign_in
+from failtrace_collector.server.otlp_routes import otlp_routes
+from failtrace_collector.server.routes import Route
+from failtrace_collector.server.routing import Router
+from failtrace_collector.server.sign_in import sign_in_route
 from failtrace_collector.server.tls import Tls
 from failtrace_collector.settling.settler import Settler
 from failtrace_collector.store import Database
@@ -78,10 +80,10 @@ def serve(settings: ServeSettings, on_ready: Callable[[Listening], None]) -> Non
     _check(settings)
     tune_process()
     file, access, tls = database_file(settings.db), settings.access, settings.tls
-    router, budget = Router(), BodyBudget(settings.max_body)
+    budget = BodyBudget(settings.max_body)
     with ExitStack() as running:
         # The ports come first, so that a taken one is reported before a database is made or waited for.
-        http = HttpServer(settings.http, router, access, budget, tls)
+        http = HttpServer(settings.http, access, budget, tls)
         running.callback(http.stop)
         grpc = None
         if settings.grpc:
@@ -92,10 +94,11 @@ def serve(settings: ServeSettings, on_ready: Callable[[Listening], None]) -> Non
         await_signal = running.enter_context(_stop_signals())
         merge_abandoned(settings.db, database)
         intake = Intake(database)
-        _add_routes(router, settings, database, intake)
-        for component in (*_background(settings, database, http.url), http):
+        for component in _background(settings, database, http.url):
             component.start()
             running.callback(component.stop)
+        http.start(_routes(settings, database, intake))
+        running.callback(http.stop)  # Again, so that it stops before the components that it uses.
         if grpc:
             grpc.start(intake)
             running.callback(grpc.stop)
@@ -133,19 +136,12 @@ def _background(settings: ServeSettings, database: Database, own_url: str) -> It
         yield Pruner(database, settings.retention)
 
 
-def _add_routes(router: Router, settings: ServeSettings, database: Database, intake: Intake) -> None:
+def _routes(settings: ServeSettings, database: Database, intake: Intake) -> list[Route]:
     def attribute(trace_id: str, method: str | None) -> Verdict:
         chosen = replace(settings.attribution, method=method or settings.attribution.method)
         return Attributor(chosen, database).revise(database.run(trace_id))
 
-    def health(_: Request) -> Response:
-        database.check_health()
-        return Response(b"ok\n")
-
-    router.add("GET", "/healthz", health, Right.NONE)
-    add_otlp_routes(router, intake)
-    file = database_file(settings.db)
-    add_api_routes(router, database, attribute, scratch=file.parent if file else None)
+    file, router = database_file(settings.db), Router()
     add_page_routes(
         router,
         database,
@@ -154,8 +150,14 @@ def _add_routes(router: Router, settings: ServeSettings, database: Database, int
         find_path=path_to_failure,
     )
     add_jaeger_routes(router, database)
-    add_metrics_route(router, database, [destination.name for destination in settings.destinations])
-    add_sign_in(router, settings.access, tls=settings.tls is not None)
+    return [
+        *otlp_routes(intake),
+        *api_routes(database, attribute, scratch=file.parent if file else None),
+        *router,
+        health_route(database),
+        metrics_route(database, [destination.name for destination in settings.destinations]),
+        sign_in_route(settings.access, tls=settings.tls is not None),
+    ]
 
 
 def _check(settings: ServeSettings) -> None:

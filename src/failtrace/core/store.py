@@ -193,6 +193,9 @@ class Store(JobQueue, Ledger, Protocol):
     def add(self, batch: Batch) -> int:
         """Commit the batch, and return how many of its spans were new."""
 
+    def add_otlp(self, traces: bytes, logs: bytes) -> None:
+        """Commit serialized OTLP export requests as they are. Either may be empty."""
+
     def assemble(self, trace_ids: tuple[str, ...]) -> list[str]:
         """Treat these traces as settled now, and return the ids of the runs that they belong to."""
 
