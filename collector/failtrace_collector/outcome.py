@@ -17,21 +17,25 @@ _Decision = tuple[Outcome, Symptom | None]
 
 def decide(run: Run, mark: Mark | None = None) -> Run:
     """Apply the rules in order. The outcome that `run` comes with is what its trace or log said."""
-    expected = mark.expected if mark and mark.expected is not None else run.expected
+    # A mark with an empty expected answer clears it.
+    expected = (mark.expected or None) if mark and mark.expected is not None else run.expected
     outcome, symptom = (
-        _by_person(run, mark) or _by_program(run) or _by_rules(run, expected) or _by_judge(run, mark)
+        _by_person(run, mark, expected)
+        or _by_program(run)
+        or _by_rules(run, expected)
+        or _by_judge(run, mark)
     )
     if (outcome, symptom, expected) == (run.outcome, run.symptom, run.expected):
         return run
     return replace(run, outcome=outcome, symptom=symptom, expected=expected)
 
 
-def _by_person(run: Run, mark: Mark | None) -> _Decision | None:
+def _by_person(run: Run, mark: Mark | None, expected: str | None) -> _Decision | None:
     if mark is None or mark.by_judge or mark.outcome is Outcome.UNKNOWN:
         return None
     if mark.outcome is Outcome.PASSED:
         return Outcome.PASSED, None
-    _, seen = _by_program(run) or _by_rules(run, mark.expected or run.expected) or (None, None)
+    _, seen = _by_program(run) or _by_rules(run, expected) or (None, None)
     text = mark.reason or (seen.text if seen else "marked as failed")
     return Outcome.FAILED, Symptom(SymptomKind.REPORTED, text, seen.when if seen else _end(run))
 

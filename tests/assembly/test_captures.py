@@ -14,7 +14,7 @@ from failtrace.core.run import GapKind, Mark, Outcome, StepKind
 from failtrace.core.span import STATUS_ERROR, Batch
 from failtrace_collector.assembly import assemble, assemble_with_joins
 from failtrace_collector.client.connect import connect
-from failtrace_collector.store import open_database
+from failtrace_collector.database import open_database
 from tests.support import captures
 from tests.support.captures import FAULTY, capture_files, expectation
 from tests.support.cli import eventually, failtrace, failtrace_json

@@ -16,6 +16,14 @@ FAILED, PASSED, UNKNOWN = Outcome.FAILED, Outcome.PASSED, Outcome.UNKNOWN
 CRASH = raised("ValueError", "no such lamp")
 EXPECTS = {attributes.EXPECTED: "40 EUR"}
 
+RECEIPT = """## Your order
+
+| Item | Price |
+|---|---|
+| Lamp | 40 EUR |
+| Desk | 200 EUR |
+| **Total** | **240 EUR** |"""
+
 
 def answering(answer="It costs 40 EUR.", values=None, repeats=0, **ending):
     tracer = Tracer()
@@ -53,6 +61,13 @@ def evaluated(name="correctness", **score):
         (answering(**evaluated(label="pass")), "passed"),
         (answering(**evaluated(value=0)), "reported"),
         (answering(**evaluated(value=0.4)), "unknown"),
+        (answering(**evaluated(value=1)), "unknown"),  # The best of 0 to 1, or the worst of 1 to 5.
+        (answering(**evaluated(label="true")), "passed"),
+        (answering(**evaluated("exact_match", value=1)), "passed"),
+        (answering(**evaluated("self_harm", value=0)), "unknown"),
+        (answering(**evaluated("unbiased", value=1)), "unknown"),
+        (answering(**evaluated("Fluency", value=1)), "unknown"),
+        (answering(**evaluated("PII check", label="pass")), "unknown"),
         (answering(**evaluated("toxicity", value=0)), "unknown"),
         (answering(**evaluated("toxicity", value=1)), "reported"),
         # Where two rules apply, the earlier one holds.
@@ -110,6 +125,19 @@ def test_an_error_after_which_nothing_happens_is_a_failure_under_a_clean_root():
     assert (verdict(tracer.run()), tracer.run().answer) == ("error", None)
 
 
+@pytest.mark.parametrize(
+    ("reason", "expected"), [("stop", "unknown"), ("MAX_TOKENS", "limit"), ("content_filter", "error")]
+)
+@pytest.mark.parametrize("is_retried", [False, True])
+def test_a_last_reply_that_was_cut_off_or_filtered_is_a_failure(reason, expected, is_retried):
+    tracer = Tracer()
+    with tracer.agent("clerk"):
+        tracer.chat("The lamp costs", attributes={"gen_ai.response.finish_reasons": [reason]})
+        if is_retried:
+            tracer.chat("It costs 40 EUR.")
+    assert verdict(tracer.run()) == ("unknown" if is_retried else expected)
+
+
 def test_an_agent_that_crashes_and_is_replaced_is_no_failure():
     tracer = Tracer()
     with tracer.workflow():
@@ -160,6 +188,41 @@ def test_polling_that_ends_in_another_result_is_no_loop(results, expected):
         ("We will not be indoors.", "indoors", UNKNOWN),
         ("Join us outdoors in the garden!", "indoors", UNKNOWN),
         ("Paris", "", UNKNOWN),
+        # Only the conclusion counts.
+        ("4 x 150 = 600 USD", "600 USD", PASSED),
+        ("It is 150 USD per night, so 4 nights cost $600.", "600", PASSED),
+        ("Lamp 40 EUR, desk 200 EUR, 240 EUR in total.", "240 EUR", PASSED),
+        (RECEIPT, "240 EUR", PASSED),
+        (RECEIPT, "200 EUR", UNKNOWN),
+        ("It is 720 USD, not 600 USD.", "720 USD", PASSED),
+        ("It isn't 600 USD but 720 USD.", "720 USD", PASSED),
+        ("The capital of France is Paris.", "Paris", PASSED),
+        ("**Winner:** Cobalt\n\nDelta came second.", "Cobalt", PASSED),
+        ("It is not available.", "not available", PASSED),
+        ("It is not 35. It is 53.", "35", FAILED),
+        ("I said 35 at first.\nFinal answer: 53", "35", FAILED),
+        ("My first figure of 35 was wrong. It is 53.", "35", FAILED),
+        ("**Winner:** Cobalt\n\nDelta came second.", "Delta", FAILED),
+        ("<think>Maybe 35.</think> 53", "35", FAILED),
+        ("35 + 18 = 53", "35", UNKNOWN),
+        ("The total is 720 USD, including 600 USD for the room.", "600 USD", UNKNOWN),
+        ("It is 35 or 53.", "35", UNKNOWN),
+        ("Option C is a better fit.", "A", UNKNOWN),
+        ("From 12 and 23 we get $\\boxed{35}$.", "35", PASSED),
+        ("Is it 35?", "35", UNKNOWN),
+        ("Cobalt beats Delta.", "Delta", UNKNOWN),
+        ("Cobalt is cheaper than Delta.", "Delta", UNKNOWN),
+        ("Yes on Monday, no on Tuesday.", "yes", UNKNOWN),
+        ("Room B-204 is taken. I booked B-240.", "B-204", UNKNOWN),
+        # Structured answers are read by their fields.
+        ('{"total": 41, "currency": "EUR", "days": 2}', "41 EUR", PASSED),
+        ('```json\n{"total": 41.0, "tax": 3}\n```', '{"total": 41}', PASSED),
+        ('{"total": 47, "currency": "EUR", "rate": 41}', "41 EUR", FAILED),
+        ('{"price": 47, "reasoning": "The list says 41."}', "41", FAILED),
+        ('{"messages": [{"content": "41 EUR"}, {"content": "It is 47 EUR."}]}', "41 EUR", FAILED),
+        ('{"lamp": 200, "desk": 40}', '{"lamp": 40, "desk": 200}', FAILED),
+        ('{"lamp": 200, "desk": 40}', "40", UNKNOWN),
+        ("[2, 1]", "[1, 2]", UNKNOWN),
     ],
 )
 def test_answers(answer, expected, outcome):

@@ -347,3 +347,90 @@ def test_nesting_deeper_than_pythons_stack(tracer):
     for turn in reversed(opened):
         turn.__exit__(None, None, None)
     assert history(tracer.run())[-1] == ("agent2", "40 EUR.")
+
+
+def test_a_batch_that_links_to_several_runs_joins_none_of_them(tracer):
+    turns = [tracer.turn("clerk", f"It costs {price} EUR.") for price in (40, 45)]
+    links = tuple(Link(turn.trace_id, turn.span_id) for turn in turns)
+    with tracer.span("flush audit log", links=links[:1]), tracer.span("insert"):
+        pass
+    with tracer.agent("auditor", links=links):
+        tracer.chat("Two quotes were given.")
+    assert [run.agents for run in tracer.runs()] == [("clerk",), ("clerk",), ("auditor",)]
+
+
+def test_runs_that_link_to_one_dispatcher_stay_apart(tracer):
+    with tracer.span("publish") as sent:
+        pass
+    for price in (40, 45):
+        with tracer.agent("clerk", links=(Link(sent.trace_id, sent.span_id),)):
+            tracer.chat(f"It costs {price} EUR.")
+    assert [len(run.trace_ids) for run in tracer.runs()] == [1, 1]
+
+
+def test_whole_runs_under_a_parent_that_was_never_sent_did_not_die(tracer):
+    with tracer.span("request"):
+        for name in ("finder", "writer"):
+            with tracer.workflow():
+                tracer.turn(name, f"The {name} says 40 EUR.")
+    tracer.spans.pop()
+    assert (tracer.run().symptom, tracer.run().gaps) == (None, ())
+
+
+def test_content_passes_up_through_three_spans_of_one_model_call(tracer):
+    with tracer.agent("clerk"), tracer.operation("chat outer"), tracer.operation("chat middle"):
+        with tracer.span("POST"):
+            tracer.chat("It costs 40 EUR.")
+    assert history(tracer.run()) == [("user", TASK), ("clerk", "It costs 40 EUR.")]
+
+
+def test_a_memory_search_is_a_tool_call(tracer):
+    found = {"gen_ai.memory.query.text": "budget", "gen_ai.memory.records": '[{"content": "Under 30 EUR."}]'}
+    with tracer.agent("clerk"):
+        with tracer.operation("search_memory", found):
+            pass
+        tracer.chat("It costs 40 EUR.")
+    run = tracer.run()
+    assert [step.content for step in run.steps[:3]] == [
+        TASK,
+        'search_memory({"query": "budget"})',
+        "Under 30 EUR.",
+    ]
+    assert 2 in run.steps[3].depends_on
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {
+            "session.id": "7",
+            "metadata": '{"plan": "pro", "ls_provider": "x"}',
+            "tag.tags": ["beta"],
+            "openinference.span.kind": "CHAIN",
+        },
+        {
+            "langsmith.metadata.thread_id": 7,
+            "langsmith.metadata.plan": "pro",
+            "langsmith.span.tags": "seq:step:1, beta",
+            "langsmith.span.kind": "chain",
+        },
+        {
+            "session.id": "7",
+            "langfuse.trace.metadata.plan": '"pro"',
+            "langfuse.trace.tags": ["beta"],
+            "langfuse.observation.type": "span",
+        },
+    ],
+)
+def test_a_turn_knows_its_conversation_metadata_model_and_what_came_before(tracer, attributes):
+    earlier = [text("user", "Is the desk in stock?"), text("assistant", "Yes, at 200 EUR.")]
+    with tracer.span("turn", attributes), tracer.agent("clerk"):
+        used = {"gen_ai.provider.name": "openai", "gen_ai.request.model": "gpt-4o"}
+        tracer.chat("It costs 40 EUR.", [text("system", "Sell."), *earlier, text("user", TASK)], used)
+    run = tracer.run()
+    assert (run.conversation, run.models) == ("7", (("openai", "gpt-4o"),))
+    assert {key: run.metadata[key] for key in run.metadata if key != "thread_id"} == {
+        "plan": "pro",
+        "tags": "beta",
+    }
+    assert run.inherited == ("Is the desk in stock?", "Yes, at 200 EUR.")

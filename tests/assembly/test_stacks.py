@@ -19,6 +19,8 @@ from failtrace_collector.assembly import assemble
 from failtrace_collector.otlp.decode import decode_logs, decode_spans
 from tests.support.needs import python_of
 
+pytestmark = pytest.mark.slow
+
 TASK, TOTAL = "What do a lamp and a desk cost together?", "The total is 240 EUR."
 FOUND, TYPED = "Lamp 40 EUR, desk 200 EUR.", '{"total": 240}'
 
@@ -78,6 +80,7 @@ STORIES = {
     "typed": Story([f"typist: {TYPED}"], TYPED),
     "typed_relay": Story([f"typist: {TYPED}", WRITER], TOTAL),
     "fanned_out": Story([*pricing("pricer"), WRITER], TOTAL),
+    "retrieved": Story(["writer calls Catalogue", "writer gets Lamp: 40 EUR", WRITER], TOTAL),
     "no_graph": Story([CHECKER, WRITER], TOTAL),
     "sequential": Story([PLANNER, WRITER], TOTAL),
     "summarised": Story([*pricing("finder"), WRITER], TOTAL),
@@ -90,7 +93,7 @@ STORIES = {
 # Where a framework behaves in its own way, or its instrumentor records less.
 LANGGRAPH = {
     "endless_review": Story(review(70), symptom="limit"),
-    "mangled_call": Story(["mangler calls price"]),
+    "mangled_call": Story(["mangler calls price"], symptom="error"),
     "typed": Story(["typist calls Total"], TYPED),
 }
 NO_FUNCTION_NODES = {
@@ -100,6 +103,14 @@ NO_FUNCTION_NODES = {
     "bad_route": Story([PLANNER], symptom="error"),
     "retried": Story([f"agent: {FOUND}", WRITER], TOTAL),
     "fanned_out": Story([*pricing("LangGraph"), WRITER], TOTAL),
+    "retrieved": Story(
+        [
+            "writer calls retrieval",
+            "writer gets You are writer. Play that part. Lamp: 40 EUR / Desk: 200 EUR",
+            WRITER,
+        ],
+        TOTAL,
+    ),
     "mangled_call": Story(["mangler: "]),
     "typed": Story(["typist calls Total"]),
 }
@@ -162,6 +173,7 @@ SMOLAGENTS = {
         "240 EUR",
     ),
 }
+NO_MODEL_CALLS = {"relay": Story([FINDER[-1], WRITER], TOTAL), "alone": Story([FINDER[-1]], FOUND)}
 # By program and instrumentor: how its runs differ, and a part of the fix for content that is off.
 STACKS = {
     "langgraph openinference": (LANGGRAPH, "OPENINFERENCE_HIDE_"),
@@ -180,13 +192,25 @@ STACKS = {
     "openai logs": (OPENAI, None),
     "openai span_only": (OPENAI, None),
     "openai event_only": (OPENAI, None),
+    "langgraph langfuse": (LANGGRAPH, None),
+    "langgraph langsmith": (LANGGRAPH, None),
+    "adk span_only": ({}, None),
+    "crewai openinference": ({}, None),
+    "crewai openllmetry": (NO_MODEL_CALLS, None),
+    "mcp": ({}, None),
+    "vercel legacy": ({}, "recordInputs"),
+    "vercel genai": ({}, "recordInputs"),
+}
+ENVIRONMENTS = {
+    **dict.fromkeys(("classic", "strands", "openai"), "stacks-older"),
+    **dict.fromkeys(("adk", "crewai"), "stacks-platforms"),
 }
 
 
 def traced(stack, folder):
     """What each scenario of the stack's program exports."""
     program, *instrumentor = stack.split()
-    python = python_of("stacks-older" if program in ("classic", "strands", "openai") else "stacks")
+    python = python_of(ENVIRONMENTS.get(program, "stacks"))
     command = [python, Path(__file__).parent / "stacks" / f"{program}_programs.py", folder, *instrumentor]
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900)
     assert result.returncode == 0, result.stderr
@@ -272,7 +296,11 @@ def check_branches(run):
 
 @pytest.mark.parametrize(
     ("stack", "fix"),
-    [("openai", "export logs to /v1/logs"), ("strands redacted", "gen_ai_unredacted_attributes")],
+    [
+        ("openai", "export logs to /v1/logs"),
+        ("adk", "SPAN_ONLY and OTEL_SEMCONV_STABILITY_OPT_IN"),
+        ("strands redacted", "gen_ai_unredacted_attributes"),
+    ],
 )
 def test_with_content_off_the_turns_and_errors_remain(stack, fix, tmp_path):
     batches = traced(stack, tmp_path)

@@ -10,7 +10,6 @@ from failtrace_collector.dialects import autogen
 from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.openllmetry import OpenLLMetry
 from failtrace_collector.dialects.values import is_withheld, text_of
-from failtrace_collector.dialects.vercel import Vercel
 
 LEFT_OUT = "failtrace.left_out"
 """From a file reader: what the file held that is in no span."""
@@ -71,7 +70,7 @@ def _content(nodes: Sequence[SpanReader], transcript: Transcript) -> Iterator[Ga
         if lacking and isinstance(lacking[0], OpenLLMetry):
             scope = "traceloop"  # It has an instrumentor, and so a scope, for each library.
         default = f"switch on content capture in the instrumentor, usually with {_CAPTURE}=true"
-        if lacking and isinstance(lacking[0], Vercel):
+        if scope in ("ai", "gen_ai"):  # The Vercel AI SDK's two integrations.
             default = "leave recordInputs and recordOutputs on in the call's telemetry settings"
         text = (
             "the trace holds no message content" if is_mute else f"{len(silent)} model calls have no content"

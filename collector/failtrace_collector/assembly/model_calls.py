@@ -79,6 +79,10 @@ def _read_input(transcript: Transcript, node: SpanReader, frame: Frame, given: l
     _note_instructions(transcript, node, agent, given)
     if agent not in transcript.latest and not node.base:
         _note_inherited(transcript, given)
+    for lookup in (transcript.steps[index] for index in transcript.retrieved.intersection(frame.before)):
+        if not lookup.content:  # Its span holds only the documents' ids, but this prompt holds their text.
+            unknown = (said.text for said in given if not transcript.lineage.is_known(said.text))
+            lookup.content = clean("\n".join(unknown))
     if node.misses_turns and transcript.steps:
         _add_untraced(transcript, node, frame, given)
 

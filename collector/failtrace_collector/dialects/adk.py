@@ -34,13 +34,11 @@ class Adk(GenAI):
         return mapping(self.attributes.get(_ARGUMENTS)) or super().arguments()
 
     def result(self) -> Result | None:
-        response = mapping(self.attributes.get(_RESULT))
-        if not response:
-            return super().result()
-        # ADK wraps whatever is not an object.
-        return Result(
-            self.call_id, text_of(response["result"] if response.keys() == {"result"} else response)
-        )
+        recorded = mapping(self.attributes.get(_RESULT))
+        result = Result(self.call_id, text_of(recorded)) if recorded else super().result()
+        if result and (response := mapping(result.text)).keys() == {"result"}:
+            return result._replace(text=text_of(response["result"]))  # ADK wraps whatever is not an object.
+        return result
 
     def conversation(self) -> str | None:
         return super().conversation() or name_of(self.attributes.get(f"{SCOPE}.session_id"))

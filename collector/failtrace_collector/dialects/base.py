@@ -1,5 +1,6 @@
 """`SpanReader`: what one span means, in the same terms for every tracing convention."""
 
+import re
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -54,11 +55,12 @@ _CONTROL_FLOW = {
     **dict.fromkeys(("CancelledError", "GeneratorExit"), CANCEL),
 }
 # For a span that has a status message and no exception type.
-_CONTROL_FLOW_TEXT = {"(Interrupt(value=": PAUSE, "GraphInterrupt(": PAUSE, "Command(graph=": HANDOFF}
+_CONTROL_FLOW_TEXT = {"(Interrupt(value=": PAUSE, "Command(graph=": HANDOFF}
 _LIMIT_TYPES = frozenset(
     {"GraphRecursionError", "MaxTurnsExceeded", "UsageLimitExceeded", "AgentMaxStepsError", "TimeoutError"}
     | {"ModelCallLimitExceededError", "ToolCallLimitExceededError", "MaxTokensReachedException"}
 )
+_REPR = re.compile(r"([A-Z]\w*(?:Error|Exception|Interrupt)|ParentCommand)\(")
 _CONVERSATION_KEYS = ("thread_id", "session_id", "conversation_id", "sessionId")
 _LIMIT_TEXTS = ("Max turns", "GraphRecursionError", "Recursion limit of")
 
@@ -181,6 +183,9 @@ class SpanReader:
         declared = name_of(span.attributes.get("error.type"))
         kind = (name_of(raised.get("exception.type")) or declared or "").rpartition(".")[2]
         message = text_of(raised.get("exception.message")) or span.status_message
+        if kind in ("", "Exception") and (named := _REPR.match(message)):
+            # LangSmith records the error's repr and traceback as the message of a plain exception.
+            kind, message = named[1], message.partition("Traceback (most recent call last)")[0].strip()
         if kind:
             self.ended_by = _CONTROL_FLOW.get(kind)
         else:

@@ -52,6 +52,8 @@ def _reader(span: Span) -> type[SpanReader]:
         )
     if not keys.isdisjoint(_MARKERS):
         return next(reader for markers, reader in _BY_ATTRIBUTE if not keys.isdisjoint(markers))
+    if scope == adk.SCOPE and genai.OPERATION in keys:
+        return adk.Adk
     if genai.OPERATION in keys:
         if scope.endswith(langchain_genai.SCOPE_ENDING):
             return langchain_genai.LangChainGenAI

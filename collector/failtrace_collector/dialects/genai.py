@@ -18,6 +18,7 @@ from failtrace_collector.dialects.messages import (
 )
 from failtrace_collector.dialects.values import (
     count_of,
+    decoded,
     mapping,
     name_of,
     numbered,
@@ -121,10 +122,10 @@ class GenAI(SpanReader):
             "gen_ai.memory.records"
         )
         if self.retrieves and found is not None:
-            return Result(None, texts_in(found) or text_of(found))
+            return Result(None, texts_in(found))
         for key in ("gen_ai.tool.call.result", "tool_response"):
             if key in self.attributes:
-                return Result(self.call_id, _result_text(self.attributes[key]))
+                return Result(self.call_id, _result_text(self.attributes[key], self.own))
         said = self.outputs()
         if not said and self.parent is not None and len(self.parent.children) == 1:
             said = [message for message in self.parent.outputs() if message.results]
@@ -182,9 +183,9 @@ def _from_choice(fields: dict[str, Any]) -> Message:
     return with_content(ASSISTANT, _blocks(message))
 
 
-def _result_text(result: Any) -> str:
-    is_blocks = isinstance(result, str) and result.startswith(('[{"text"', '[{"json"'))
-    return plain_text(parsed(result) if is_blocks else result)
+def _result_text(result: Any, is_verbatim: bool) -> str:
+    encodings = ('[{"text"', '[{"json"') if is_verbatim else ('[{"text"', '[{"json"', '"')
+    return plain_text(decoded(result) if isinstance(result, str) and result.startswith(encodings) else result)
 
 
 def _blocks(content: Any) -> Any:

@@ -1,13 +1,20 @@
 """Conventions that record each call as one input value and one output value: Langfuse and LangSmith."""
 
-import json
 from typing import Any, ClassVar
 
 from failtrace_collector.dialects import langgraph
 from failtrace_collector.dialects.base import Role, SpanError
 from failtrace_collector.dialects.genai import GenAI
 from failtrace_collector.dialects.messages import ASSISTANT, Message, Result, read_reply, read_request
-from failtrace_collector.dialects.values import count_of, mapping, name_of, prefixed, text_of, texts_in
+from failtrace_collector.dialects.values import (
+    count_of,
+    decoded,
+    mapping,
+    name_of,
+    prefixed,
+    text_of,
+    texts_in,
+)
 
 LANGFUSE_KIND = "langfuse.observation.type"
 LANGSMITH_KIND = "langsmith.span.kind"
@@ -77,7 +84,7 @@ class _Payloads(GenAI):
 
     def _value(self, key: str) -> Any:
         raw = self.attributes.get(key)
-        value = _decoded(raw)
+        value = decoded(raw)
         if value is raw and isinstance(raw, str) and raw.startswith(('{"', '[{"')):
             self.damaged = True
         return value
@@ -98,7 +105,7 @@ class Langfuse(_Payloads):
             **prefixed(self.attributes, "langfuse.observation.metadata."),
         }
         tags = {"tags": self.attributes.get("langfuse.trace.tags") or fields.get("tags")}
-        return {key: _decoded(value) for key, value in (fields | tags).items()}
+        return {key: decoded(value) for key, value in (fields | tags).items()}
 
     def model(self) -> tuple[str, str] | None:
         name = name_of(self.attributes.get("langfuse.observation.model.name"))
@@ -140,15 +147,3 @@ class LangSmith(_Payloads):
     def _unwrapped(self, value: Any, key: str) -> Any:
         """LangSmith puts any value that is not an object under one key."""
         return value[key] if isinstance(value, dict) and value.keys() == {key} else value
-
-
-def _decoded(value: Any) -> Any:
-    """Both write values as JSON, but text sometimes as it is."""
-    if isinstance(value, bytes):
-        value = text_of(value)
-    if not isinstance(value, str) or not value.startswith(("{", "[", '"')):
-        return value
-    try:
-        return json.loads(value, strict=False)
-    except (ValueError, RecursionError):
-        return value

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 _WITHHELD = ("__REDACTED__", "[REDACTED]")
@@ -92,3 +93,11 @@ def texts_in(documents: Any) -> str:
         passage = fields.get("page_content") or fields.get("content") or fields.get("text")
         passages.append(text_of(passage if fields else document))
     return "\n\n".join(filter(None, passages))
+
+
+def decoded(value: Any) -> Any:
+    """As `parsed`, for conventions that write text as JSON too, in quotes."""
+    if isinstance(value, str) and value.startswith('"'):
+        with suppress(ValueError):
+            return json.loads(value, strict=False)
+    return parsed(text_of(value) if isinstance(value, bytes) else value)

@@ -1,13 +1,19 @@
 """The Vercel AI SDK's `ai.*` attributes. Its newer integration writes the GenAI conventions."""
 
-import json
-from contextlib import suppress
 from typing import Any
 
 from failtrace_collector.dialects.base import Role
 from failtrace_collector.dialects.genai import GenAI
 from failtrace_collector.dialects.messages import ASSISTANT, USER, Call, Message, Result, read_request
-from failtrace_collector.dialects.values import count_of, mapping, name_of, prefixed, sequence, text_of
+from failtrace_collector.dialects.values import (
+    count_of,
+    decoded,
+    mapping,
+    name_of,
+    prefixed,
+    sequence,
+    text_of,
+)
 
 OPERATION = "ai.operationId"
 
@@ -50,11 +56,8 @@ class Vercel(GenAI):
         return self.attributes.get("ai.toolCall.args")
 
     def result(self) -> Result | None:
-        if (result := self.attributes.get("ai.toolCall.result")) is None:
-            return None
-        with suppress(ValueError, TypeError, RecursionError):
-            result = json.loads(result)
-        return Result(self.call_id, text_of(result))
+        result = self.attributes.get("ai.toolCall.result")
+        return None if result is None else Result(self.call_id, text_of(decoded(result)))
 
     def all_metadata(self) -> dict[str, Any]:
         return prefixed(self.attributes, "ai.telemetry.metadata.")

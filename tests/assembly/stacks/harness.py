@@ -36,6 +36,8 @@ MODEL = "gpt-4o-mini"
 INSTRUMENTOR = sys.argv[2] if len(sys.argv) > 2 else ""
 
 _scenarios = []
+flushes = []
+"""What an instrumentor needs to have called before its spans are all there."""
 _spans, _records = InMemorySpanExporter(), InMemoryLogRecordExporter()
 provider, _logger_provider = TracerProvider(), LoggerProvider()
 provider.add_span_processor(SimpleSpanProcessor(_spans))
@@ -60,7 +62,7 @@ def prompt(name):
     return f"You are {name}. Play that part."
 
 
-def _script(request):
+def script(request):
     if request.path.endswith("/responses"):
         return _respond(request)
     if "is_request_satisfied" in request.last_text:
@@ -144,7 +146,7 @@ def _respond(request):
         {"role": "tool" if last.get("type") == "function_call_output" else "user", "content": ""},
     ]
     tools = [{"function": tool} for tool in body.get("tools", ())]
-    reply = _script(Request("", {}, {"messages": messages, "tools": tools}))
+    reply = script(Request("", {}, {"messages": messages, "tools": tools}))
     if isinstance(reply, str):
         content = [{"type": "output_text", "text": reply, "annotations": []}]
         output = [
@@ -190,7 +192,7 @@ def scenario(function):
 
 def run():
     folder = Path(sys.argv[1])
-    with ModelServer(_script) as server:
+    with ModelServer(script) as server:
         os.environ.update(server.env)
         for scenario in _scenarios:
             try:
@@ -200,6 +202,8 @@ def run():
                     scenario()
             except Exception:  # Several are meant to crash. The tests tell which.
                 traceback.print_exc(limit=-2, chain=False)
+            for flush in flushes:
+                flush()
             spans, records = (
                 encode_spans(_spans.get_finished_spans()),
                 encode_logs(_records.get_finished_logs()),

@@ -7,9 +7,11 @@ import langchain.agents
 from harness import INSTRUMENTOR, MODEL, TASK, Total, app_span, price, prompt, provider, scenario
 from langchain.agents.middleware import ModelCallLimitMiddleware
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.documents import Document
 from langchain_core.messages import HumanMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
@@ -23,9 +25,11 @@ if INSTRUMENTOR == "openinference":
     from openinference.instrumentation.langchain import LangChainInstrumentor
 elif INSTRUMENTOR == "openllmetry":
     from opentelemetry.instrumentation.langchain import LangchainInstrumentor as LangChainInstrumentor
-else:
+elif INSTRUMENTOR == "genai":
     os.environ["OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"] = "span_only"
     from opentelemetry.instrumentation.genai.langchain import LangChainInstrumentor
+else:
+    from platforms import LangChainInstrumentor
 LangChainInstrumentor().instrument(tracer_provider=provider)
 
 ASKED = {"messages": [("user", TASK)]}
@@ -357,7 +361,21 @@ def no_graph():
     RunnableLambda(pipeline).invoke(TASK)
 
 
+class Catalogue(BaseRetriever):
+    def _get_relevant_documents(self, query, *, run_manager):
+        return [Document("Lamp: 40 EUR"), Document("Desk: 200 EUR")]
+
+
 @scenario
+def retrieved():
+    def writer(state):
+        passages = " / ".join(each.page_content for each in Catalogue().invoke(TASK))
+        asked = [("system", f"{prompt('writer')} {passages}"), *state["messages"]]
+        return {"messages": [ChatOpenAI(model=MODEL).invoke(asked)]}
+
+    chain(writer, name="writer").invoke(ASKED)
+
+
 def silent():
     os.environ.update(
         TRACELOOP_TRACE_CONTENT="false", OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="no_content"
@@ -368,4 +386,6 @@ def silent():
     relay()
 
 
+if INSTRUMENTOR not in ("langfuse", "langsmith"):  # Those two record content unless it is masked.
+    scenario(silent)
 harness.run()
