@@ -34,10 +34,9 @@ services:
 
   # It keeps traces in memory, so it forgets them at a restart. failtrace does not.
   jaeger:
-    image: jaegertracing/all-in-one:1.62.0
-    command:
-      - --collector.otlp.grpc.host-port=0.0.0.0:4317
-      - --memory.max-traces=50000
+    image: jaegertracing/jaeger:2.11.0
+    environment:
+      JAEGER_LISTEN_HOST: 0.0.0.0 # Inside its container; only the page's port is published.
     ports:
       - 127.0.0.1:16686:16686
     restart: unless-stopped

@@ -16,7 +16,7 @@ processors:
     send_batch_max_size: 512
 
 exporters:
-  otlphttp/failtrace:
+  otlp_http/failtrace:
     endpoint: http://failtrace:4318
     headers:
       authorization: Bearer ${env:FAILTRACE_INGEST_TOKEN}
@@ -28,9 +28,9 @@ service:
     traces:
       receivers: [otlp]
       processors: [batch]
-      exporters: [otlphttp/failtrace]
+      exporters: [otlp_http/failtrace]
     # Some instrumentors send prompts and replies as log records.
     logs:
       receivers: [otlp]
       processors: [batch]
-      exporters: [otlphttp/failtrace]
+      exporters: [otlp_http/failtrace]

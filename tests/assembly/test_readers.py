@@ -378,9 +378,13 @@ def test_whole_runs_under_a_parent_that_was_never_sent_did_not_die(tracer):
 
 
 def test_content_passes_up_through_three_spans_of_one_model_call(tracer):
-    with tracer.agent("clerk"), tracer.operation("chat outer"), tracer.operation("chat middle"):
-        with tracer.span("POST"):
-            tracer.chat("It costs 40 EUR.")
+    with (
+        tracer.agent("clerk"),
+        tracer.operation("chat outer"),
+        tracer.operation("chat middle"),
+        tracer.span("POST"),
+    ):
+        tracer.chat("It costs 40 EUR.")
     assert history(tracer.run()) == [("user", TASK), ("clerk", "It costs 40 EUR.")]
 
 

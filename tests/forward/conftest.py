@@ -27,7 +27,7 @@ def forward(database):  # noqa: F811
 
     def start(url, for_verdict=FOR_EVER, for_outcome=FOR_EVER, rate=100_000, headers=()):
         (destination,) = parse_destinations([url], headers)
-        started.append(Sender(database.engine, destination, Hold(for_verdict, for_outcome), rate))
+        started.append(Sender(database, destination, Hold(for_verdict, for_outcome), rate))
         started[-1].start()
         return started[-1]
 

@@ -8,10 +8,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from failtrace.core.blame import REVISION
 from failtrace.core.span import Batch, LogRecord, Span
+from failtrace_collector.database import open_database
 from failtrace_collector.forward.destination import Destination
 from failtrace_collector.forward.hold import Hold
 from failtrace_collector.forward.sender import Sender
-from failtrace_collector.store import destinations, gauges, open_database
+from failtrace_collector.store import destinations, gauges
 from tests.support.cli import eventually, free_port
 from tests.support.receivers import GrpcReceiver, HttpReceiver, Lost
 from tests.support.stored import blame, settle, span_id, team, trace_id, work_off
@@ -124,7 +125,7 @@ def test_what_is_owed_survives_a_backup(database, forward, tmp_path):
         receiver.refuse = lambda export: None
 
         with open_database(str(tmp_path / "copy.duckdb")) as copy:
-            restored = Sender(copy.engine, Destination.parse(receiver.url), Hold(1, 1), 1000)
+            restored = Sender(copy, Destination.parse(receiver.url), Hold(1, 1), 1000)
             restored.start()
             assert receiver.await_spans(6) == spans
             restored.stop()

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from failtrace.core.answers import numbers
 from failtrace.core.attributes import PROCESS
 from failtrace.core.errors import BadInput, NotFound
 from failtrace.core.replay import Action, CallKind, Change, Part, RecordedCall, recording
@@ -14,6 +13,7 @@ from failtrace.core.run import Mark, Outcome, Run, Step, StepKind, SymptomKind
 from failtrace.core.span import Batch
 from failtrace.core.store import RunQuery, Store
 from failtrace.core.tool_calls import read_arguments
+from failtrace.core.values import numbers
 from failtrace_collector.assembly import assemble
 
 _NEIGHBOURS = 500

@@ -101,6 +101,8 @@ class SpanReader:
     """Known once `inputs` has been read."""
     misses_turns = False
     """The instrumentor writes no span for a node that is a plain function."""
+    errs_by_event = False
+    """An exception event is an error even if the span's status says that all went well."""
     is_echo = False
     """The span only repeats what tools returned."""
 
@@ -190,5 +192,5 @@ class SpanReader:
             self.ended_by = _CONTROL_FLOW.get(kind)
         else:
             self.ended_by = next((v for k, v in _CONTROL_FLOW_TEXT.items() if message.startswith(k)), None)
-        if not self.ended_by and (span.status == STATUS_ERROR or declared):
+        if not self.ended_by and (span.status == STATUS_ERROR or declared or (raised and self.errs_by_event)):
             self.fault = SpanError(kind, message, kind in _LIMIT_TYPES or message.startswith(_LIMIT_TEXTS))

@@ -128,6 +128,7 @@ class Langfuse(_Payloads):
 class LangSmith(_Payloads):
     KIND = LANGSMITH_KIND
     INPUT, OUTPUT = "gen_ai.prompt", "gen_ai.completion"
+    errs_by_event = True
 
     def all_metadata(self) -> dict[str, Any]:
         tags = self.attributes.get("langsmith.span.tags")

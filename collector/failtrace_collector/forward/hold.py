@@ -1,92 +1,64 @@
-"""When a trace goes to a destination, and whether its blame rides on its own spans or follows them."""
+"""Decides when a trace is forwarded, and whether its blame goes on its own spans or in a verdict span."""
 
 from dataclasses import dataclass, field, replace
 
 from failtrace.core.blame import Blame
 from failtrace.core.run import Outcome
 from failtrace_collector.forward.shipment import LateVerdict, Parcel
-from failtrace_collector.store import outbox, pending, runs, traces, verdicts
-from failtrace_collector.store.engine import Session
-from failtrace_collector.store.outbox import ChunkFacts, Progress
-from failtrace_collector.store.runs import RunRow
+from failtrace_collector.store.forwarding import Due, DueTrace
+from failtrace_collector.store.outbox import Progress
 
-_RESTLESS_HOLDS = 5
-_NOTICES_PER_ROUND = 256
+_UNSETTLED_HOLDS = 5
+TRACES_PER_ROUND = 256
 _BYTES_PER_ROUND = 8 * 2**20
 _LOOK_AGAIN_SECONDS = 2.0
 
 
 @dataclass(frozen=True, slots=True)
 class Hold:
-    """Both count from when a trace settled."""
+    """Seconds to wait for a verdict and for an outcome, from when a trace settled."""
 
     for_verdict: float
     for_outcome: float
 
     @property
     def longest(self) -> float:
-        """For a trace that never falls quiet, from the arrival of the first span that has not gone."""
-        return _RESTLESS_HOLDS * self.for_verdict
+        """The wait for a trace that never settles, from the arrival of its first unsent span."""
+        return _UNSETTLED_HOLDS * self.for_verdict
 
 
 @dataclass(slots=True)
 class Round:
-    """What to do about the notices that were due at one moment."""
+    """What to do about the traces that were due at one moment."""
 
     examined: list[str] = field(default_factory=list)
-    notices: list[int] = field(default_factory=list)
-    held: dict[str, float] = field(default_factory=dict)
+    held_until: dict[str, float] = field(default_factory=dict)
     parcels: list[Parcel] = field(default_factory=list)
-    before: dict[str, Progress] = field(default_factory=dict)
-    after: dict[str, Progress] = field(default_factory=dict)
+    progress: dict[str, Progress] = field(default_factory=dict)
     more: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class _Trace:
-    id: str
-    chunks: list[ChunkFacts]
-    progress: Progress
-    settled_at: float | None
-    """None while more is expected."""
-    run: RunRow | None
-
-
-def examine(session: Session, destination: str, hold: Hold, started_at: float) -> Round:
-    """No wait counts from before `started_at`, for no verdict could be made while the collector was down."""
-    if not (due := outbox.due(session, destination, _NOTICES_PER_ROUND)):
-        return Round()
-    found = Round(notices=outbox.notices(session, destination, due))
-    found.before = outbox.progress(session, destination, due)
-    chunks, states = outbox.chunk_facts(session, due), traces.states(session, due)
-    rows = runs.get(session, {state.run_id for state in states.values() if state.run_id})
-    unsettled, now, size = pending.among(session, due), session.now(), 0
-    for trace_id in due:
-        state = states.get(trace_id)
-        trace = _Trace(
-            trace_id,
-            chunks.get(trace_id, []),
-            found.before.get(trace_id, Progress()),
-            state.settled_at if state and trace_id not in unsettled else None,
-            rows.get(state.run_id or "") if state else None,
-        )
-        found.examined.append(trace_id)
-        if (until := _held_until(trace, hold, started_at, now)) > now:
-            found.held[trace_id] = until
+def examine(due: Due, hold: Hold, started_at: float) -> Round:
+    """Waits count from `started_at` at the earliest: no verdict was made while the collector was down."""
+    found, size = Round(), 0
+    for trace in due.traces:
+        found.examined.append(trace.id)
+        if (until := _held_until(trace, hold, started_at, due.now)) > due.now:
+            found.held_until[trace.id] = until
             continue
         parcel, progress = _pack(trace)
         if progress != trace.progress:
-            found.after[trace_id] = progress
+            found.progress[trace.id] = progress
         if parcel.start < parcel.stop or parcel.late:
             found.parcels.append(parcel)
             if (size := size + sum(chunk.size for chunk in trace.chunks)) > _BYTES_PER_ROUND:
                 break
-    found.more = len(due) > _NOTICES_PER_ROUND // 8 or size > _BYTES_PER_ROUND
+    found.more = len(due.traces) > TRACES_PER_ROUND // 8 or size > _BYTES_PER_ROUND
     return found
 
 
-def _held_until(trace: _Trace, hold: Hold, started_at: float, now: float) -> float:
-    """Settling and verdicts bring notices of their own, so this is only when to look again without one."""
+def _held_until(trace: DueTrace, hold: Hold, started_at: float, now: float) -> float:
+    """When to look at the trace again, unless it settles or gets a verdict sooner."""
     unsent, run = trace.chunks[trace.progress.chunks :], trace.run
     if not unsent:
         # A mark withdraws the blame in one commit, and changes the outcome in the next.
@@ -106,7 +78,7 @@ def _held_until(trace: _Trace, hold: Hold, started_at: float, now: float) -> flo
     return min(until, deadline + hold.for_outcome)
 
 
-def _pack(trace: _Trace) -> tuple[Parcel, Progress]:
+def _pack(trace: DueTrace) -> tuple[Parcel, Progress]:
     before, run = trace.progress, trace.run
     parcel = Parcel(trace.id, before.chunks, len(trace.chunks))
     after = before._replace(chunks=max(before.chunks, len(trace.chunks)))
@@ -114,7 +86,7 @@ def _pack(trace: _Trace) -> tuple[Parcel, Progress]:
         return parcel, after
     if trace.settled_at is None and run.revision == before.revision:
         return replace(parcel, blame=Blame()), after  # The outcome of a run in progress means nothing.
-    blame = verdicts.blame_of(run)
+    blame = trace.blame
     sent = {span_id for chunk in trace.chunks[: before.chunks] for span_id in chunk.span_ids}
     here = sent.union(*(chunk.span_ids for chunk in trace.chunks[before.chunks :]))
     if blame.span_id not in here:

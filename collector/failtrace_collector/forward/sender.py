@@ -1,4 +1,4 @@
-"""Sees one destination's traces through: paced, retried, and with its progress in the database."""
+"""Forwards traces to one destination, with a rate limit and retries. Its progress is in the database."""
 
 import logging
 import threading
@@ -9,13 +9,14 @@ from functools import partial
 
 from failtrace.core.errors import TryLater
 from failtrace_collector.forward.destination import Destination
-from failtrace_collector.forward.hold import Hold, Round, examine
+from failtrace_collector.forward.hold import TRACES_PER_ROUND, Hold, examine
 from failtrace_collector.forward.shipment import Record, Shipment, records_of, request_of
 from failtrace_collector.forward.transport import DestinationRefused, PermanentError, transport_to
 from failtrace_collector.otlp.ids import Rejection
-from failtrace_collector.store import destinations, documents, outbox, spans
-from failtrace_collector.store.destinations import Done, Lease, LeaseLost
-from failtrace_collector.store.engine import Engine, Session
+from failtrace_collector.store import documents
+from failtrace_collector.store.database import Database
+from failtrace_collector.store.destinations import Done, LeaseLost
+from failtrace_collector.store.forwarding import ForwardingQueue
 
 _log = logging.getLogger("failtrace.collector")
 
@@ -23,12 +24,12 @@ _RECORDS_PER_REQUEST = 500
 """A quarter of Jaeger's queue, past which it acknowledges spans and drops them."""
 _BYTES_PER_REQUEST = 2**20
 _POLL_SECONDS = 0.25
-_RESTLESS_POLL_SECONDS = 2.0
+_UNSETTLED_POLL_SECONDS = 2.0
 _RENEWAL_SECONDS = 5.0
 _LONE_RENEWAL_SECONDS = 3600.0
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 10.0
 _LONGEST_ADVISED_PAUSE_SECONDS = 300.0
-_COMPLAINT_SECONDS = 300.0
+_WARNING_SECONDS = 300.0
 
 
 class _Stopped(Exception):
@@ -38,24 +39,23 @@ class _Stopped(Exception):
 class Sender:
     """It can be killed at any moment. Several may run on one database; the lease lets one of them send."""
 
-    def __init__(self, engine: Engine, destination: Destination, hold: Hold, rate: int) -> None:
-        self._engine, self._name, self._hold, self._rate = engine, destination.name, hold, rate
+    def __init__(self, database: Database, destination: Destination, hold: Hold, rate: int) -> None:
+        self._name, self._hold, self._rate = destination.name, hold, rate
+        self._queue = ForwardingQueue(database, self._name)
         self._transport = transport_to(destination)
-        self._lease = Lease(self._name, -1)  # No real token is negative.
-        self._started_at = self._renewed_at = self._next_request = self._next_restless_poll = 0.0
-        self._next_complaints: dict[str, float] = {}
+        self._started_at = self._renewed_at = self._next_request = self._next_unsettled_poll = 0.0
+        self._next_warnings: dict[str, float] = {}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._work, name="failtrace-sender", daemon=True)
 
     def start(self) -> None:
-        self._engine.write(lambda session: destinations.register(session, [self._name]))
-        self._started_at = self._engine.read(lambda session: session.now())
+        self._started_at = self._queue.register()
         self._thread.start()
 
-    def stop(self, patience: float = 10.0) -> None:
+    def stop(self, timeout: float = 10.0) -> None:
         """A request in flight gets a while to be answered. Else the next sender repeats it."""
         self._stopping.set()
-        self._thread.join(patience)
+        self._thread.join(timeout)
 
     def _work(self) -> None:
         with closing(self._transport), suppress(_Stopped):
@@ -69,50 +69,40 @@ class Sender:
                 except _Stopped:
                     raise
                 except Exception as error:
-                    self._complain("paused", f"paused: {error}", exc_info=not isinstance(error, TryLater))
+                    self._warn("paused", f"paused: {error}", exc_info=not isinstance(error, TryLater))
         with suppress(TryLater):
-            self._engine.write(lambda session: destinations.release(session, self._lease))
+            self._queue.release()
 
     def _work_if_leased(self) -> None:
         try:
             self._renew()
         except LeaseLost:
-            alone = not self._engine.shared
-            lease = self._engine.write(lambda session: destinations.acquire(session, self._name, alone=alone))
-            if lease is None:
+            if not self._queue.acquire():
                 return
-            self._lease = lease
-        if begun := self._engine.read(lambda session: destinations.shipment(session, self._lease)):
+        if begun := self._queue.unfinished_shipment():
             self._deliver(documents.parse(Shipment, begun[0]), begun[1])
         while True:
-            self._notice_restless_traces()
-            found = self._engine.snapshot(
-                lambda session: examine(session, self._name, self._hold, self._started_at)
-            )
+            if time.monotonic() >= self._next_unsettled_poll:
+                self._next_unsettled_poll = time.monotonic() + _UNSETTLED_POLL_SECONDS
+                self._queue.queue_unsettled(self._hold.longest)
+            due = self._queue.due(TRACES_PER_ROUND)
+            found = examine(due, self._hold, self._started_at)
+            shipment = Shipment(tuple(found.parcels))
             if found.examined:
-                self._write(partial(self._commit, found))
+                document = documents.dump(shipment) if found.parcels else None
+                self._write(
+                    partial(
+                        self._queue.begin, document, due, found.examined, found.held_until, found.progress
+                    )
+                )
             if found.parcels:
-                self._deliver(Shipment(tuple(found.parcels)), {})
+                self._deliver(shipment, {})
             # The pause also lets a trickle of traces gather into one round.
             self._wait(0.0 if found.more else _POLL_SECONDS)
 
-    def _commit(self, found: Round, session: Session) -> None:
-        """From here on the parcels count as sent, so they are stored in the same commit."""
-        document = documents.dump(Shipment(tuple(found.parcels))) if found.parcels else None
-        destinations.begin(session, self._lease, document)
-        outbox.dismiss(session, self._name, found.examined, found.notices)
-        outbox.postpone(session, self._name, found.held)
-        outbox.save_progress(session, self._name, found.after, found.before.keys() & found.after.keys())
-
-    def _notice_restless_traces(self) -> None:
-        if time.monotonic() >= self._next_restless_poll:
-            self._next_restless_poll = time.monotonic() + _RESTLESS_POLL_SECONDS
-            if late := self._engine.read(lambda s: outbox.restless(s, self._name, self._hold.longest)):
-                self._engine.write(lambda session: outbox.notify_of_restless(session, self._name, late))
-
     def _deliver(self, shipment: Shipment, done: Done) -> None:
         trace_ids = [parcel.trace_id for parcel in shipment.parcels]
-        records = records_of(shipment, self._engine.read(lambda s: spans.load(s, trace_ids)), done)
+        records = records_of(shipment, self._queue.chunks(trace_ids), done)
         if not records:
             self._advance(None, 0, 0)
         most = fullest = min(_RECORDS_PER_REQUEST, self._rate)
@@ -128,7 +118,7 @@ class Sender:
                 rejection = Rejection(1, str(refusal))
             if rejected := min(rejection.rejected, len(request)):
                 kind = "log records" if request[0].is_log else "spans"
-                self._complain(kind, f"{rejected} {kind} were refused: {rejection.reason}")
+                self._warn(kind, f"{rejected} {kind} were refused: {rejection.reason}")
             records = records[len(request) :]
             done |= {record.trace_id: record.number + 1 for record in request}
             counts = (0, 0) if request[0].is_log else (len(request) - rejected, rejected)
@@ -143,13 +133,13 @@ class Sender:
             try:
                 rejection = self._attempt(body, len(records), records[0].is_log)
             except TryLater as problem:
-                self._complain("down", f"{problem}; spans are kept, and sent when it takes them")
-                self._write(lambda session: destinations.note_failure(session, self._lease))
+                self._warn("down", f"{problem}; spans are kept, and sent when it takes them")
+                self._write(self._queue.note_failure)
                 self._wait(max(pause, min(problem.retry_after, _LONGEST_ADVISED_PAUSE_SECONDS)))
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
                 continue
             if pause == _LONGEST_PAUSE_SECONDS:
-                self._next_complaints["down"] = 0.0
+                self._next_warnings["down"] = 0.0
                 _log.warning("forwarding to %s works again", self._name)
             return rejection
 
@@ -174,10 +164,10 @@ class Sender:
             raise DestinationRefused(f"it refuses even an empty request: {refusal}") from None
 
     def _advance(self, done: Done | None, sent: int, rejected: int) -> None:
-        """Outlasts a database that is down, for starting over would send the last request again."""
+        """Retries while the database is down, because starting over would send the last request again."""
         while True:
             try:
-                return self._write(lambda s: destinations.advance(s, self._lease, done, sent, rejected))
+                return self._write(partial(self._queue.advance, done, sent, rejected))
             except LeaseLost:
                 raise
             except TryLater:
@@ -185,9 +175,9 @@ class Sender:
                     raise _Stopped from None
 
     def _wait(self, seconds: float) -> None:
-        """Ends with a lease that is fresh enough for a request."""
+        """Sleep, and keep the lease fresh enough for the next request."""
         until = time.monotonic() + seconds
-        interval = _RENEWAL_SECONDS if self._engine.shared else _LONE_RENEWAL_SECONDS
+        interval = _RENEWAL_SECONDS if self._queue.is_shared else _LONE_RENEWAL_SECONDS
         while True:
             if self._stopping.wait(min(until - time.monotonic(), _RENEWAL_SECONDS)):
                 raise _Stopped
@@ -197,16 +187,17 @@ class Sender:
                 return
 
     def _renew(self) -> None:
-        self._write(lambda session: destinations.renew(session, self._lease))
+        self._write(self._queue.renew)
 
-    def _write(self, fenced: Callable[[Session], None]) -> None:
+    def _write(self, change: Callable[[], None]) -> None:
+        """Every change renews the lease."""
         started = time.monotonic()
-        self._engine.write(fenced)
+        change()
         self._renewed_at = started
 
-    def _complain(self, topic: str, message: str, *, exc_info: bool = False) -> None:
-        if time.monotonic() >= self._next_complaints.get(topic, 0.0):
-            self._next_complaints[topic] = time.monotonic() + _COMPLAINT_SECONDS
+    def _warn(self, topic: str, message: str, *, exc_info: bool = False) -> None:
+        if time.monotonic() >= self._next_warnings.get(topic, 0.0):
+            self._next_warnings[topic] = time.monotonic() + _WARNING_SECONDS
             _log.warning("forwarding to %s: %s", self._name, message, exc_info=exc_info)
 
 

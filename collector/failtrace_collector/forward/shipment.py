@@ -1,6 +1,6 @@
-"""What is on its way to a destination, as a plan that always gives the same bytes.
+"""A shipment: the stored plan of what is being sent, from which a retry builds the very same bytes.
 
-Stored spans never change, so the plan needs only their places and the blame as it stood.
+Stored spans never change, so the plan holds only their chunk numbers and the blame at that moment.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

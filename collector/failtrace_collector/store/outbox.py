@@ -1,7 +1,7 @@
-"""Which traces each destination may be owed something of, and what it has had of them so far.
+"""The queue of traces to forward, and how much of each a destination has received.
 
 The outbox holds no spans, only notices that a trace has settled or has a new verdict. Notices are
-written in the commit that they tell of, so none is lost, and ingest itself writes none.
+written in the commit that causes them, so none is lost, and ingest itself writes none.
 """
 
 import secrets
@@ -16,7 +16,7 @@ _NOTICE = ("trace_id", "destination", "notice", "not_before")
 
 class Progress(NamedTuple):
     chunks: int = 0
-    """The trace's first so many have gone."""
+    """How many of the trace's chunks have been sent."""
     revision: int = 0
     told: str = ""
     """The digest of the last blame that went with the trace."""
@@ -39,11 +39,11 @@ def notify(session: Session, trace_ids: Collection[str]) -> None:
         _add(session, [name for name, kept_until in known if kept_until > now], trace_ids, now)
 
 
-def notify_of_restless(session: Session, destination: str, trace_ids: Collection[str]) -> None:
+def notify_one(session: Session, destination: str, trace_ids: Collection[str]) -> None:
     _add(session, [destination], trace_ids, session.now())
 
 
-def restless(session: Session, destination: str, seconds: float) -> list[str]:
+def unsettled(session: Session, destination: str, seconds: float) -> list[str]:
     """Traces that have not settled in so long, and that the destination's sender does not know of."""
     query = "SELECT trace_id, max(seq) FROM pending WHERE seq >= 0 AND arrived_at <= ? GROUP BY trace_id"
     # As one join this would read all of `forwarded` each time, though there is seldom anything to find.
@@ -67,7 +67,7 @@ def due(session: Session, destination: str, limit: int) -> list[str]:
 
 
 def notices(session: Session, destination: str, trace_ids: list[str]) -> list[int]:
-    """Only these may be dismissed afterwards: a later one tells of something that was not seen."""
+    """Only these may be dismissed afterwards: a later one is about a change that was not seen."""
     query = "SELECT DISTINCT notice FROM outbox WHERE destination = ? AND trace_id = ANY(?)"
     return [notice for (notice,) in session.execute(query, destination, trace_ids)]
 
@@ -116,7 +116,7 @@ def save_progress(
 
 
 def unsent(session: Session, trace_ids: list[str]) -> set[str]:
-    """Those that a destination may still be owed something of."""
+    """Those of the traces that some destination has not wholly received."""
     query = "SELECT name, shipment FROM destinations WHERE kept_until > ?"
     live: dict[str, bytes | None] = dict(session.execute(query, session.now()))
     if not live:

@@ -3,15 +3,17 @@
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from failtrace.app.models import model_at, stored_model
-from failtrace.core.errors import BadInput, FailtraceError
+from failtrace.core.errors import BadInput, FailtraceError, NotFound
 from failtrace.core.run import GapKind, Mark, Outcome, Run
-from failtrace.core.store import Store
+from failtrace.core.store import RunQuery, Store
 from failtrace.core.verdict import Status, Verdict
+from failtrace_attributor.conversation import MOST_TURNS, Conversation, earlier_turns
 from failtrace_attributor.daemon import Daemon
 from failtrace_attributor.judge import Judge, JudgeSettings
 from failtrace_attributor.method import Context
@@ -98,41 +100,47 @@ class Attributor:
         others = [other for other in history.runs if other.trace_id != run.trace_id]
         return replace(context, similar_runs=others, model=history.model, warnings=history.warnings)
 
-    def attribute(self, run: Run, context: Context | None = None) -> Verdict:
-        """Raises `FailtraceError` if the method cannot do its work."""
+    def attribute(self, run: Run, context: Context | None = None, others: Sequence[Run] = ()) -> Verdict:
+        """Raises `FailtraceError` if the method cannot do its work.
+
+        The run's earlier turns are looked for among `others`, or else in the store.
+        """
         context = context or self.context(run)
         if context.judge and _holds_no_content(run):
             # A judge shown empty steps would make something up; the errors may still tell.
             verdict = find_method("backtrack")(run, Context())
             verdict = _warned(verdict, ["The judge was not asked, because the trace holds no content."])
+        elif earlier := earlier_turns(run, others or self._stored_turns(run)):
+            # Single turns are no yardstick for a whole conversation.
+            conversation = Conversation(earlier, run)
+            verdict = conversation.localised(
+                self._method(conversation.joined, replace(context, similar_runs=()))
+            )
         else:
             verdict = self._method(run, context)
         return _warned(verdict, [*context.warnings, *(gap.text for gap in run.gaps)])
 
-    def verdict(self, run: Run) -> Verdict:
+    def verdict(self, run: Run, others: Sequence[Run] = ()) -> Verdict:
         """As `attribute`, with an error verdict in place of the exception."""
         try:
-            return self.attribute(run)
+            return self.attribute(run, others=others)
         except FailtraceError as error:
             return Verdict.failure(run.trace_id, self.settings.method, str(error))
 
     def revise(self, run: Run) -> Verdict:
-        """Attribute a stored run again. Unless that ends in an error, the verdict becomes its current one."""
+        """Attribute a stored run again, and save the verdict unless it is an error."""
         if self._store is None:
             raise ValueError("only a stored run has a current verdict")
         verdict = self.verdict(run)
         if verdict.status is Status.ERROR:
             return verdict
-        # A replay's proof is about the step, so it outlives the method that named the step.
-        current = self._store.verdict(run.trace_id)
-        if (
-            current
-            and current.verified
-            and (current.when, current.span_id) == (verdict.when, verdict.span_id)
-        ):
-            verdict = replace(verdict, verification=current.verification)
         self._store.save_verdict(verdict)
-        return verdict
+        standing = self._store.verdict(run.trace_id)
+        if standing is None or not standing.verified:
+            return verdict
+        if (standing.when, standing.span_id) == (verdict.when, verdict.span_id):
+            return replace(verdict, verification=standing.verification)
+        return _warned(verdict, [f"Replay proved step {standing.when}, and that proof stands."])
 
     def daemon(self) -> Daemon:
         if self._store is None:
@@ -151,6 +159,22 @@ class Attributor:
             if mark := check(run, self._judge):
                 self._store.mark(run.trace_id, mark)  # This queues the run again if it failed.
         return None
+
+    def _stored_turns(self, run: Run) -> list[Run]:
+        if self._store is None or not run.conversation or not run.steps:
+            return []
+        query = RunQuery(
+            service=run.service,
+            conversation=run.conversation,
+            until_ns=run.start_ns,
+            replays=False,
+            limit=MOST_TURNS + 1,
+        )
+        turns = []
+        for summary in self._store.summaries(query):
+            with suppress(NotFound):  # It was pruned just now.
+                turns.append(self._store.run(summary.trace_id))
+        return turns
 
     def _history(self, run: Run) -> _History:
         now, program = time.monotonic(), (run.service, run.name)

@@ -126,7 +126,7 @@ def _background(settings: ServeSettings, database: Database, own_url: str) -> It
     if settings.webhook:
         yield Announcer(database.announcements, settings.webhook, own_url)
     for destination in settings.destinations:  # First, so that no trace settles before they are known.
-        yield Sender(database.engine, destination, settings.hold, settings.forward_rate)
+        yield Sender(database, destination, settings.hold, settings.forward_rate)
     if settings.daemon:
         daemon = Attributor(settings.attribution, database).daemon()
         database.on_job(daemon.wake)

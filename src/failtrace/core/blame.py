@@ -1,7 +1,7 @@
 """A verdict as span attributes, laid over spans wherever they leave."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Self
@@ -15,6 +15,8 @@ BLAMED = "failtrace.blamed"
 OUTCOME = "failtrace.outcome"
 PREFIX = "failtrace.blame."
 REVISION = PREFIX + "revision"
+FAILED_RUN = PREFIX + "failed_run"
+"""On the span where a mistake began: the later turn of the conversation that failed by it."""
 VERDICT_SPAN = "failtrace.verdict"
 EVALUATION = "failtrace.blame"
 """The `gen_ai.evaluation.name` of the event that mirrors the blame."""
@@ -22,7 +24,7 @@ EVALUATION = "failtrace.blame"
 
 @dataclass(frozen=True, slots=True)
 class Blame:
-    """What is said on a run's root and on its guilty span. An empty one only clears what spans came with."""
+    """The attributes for a run's root span and its guilty span. An empty one only removes earlier blame."""
 
     root_span_id: str | None = None
     root: Attributes = field(default_factory=dict)
@@ -49,9 +51,17 @@ class Blame:
         }
         return cls(root_span_id, root, verdict.span_id, guilty)
 
+    def with_later_turns(self, verdicts: Sequence[Verdict]) -> Self:
+        """Add the latest blame that began in this run, unless one of its spans is blamed already."""
+        if self.guilty or not verdicts or not (origin := verdicts[-1].origin):
+            return self
+        there = replace(verdicts[-1], who=origin.who, when=origin.when, span_id=origin.span_id)
+        guilty = self.of(None, Outcome.FAILED, there).guilty | {FAILED_RUN: there.trace_id}
+        return replace(self, span_id=origin.span_id, guilty=guilty)
+
     @property
     def statement(self) -> Attributes:
-        """All of it in one place, as a verdict span has it."""
+        """The attributes of both spans together, as a verdict span has them."""
         return {BLAMED: False, **self.root, **self.guilty}
 
     @property
@@ -70,9 +80,9 @@ class Blame:
         return replace(span, attributes=attributes, events=events)
 
     def as_span(self, parent: Span, revision: int) -> Span:
-        """For a trace that a back end already has. The same arguments give the same span.
+        """A verdict span, for a trace that a back end already has. The same arguments give the same span.
 
-        With times of its own it would draw a clock-skew warning, and with its own service a false dependency.
+        It copies its parent's times and service, or Jaeger would warn of clock skew and draw a dependency.
         """
         seed = f"{parent.trace_id} {parent.span_id} {revision} {self.digest}"
         return Span(
