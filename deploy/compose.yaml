@@ -34,7 +34,7 @@ services:
 
   # It keeps traces in memory, so it forgets them at a restart. failtrace does not.
   jaeger:
-    image: jaegertracing/jaeger:2.11.0
+    image: jaegertracing/jaeger:2.16.0
     environment:
       JAEGER_LISTEN_HOST: 0.0.0.0 # Inside its container; only the page's port is published.
     ports:

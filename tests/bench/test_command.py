@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from failtrace.cli import main
-from failtrace_attributor.judge import gate
+from failtrace_attributor.judge import circuit_breaker
 from tests.support.captures import FAULTY
 from tests.support.judges import blame, error
 from tests.support.model_server import ModelServer, Reply, in_order
@@ -91,7 +91,7 @@ def test_it_writes_cases_a_table_and_a_plot(logs, tmp_path):
 
 @pytest.mark.parametrize("kept_in", ["--output", "--db"])
 def test_an_outage_stops_it_unscored_and_it_resumes(logs, tmp_path, monkeypatch, kept_in):
-    monkeypatch.setattr(gate, "FIRST_PAUSE", 600)
+    monkeypatch.setattr(circuit_breaker, "FIRST_PAUSE", 600)
     right, no_credit = Reply(blame(step=1), usage=(500, 20)), error(429, "No.", code="insufficient_quota")
 
     def places(attempt):

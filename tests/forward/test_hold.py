@@ -8,6 +8,7 @@ from failtrace.core.span import STATUS_ERROR, Batch, Event, Link, LogRecord, Ori
 from failtrace.core.store import Retention
 from failtrace.core.verdict import Verdict
 from failtrace_collector.assembly import assemble
+from failtrace_collector.forward import hold
 from failtrace_collector.store import outbox
 from tests.support.cli import eventually
 from tests.support.receivers import HttpReceiver
@@ -51,6 +52,7 @@ def test_a_failed_run_waits_for_its_verdict_and_goes_once_with_it(database, forw
         PREFIX + "reason": "The sum is wrong.",
         PREFIX + "category": "wrong_calculation",
         PREFIX + "confidence": 0.7,
+        PREFIX + "certainty": "lead",
         PREFIX + "method": "test",
         PREFIX + "verified": False,
     }
@@ -115,7 +117,7 @@ def test_a_withdrawal_waits_for_the_outcome_that_caused_it(database, forward, re
     work_off(database)
     drain(receiver)
     with monkeypatch.context() as between_commits:
-        between_commits.setattr(database.assembler, "assemble", lambda *arguments: None)
+        between_commits.setattr(database.assembler, "settle", lambda *arguments: None)
         database.mark(run_id, Mark(Outcome.PASSED))
     assert verdict_spans(drain(receiver)) == []
 
@@ -298,3 +300,21 @@ def test_age_spares_what_is_unsent_and_deleting_leaves_no_row(database, forward,
     assert database.prune(Retention(max_age_seconds=0)) >= 2
     query = "SELECT * FROM forwarded WHERE trace_id = ANY(?)"
     assert database.engine.read(lambda session: session.execute(query, [on_its_way, waiting])) == []
+
+
+def test_a_large_trace_goes_in_several_parcels_with_each_span_once(
+    database, forward, receiver, drain, monkeypatch
+):
+    monkeypatch.setattr(hold, "_BYTES_PER_PARCEL", 1)
+    forward(receiver.url)
+    batch = team(1)
+    for span in batch.spans:
+        database.add(Batch([span]))
+    database.assemble((trace_id(1),))
+    database.save_verdict(blame(database.run(trace_id(1))))
+    receiver.await_spans(len(batch.spans))
+    sent = by_id([span for span in drain(receiver) if span.name != VERDICT_SPAN])
+    assert sent.keys() == {span.span_id for span in batch.spans}
+    assert [key for key, span in sent.items() if span.attributes.get(BLAMED)] == [
+        database.verdict(trace_id(1)).span_id
+    ]

@@ -9,7 +9,7 @@ from failtrace.core.records import from_json
 from failtrace.core.run import Run
 from failtrace.core.verdict import Suspect, Verdict
 from failtrace_attributor.judge.answers import read_opinion, step_number
-from failtrace_attributor.judge.fields import Fields
+from failtrace_attributor.judge.reply_parser import ParsedReply
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ class RecordedReplies:
 
 
 def _verdict(run: Run, voter: str, reply: str) -> Verdict:
-    fields = Fields(reply)
+    fields = ParsedReply(reply)
     when = step_number(fields.get("step"))
     if when is None or when not in run.positions:
         return Verdict.inconclusive(run, (), method=voter, why="The reply names no step of the run.")

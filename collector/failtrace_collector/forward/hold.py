@@ -1,6 +1,7 @@
 """Decides when a trace is forwarded, and whether its blame goes on its own spans or in a verdict span."""
 
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from failtrace.core.blame import Blame
 from failtrace.core.run import Outcome
@@ -11,6 +12,8 @@ from failtrace_collector.store.outbox import Progress
 _UNSETTLED_HOLDS = 5
 TRACES_PER_ROUND = 256
 _BYTES_PER_ROUND = 8 * 2**20
+_BYTES_PER_PARCEL = 32 * 2**20
+"""A trace that is small in the database may be gigabytes as it was sent."""
 _LOOK_AGAIN_SECONDS = 2.0
 
 
@@ -47,13 +50,17 @@ def examine(due: Due, hold: Hold, started_at: float) -> Round:
             found.held_until[trace.id] = until
             continue
         parcel, progress = _pack(trace)
+        if parcel.stop < len(trace.chunks):
+            found.held_until[trace.id], found.more = due.now, True
         if progress != trace.progress:
             found.progress[trace.id] = progress
         if parcel.start < parcel.stop or parcel.late:
             found.parcels.append(parcel)
-            if (size := size + sum(chunk.size for chunk in trace.chunks)) > _BYTES_PER_ROUND:
+            if (
+                size := size + sum(chunk.size for chunk in trace.chunks[parcel.start : parcel.stop])
+            ) > _BYTES_PER_ROUND:
                 break
-    found.more = len(due.traces) > TRACES_PER_ROUND // 8 or size > _BYTES_PER_ROUND
+    found.more |= len(due.traces) > TRACES_PER_ROUND // 8 or size > _BYTES_PER_ROUND
     return found
 
 
@@ -80,13 +87,17 @@ def _held_until(trace: DueTrace, hold: Hold, started_at: float, now: float) -> f
 
 def _pack(trace: DueTrace) -> tuple[Parcel, Progress]:
     before, run = trace.progress, trace.run
-    parcel = Parcel(trace.id, before.chunks, len(trace.chunks))
-    after = before._replace(chunks=max(before.chunks, len(trace.chunks)))
+    sizes = accumulate(chunk.size for chunk in trace.chunks[before.chunks :])
+    full = (before.chunks + count for count, size in enumerate(sizes, 1) if size > _BYTES_PER_PARCEL)
+    parcel = Parcel(trace.id, before.chunks, next(full, len(trace.chunks)))
+    after = before._replace(chunks=max(before.chunks, parcel.stop))
     if run is None:
         return parcel, after
     if trace.settled_at is None and run.revision == before.revision:
         return replace(parcel, blame=Blame()), after  # The outcome of a run in progress means nothing.
     blame = trace.blame
+    if parcel.stop < len(trace.chunks):  # The last parcel records what was said, or adds a verdict span.
+        return replace(parcel, blame=replace(blame, span_id=None, guilty={}) if before.told else blame), after
     sent = {span_id for chunk in trace.chunks[: before.chunks] for span_id in chunk.span_ids}
     here = sent.union(*(chunk.span_ids for chunk in trace.chunks[before.chunks :]))
     if blame.span_id not in here:

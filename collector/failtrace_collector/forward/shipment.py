@@ -78,8 +78,10 @@ def _unpack(parcel: Parcel, chunks: list[Chunk]) -> Iterator[tuple[bool, Encoded
         # A verdict span that has come back to us would else go round for ever, or outrank a newer one.
         elif (span := _decoded(encoded)).name != VERDICT_SPAN:
             yield False, (encoded[0], _encoded(parcel.blame.laid_over(span))[1])
-    if (late := parcel.late) and (parent := _spans(chunks[: parcel.stop]).get(bytes.fromhex(late.parent_id))):
-        yield False, _encoded(late.blame.as_span(_decoded(parent), late.revision))
+    if late := parcel.late:
+        holders = (_spans([chunk]).get(bytes.fromhex(late.parent_id)) for chunk in chunks[: parcel.stop])
+        if parent := next(filter(None, holders), None):
+            yield False, _encoded(late.blame.as_span(_decoded(parent), late.revision))
     logs = ExportLogsServiceRequest.FromString(b"".join(chunk.body for chunk in new if chunk.is_logs))
     for records in split_logs(logs).traces.values():
         yield from ((True, encoded) for encoded in records.values())

@@ -5,13 +5,14 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from failtrace.app.models import model_at, stored_model
 from failtrace.core.errors import BadInput, FailtraceError, NotFound
 from failtrace.core.run import GapKind, Mark, Outcome, Run
-from failtrace.core.store import RunQuery, Store
+from failtrace.core.store import Job, RunQuery, Store
 from failtrace.core.verdict import Status, Verdict
 from failtrace_attributor.conversation import MOST_TURNS, Conversation, earlier_turns
 from failtrace_attributor.daemon import Daemon
@@ -76,7 +77,7 @@ class Attributor:
         for method in (self.settings.method, *voters):
             if method in JUDGE_METHODS and self.settings.judge is None:
                 raise FailtraceError(
-                    f"the method {method} needs a judge: name one with --model or FAILTRACE_MODEL"
+                    f"the method {method} needs a judge: name one with --model or --judge-command"
                 )
         if self.settings.trained and self._trained is None:
             from failtrace_attributor.learning import TrainedModel
@@ -142,13 +143,15 @@ class Attributor:
             return replace(verdict, verification=standing.verification)
         return _warned(verdict, [f"Replay proved step {standing.when}, and that proof stands."])
 
-    def daemon(self) -> Daemon:
+    def daemon(self, location: str | None = None) -> Daemon:
+        """With the store's `location`, a job that has lost workers can be run in a process of its own."""
         if self._store is None:
             raise ValueError("a daemon needs a store")
         self.check()
         # Key-free methods are bound by the processor, but a job also waits its turn for two commits.
         workers = self.settings.judge.concurrency if self.settings.judge else 6
-        return Daemon(self._store, self._decide, self.settings.method, workers)
+        isolated = partial(_work_on_job, self.settings, location) if location else None
+        return Daemon(self._store, self._decide, self.settings.method, workers, isolated=isolated)
 
     def _decide(self, run: Run) -> Verdict | None:
         if run.outcome is Outcome.FAILED:
@@ -202,6 +205,13 @@ class Attributor:
             if self.settings.method == "embedding" or (self._store and not isinstance(error, BadInput)):
                 raise
             return None, (f"No trained model was used: {error}.",)
+
+
+def _work_on_job(settings: AttributionSettings, location: str, job: Job) -> None:
+    from failtrace_collector.client.connect import connect
+
+    with connect(location) as store:
+        Attributor(settings, store).daemon().work(job)
 
 
 def expecting(run: Run, expected: str | None) -> Run:

@@ -23,8 +23,7 @@ from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.label import LabelledRun
 from failtrace.core.store import Store
 from failtrace.core.verdict import Status, Verdict
-from failtrace_attributor.judge import JudgeSettings
-from failtrace_attributor.judge.address import Address
+from failtrace_attributor.judge import Judge, JudgeSettings
 from failtrace_attributor.learning import Example
 from failtrace_attributor.learning.encoder import load_encoder
 from failtrace_attributor.method import Context
@@ -248,7 +247,7 @@ class Bench:
 
 def _describe(judge: JudgeSettings) -> str:
     limits = f"window {judge.context_tokens}, reply {judge.max_tokens or 'auto'}, run {judge.run_budget}"
-    return f"{judge.model} at {Address.of(judge).shown} ({limits})"
+    return f"{judge.model} at {Judge(judge).location} ({limits})"
 
 
 @contextmanager

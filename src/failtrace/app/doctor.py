@@ -11,8 +11,6 @@ from failtrace.core.errors import FailtraceError, NotFound
 from failtrace.core.run import GapKind, Run
 from failtrace.core.store import Store
 from failtrace_attributor.judge import Judge, JudgeSettings
-from failtrace_attributor.judge.client import PromptTooLong
-from failtrace_attributor.judge.messages import Prompt
 
 # Distributions, each with the oldest release that has the hooks which our adapter uses.
 _FRAMEWORKS = {
@@ -22,24 +20,16 @@ _FRAMEWORKS = {
     "ag2": (0,),
     "autogen": (0,),
     "openai": (1,),
+    "anthropic": (0,),
 }
-_SELF_TRACING = ("pydantic-ai-slim", "openai-agents", "strands-agents", "smolagents")
-_GREETING = Prompt(
-    "Answer in JSON.",
-    'Say {"ready": true}.',
-    {
-        "type": "object",
-        "properties": {"ready": {"type": "boolean"}},
-        "required": ["ready"],
-        "additionalProperties": False,
-    },
-)
-_GREETING_TOKENS = 16
+_SELF_TRACING = ("pydantic-ai-slim", "openai-agents", "strands-agents", "smolagents", "google-adk", "crewai")
 _COSTS = {
     GapKind.NO_CONTENT: "only errors can be blamed: no rule or judge can see a wrong value or answer",
     GapKind.TRUNCATED: "a mistake in what was cut cannot be found, and a later step may take the blame",
     GapKind.INCOMPLETE: "the faulty step may be missing, and the outcome may be wrong",
     GapKind.UNNAMED_AGENTS: "the step can be found, but `who` may merge or misname agents",
+    GapKind.LEFT_OUT: "a mistake in what was left out cannot be found",
+    GapKind.REFUSED: "a mistake in the refused spans cannot be found, and the outcome may be wrong",
     GapKind.SPLIT: "a mistake in the missing part cannot be found, and a later step may take the blame",
 }
 
@@ -91,7 +81,7 @@ def check_runs(runs: list[Run], spans: int) -> list[Check]:
         f"none of the {spans} spans is a model call, a tool call or an agent's turn",
         "there is no run to attribute",
         "start the program with `failtrace run`, or use an instrumentor that follows the GenAI, "
-        "OpenInference or OpenLLMetry conventions",
+        "OpenInference, OpenLLMetry, Langfuse or LangSmith conventions",
     )
     return [check for run in runs for check in check_run(run)] or [nothing]
 
@@ -186,15 +176,15 @@ def _judge(settings: JudgeSettings | None) -> Check:
             "judge",
             Level.NOTE,
             "no judge is named, so no trace text leaves this machine",
-            "mistakes of reasoning that leave no wrong value or error are often missed",
-            "name one with --model or FAILTRACE_MODEL",
+            "most verdicts on real runs are only leads",
+            "name one with --model, which may be `traced`, or with --judge-command",
         )
     try:
-        Judge(settings).ask(_GREETING, _GREETING_TOKENS)
-    except (FailtraceError, PromptTooLong) as error:
-        fix = "correct --model, --judge-url or --api-key"
+        text = Judge(settings).probe()
+    except FailtraceError as error:
+        fix = "correct --model, --judge-url, --api-key or --judge-command"
         return Check("judge", Level.PROBLEM, str(error), "no method that needs a judge can run", fix)
-    return Check("judge", Level.OK, f"{settings.model} answers")
+    return Check("judge", Level.OK, text)
 
 
 def _version(distribution: str) -> str | None:

@@ -111,7 +111,7 @@ def serve(settings: ServeSettings, on_ready: Callable[[Listening], None]) -> Non
 
 def work(location: str, settings: AttributionSettings, on_ready: Callable[[], None]) -> None:
     with connect(location) as store:
-        daemon = Attributor(settings, store).daemon()
+        daemon = Attributor(settings, store).daemon(location)
         _reach(store)  # A wrong address or token ends the command now. Later outages are sat out.
         with _stop_signals() as await_signal:
             daemon.start()
@@ -128,7 +128,7 @@ def _background(settings: ServeSettings, database: Database, own_url: str) -> It
     for destination in settings.destinations:  # First, so that no trace settles before they are known.
         yield Sender(database, destination, settings.hold, settings.forward_rate)
     if settings.daemon:
-        daemon = Attributor(settings.attribution, database).daemon()
+        daemon = Attributor(settings.attribution, database).daemon(settings.db)
         database.on_job(daemon.wake)
         yield daemon
     yield Settler(database, settings.settle_seconds, sampled=partial(is_sampled, rate=settings.check_share))

@@ -32,8 +32,8 @@ from failtrace_attributor.registry import METHOD_NAMES
     type=click.Choice(METHOD_NAMES),
     metavar="NAME",
     multiple=True,
-    help=f"Repeat it to compare several: {', '.join(METHOD_NAMES)}. By default backtrack, and with --model"
-    " also focus.",
+    help=f"Repeat it to compare several: {', '.join(METHOD_NAMES)}. By default backtrack, and with a judge"
+    " also llm.",
 )
 @click.option(
     "--expected-answer",
@@ -107,7 +107,7 @@ def bench(
 
     judge = without_default_day_budget(judge)
     learner = ("ensemble",) if replies else ("embedding",) if folds else ()
-    methods = methods or learner or (("backtrack", "focus") if judge else ("backtrack",))
+    methods = methods or learner or (("backtrack", "llm") if judge else ("backtrack",))
     encoder = choose_encoder(encoder, warn) if folds else None
     modes = ("shown", "hidden") if expected_answer == "both" else (expected_answer,)
     plan = BenchPlan(methods, judge, modes, within, substring, out, voters, replies, trained, folds, encoder)
