@@ -12,7 +12,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 from failtrace.core.errors import BadInput, FailtraceError, NotFound
 from failtrace.core.span import Batch
 from failtrace.core.text import one_line
-from failtrace_collector.files import NotATrace, content, read
+from failtrace_collector.files import NotATrace, decoding, read
 
 TIMEOUT_SECONDS = 60
 
@@ -88,12 +88,12 @@ def _get(base: str, path: str, headers: dict[str, str]) -> bytes | None:
 
 
 def _body(reply: HTTPResponse) -> bytes:
-    content.check_size(reply.length or 0)
+    decoding.check_size(reply.length or 0)
     deadline = time.monotonic() + TIMEOUT_SECONDS
     body = bytearray()
     while chunk := reply.read1(2**20):
         body += chunk
-        content.check_size(len(body))
+        decoding.check_size(len(body))
         if time.monotonic() > deadline:
             raise TimeoutError(f"the reply took more than {TIMEOUT_SECONDS} seconds")
     return bytes(body)

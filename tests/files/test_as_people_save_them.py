@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from failtrace.core.errors import BadInput
-from failtrace_collector.files import content, read
+from failtrace_collector.files import decoding, read
 from tests.support.logs import ROWS, lines, only_run, table
 
 CLEAN = table()
@@ -50,7 +50,13 @@ def test_it_reads_as_the_clean_file_does(form):
 
 def test_a_guessed_encoding_is_reported():
     (warning,) = read(CLEAN.encode("cp1252"), "log.csv").warnings
-    assert warning.startswith("log.csv: line 2: not UTF-8")
+    assert warning.startswith("log.csv: not UTF-8, so read as windows-1252")
+
+
+@pytest.mark.parametrize("text", ["Ã©Ã© ¤¶§±", "5™€a", "\x1b[31mé\x1b[0m"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be"])
+def test_unlikely_text_is_not_taken_for_another_encoding(text, encoding):
+    assert only_run(f"agent,output\na,{text}".encode(encoding)).steps[0].content == text
 
 
 def test_a_very_long_cell_is_kept_whole():
@@ -100,6 +106,10 @@ def test_steps_without_numbers_go_by_time_across_zones():
     assert run.agents == ("a1", "a0", "a2")
 
 
+def test_a_year_of_two_digits_is_the_nearest_such_year():
+    assert only_run(timed("13/2/99")).start_ns == datetime(1999, 2, 13, tzinfo=UTC).timestamp() * 10**9
+
+
 def test_other_rows_settle_whether_the_day_comes_first():
     run = only_run(timed("2025-02-01 10:00", "01/02/2025 10:01"))
     assert run.end_ns - run.start_ns == 60 * 10**9
@@ -109,6 +119,8 @@ def test_other_rows_settle_whether_the_day_comes_first():
     ("times", "warning"),
     [
         (("01/02/2025 10:00", "01/02/2025 10:01"), "line 2: '01/02/2025 10:00' is ambiguous"),
+        (("March 14", ""), "line 2: the time 'March 14' is ignored"),
+        (("2025-03-14 10:00 IST", ""), "line 2: the time '2025-03-14 10:00 IST' is ignored"),
         (("", "soon"), "line 3: the time 'soon' is ignored"),
     ],
 )
@@ -131,7 +143,6 @@ DAMAGED = [
     (timed("2025-03-14T15:00+02:00", "2025-03-14 12:00"), "line 3: the time .* has no zone"),
     (lines(ROWS)[:-20], "line 4, column .*: not valid JSON"),
     (lines(ROWS[:1]) + '{"agent_id": "a",\n' + lines(ROWS[1:]), "line 2: not valid JSON"),
-    (CLEAN.encode() + b"\xff", "line 7: not valid UTF-8"),
     (gzip.compress(CLEAN.encode())[:-9], "the gzip data is damaged"),
     (bytes(range(256)), "neither text nor"),
     (" \n", "it is empty"),
@@ -152,7 +163,7 @@ def test_what_is_damaged_or_ambiguous_is_refused_with_file_line_and_cause(tmp_pa
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     path = tmp_path / "sparse.json"
     with path.open("wb") as file:
-        file.truncate(content.MAX_BYTES + 1)
+        file.truncate(decoding.MAX_BYTES + 1)
     with pytest.raises(BadInput, match="limit of 512 MB"):
         read(path)
 

@@ -2,12 +2,14 @@
 
 import copy
 import json
+import re
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from failtrace.core.errors import BadInput
 from failtrace_collector.files import fields, read, who_and_when
+from failtrace_collector.otlp.decode import decode_spans
 from failtrace_collector.otlp.encode import encode_spans
 from tests.files.test_logs import ANTHROPIC, OPENAI, RESPONSES, events
 from tests.files.test_trace_files import FORMS, jaeger_download
@@ -40,16 +42,17 @@ def documents():
 
 def check(data):
     try:
-        loaded = read(data)
+        loaded = read(data, "upload")
     except BadInput as error:
         refusal = str(error)
     else:
-        refusal = "none"
-        encode_spans(loaded.batch.spans).SerializeToString()
+        stored = decode_spans(encode_spans(loaded.batch.spans))
+        assert len(stored) == len(loaded.batch.spans)
+        assert stored or loaded.batch.logs
         for run in loaded.runs:
             json.dumps(who_and_when.write(run, loaded.labels.get(run.trace_id)), allow_nan=False)
-    assert refusal
-    assert "\n" not in refusal
+        return
+    assert re.fullmatch(r"upload: .{10,600}", refusal), "one short line, with the file and a cause"
 
 
 def slots(value):

@@ -10,7 +10,7 @@ from google.protobuf.json_format import MessageToDict
 from failtrace.core.errors import FailtraceError, NotFound
 from failtrace.core.span import STATUS_ERROR
 from failtrace_collector.assembly import assemble
-from failtrace_collector.files import content, read
+from failtrace_collector.files import decoding, read
 from failtrace_collector.otlp.encode import encode_spans
 from failtrace_collector.pull import pull
 from tests.support.captures import capture
@@ -157,7 +157,7 @@ def test_redirects_are_followed_only_on_the_same_server():
 
 
 def test_a_reply_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(content, "MAX_BYTES", 100)
+    monkeypatch.setattr(decoding, "MAX_BYTES", 100)
     with (
         server({OLD_ROUTE: (200, {}, {"batches": TEMPO})}) as (url, _),
         pytest.raises(FailtraceError, match="limit"),

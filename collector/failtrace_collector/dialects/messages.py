@@ -38,7 +38,8 @@ _PART_KEYS = frozenset(
     {"type", "text", "content", "json", "reasoningContent", "toolName", "arguments", "function"}
     | {"executable_code", "executableCode", "code_execution_result", "codeExecutionResult"}
 ).union(_CALL_KEYS, _RESULT_KEYS, _MEDIA_KEYS, _MARKER_KEYS)
-_MESSAGE_KEYS = frozenset({"role", "content", "parts", "tool_calls", "toolCalls", "kwargs"})
+_ESCAPED = "__lc_escaped__"  # LangChain's wrapper around a message that was serialised twice.
+_MESSAGE_KEYS = frozenset({"role", "content", "parts", "tool_calls", "toolCalls", "kwargs", _ESCAPED})
 _ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "id")
 _TEXT_FIELD = re.compile(r'"(?:content|text)": ?"((?:[^"\\]++|\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])*+)')
 _ROLE_FIELD = re.compile(r'"role": ?"(\w+)"')
@@ -130,6 +131,8 @@ def read_message(value: Any, role: str) -> Message:
     if not isinstance(value, dict):
         return with_content(role, value)
     if "role" not in value:
+        if _ESCAPED in value:
+            return read_message(value[_ESCAPED], role)
         if _is_item(value):
             return with_content(role, [value])
         # LangChain wraps a message's fields in one of two ways.
@@ -256,7 +259,7 @@ def _reasoning_in(part: dict[str, Any]) -> str:
 
 def _text_in(part: dict[str, Any], kind: str) -> str:
     if kind in _MEDIA_TYPES or (not kind and _first(part, *_MEDIA_KEYS) is not None):
-        return f"[{part.get('modality') or kind or 'image'}]"
+        return f"[{part.get('modality') or kind.removeprefix('input_').removesuffix('_url') or 'image'}]"
     if (text := _first(part, "text", "content", "json", "refusal")) is not None:
         return text_of(text)
     rest = {key: value for key, value in part.items() if value is not None and key not in _MARKER_KEYS}

@@ -41,6 +41,7 @@ ERROR = _names("error error_message exception is_error")
 STATUS = _names("status success ok")
 TOOL = _names("tool tool_name function_name")
 ARGUMENTS = _names("arguments args tool_input tool_args action_input parameters input")
+CALLS = _names("tool_calls function_call")
 CALL_ID = _names("tool_call_id call_id tool_use_id")
 RECIPIENT = _names("recipient to receiver to_agent target_agent")
 RUN_ID = _names("run_id run trace_id session_id session conversation_id episode_id episode thread_id")
@@ -59,7 +60,7 @@ ENTRIES = _names(
 RUN_TASK = (*ENTRY_TASK, *_names("query prompt"))
 RUN_OUTCOME = (*OUTCOME, *_names("outcome passed success correct"))
 ANSWER = _names("final_answer answer")
-INSTRUCTIONS = _names("system_prompt system_prompts instructions system")
+INSTRUCTIONS = _names("system_prompt system_prompts instructions")
 
 _YES = frozenset({"true", "yes", "1", "pass", "passed", "success", "succeeded", "correct"})
 _NO = frozenset({"false", "no", "0", "fail", "failed", "failure", "error", "incorrect", "wrong", "timeout"})
@@ -98,7 +99,7 @@ class Record:
 
     @property
     def is_entry(self) -> bool:
-        spoken = self.has((*AGENT, *ROLE)) and self.has((*CONTENT, *ACTION, "toolcalls", "functioncall"))
+        spoken = self.has((*AGENT, *ROLE)) and self.has((*CONTENT, *ACTION, *CALLS))
         return spoken or (self.has((*NAME, "type")) and self.has(("content", "output", "message", "text")))
 
 

@@ -3,14 +3,16 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 from failtrace.core.errors import BadInput
 from failtrace.core.text import one_line
 from failtrace_collector.files import fields
-from failtrace_collector.files.content import MAX_BYTES, Unrecognised, Warn
+from failtrace_collector.files.decoding import MAX_BYTES, Warn
 from failtrace_collector.files.fields import Record
+
+Row = dict[str, str]
 
 _DELIMITERS = ",;\t|"
 _TOTALS = frozenset({"total", "totals", "grandtotal", "sum"})
@@ -19,8 +21,11 @@ _MAX_HEADER_LENGTH = 20_000
 _SINGLE_COLUMNS = frozenset((*fields.AGENT, *fields.CONTENT, *fields.STEP, *fields.ACTION, *fields.TIME))
 
 
-def read_table(text: str, warn: Warn) -> list[Record]:
-    offset, line, delimiter = _find_header(text)
+def read_table(text: str, warn: Warn, is_header: Callable[[Row], bool]) -> list[tuple[str, Row]] | None:
+    """Each row with its place. None if no line near the top is a header."""
+    if not (header := _find_header(text, is_header)):
+        return None
+    offset, line, delimiter = header
     # The module's limit is one for the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     try:
@@ -35,19 +40,16 @@ def read_table(text: str, warn: Warn) -> list[Record]:
             raise error from None
 
 
-def _find_header(text: str) -> tuple[int, int, str]:
+def _find_header(text: str, is_header: Callable[[Row], bool]) -> tuple[int, int, str] | None:
     offset = 0
     lines = itertools.islice(io.StringIO(text[: 2**20]), _MAX_TITLE_LINES)
     for number, line in enumerate(lines, 1):
         for delimiter in _DELIMITERS:
             names = line[:_MAX_HEADER_LENGTH].split(delimiter)
-            if Record.of("", dict.fromkeys(name.strip(' "\n') for name in names)).is_entry:
+            if is_header({name.strip(' "\n'): name for name in names}):
                 return offset, number, delimiter
         offset += len(line)
-    raise Unrecognised(
-        "line 1: neither JSON nor a table whose header has a column for the agent (such as agent_id)"
-        " and one for what it did (such as output or content)"
-    )
+    return None
 
 
 def _rows(text: str, first: int, delimiter: str, quoting: Literal[0, 3]) -> Iterator[tuple[str, list[str]]]:
@@ -66,7 +68,7 @@ def _rows(text: str, first: int, delimiter: str, quoting: Literal[0, 3]) -> Iter
         ) from None
 
 
-def _records(rows: Iterator[tuple[str, list[str]]], warn: Warn) -> list[Record]:
+def _records(rows: Iterator[tuple[str, list[str]]], warn: Warn) -> list[tuple[str, Row]]:
     place, header = next(rows)
     names = [fields.plain(name) for name in header]
     for name, title in zip(names, header, strict=True):
@@ -88,7 +90,7 @@ def _records(rows: Iterator[tuple[str, list[str]]], warn: Warn) -> list[Record]:
         if is_note and not record.text((*fields.CONTENT, *fields.ACTION)):
             warn(f"{place}: {one_line(' '.join(cells), 40)!r} is no step, so it is left out")
         else:
-            records.append(record)
+            records.append((place, dict(zip(header, cells, strict=False))))
     if not records:
         raise BadInput(f"{place}: there are no rows below the header")
     return records

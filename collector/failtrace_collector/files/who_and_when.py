@@ -14,9 +14,9 @@ from failtrace.core.records import from_json, to_json
 from failtrace.core.run import Outcome, Run, Step, StepKind
 from failtrace_collector.dialects.logged import details
 from failtrace_collector.files import fields
-from failtrace_collector.files.content import Warn
-from failtrace_collector.files.logs import REPORTED_FAILURE, Log
-from failtrace_collector.files.steps import speaker
+from failtrace_collector.files.decoding import Warn
+from failtrace_collector.files.plain.logs import REPORTED_FAILURE, Log
+from failtrace_collector.files.plain.steps import speaker
 
 _EXTRA = "failtrace"
 _EXTRA_LABEL = "failtrace_label"

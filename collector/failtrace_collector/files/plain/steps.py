@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from failtrace.core.run import Step, StepKind
-from failtrace.core.text import one_line
+from failtrace.core.text import one_line, well_formed
 from failtrace.core.tool_calls import write_call
+from failtrace_collector.dialects.messages import Call
 
 _HUMANS = frozenset({"human", "user"})
 _SYSTEM = frozenset({"system", "developer"})
@@ -24,13 +25,6 @@ _EXIT_CODE = re.compile(r"exit ?code(?: was)?:? *(-?\d+)", re.IGNORECASE)
 _ERROR_START = re.compile(r'\s*(?:[\w.]*(?:error|exception) *:|\{\s*"error"\s*:\s*["{](?!"))', re.IGNORECASE)
 _EXCEPTION_LINE = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
 _FINAL_ANSWER = re.compile(r"^FINAL ANSWER: *(\S.*)", re.MULTILINE)
-
-
-@dataclass(frozen=True, slots=True)
-class Call:
-    tool: str
-    arguments: object
-    id: str | None = None
 
 
 @dataclass(slots=True)
@@ -133,8 +127,8 @@ def _step(entry: Entry, begun: bool) -> Step:
         tool = tool or written[1]
         content = _WRITTEN_CALL.sub(lambda call: write_call(call[1], call[2]), content)
     if entry.calls:
-        tool = entry.calls[0].tool
-        calls = (write_call(call.tool, call.arguments) for call in entry.calls)
+        tool = well_formed(entry.calls[0].tool)
+        calls = (well_formed(write_call(call.tool, call.arguments)) for call in entry.calls)
         content = "\n".join(filter(None, (content, *calls)))
 
     if entry.kind:
@@ -156,10 +150,10 @@ def _step(entry: Entry, begun: bool) -> Step:
         agent,
         kind,
         f"{told}\n(context: {entry.context})" if entry.context else told,
-        error=entry.error or _reported_error(content, kind is StepKind.TOOL_RESULT or bool(entry.action)),
+        error=entry.error or reported_error(content, kind is StepKind.TOOL_RESULT or bool(entry.action)),
         time_ns=entry.time_ns,
         tool=tool,
-        call_id=entry.calls[0].id if entry.calls else entry.call_id,
+        call_id=well_formed(entry.calls[0].id or "") or None if entry.calls else entry.call_id,
         recipient=entry.recipient or recipient,
     )
 
@@ -174,7 +168,7 @@ def speaker(name: str) -> tuple[str, str | None]:
     return (aside[1] if _ACTIVITY.match(aside[2]) else name), None
 
 
-def _reported_error(content: str, is_output: bool) -> str | None:
+def reported_error(content: str, is_output: bool) -> str | None:
     """Only output that plainly is an error counts: agents often merely talk about one."""
     crashed = content.lstrip().startswith("Traceback (most recent call last)")
     if not (is_output or crashed):

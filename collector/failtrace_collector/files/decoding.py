@@ -1,6 +1,5 @@
 """From bytes to text and JSON, within the limits on size and nesting."""
 
-import codecs
 import gzip
 import io
 import json
@@ -17,16 +16,7 @@ MAX_DEPTH = 200
 Warn = Callable[[str], None]
 
 _CHUNK = 2**20
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 _OPENING = re.compile(r"(?:\s*+(?:```|//|# ).*+\n)++")
-_BINARY = re.compile("[\x00-\x06\x0e-\x19]")
 # Files that were joined with `cat` have byte-order marks between their documents.
 _BETWEEN_DOCUMENTS = re.compile("[\\s\ufeff\x1e]*")
 
@@ -59,20 +49,13 @@ def check_size(size: int) -> None:
 
 def decode(data: bytes, warn: Warn) -> str:
     """Text whose lines end in `\\n`."""
-    encoding = _declared_encoding(data)
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if not encoding and _is_binary(data[:4096].decode("latin-1")):
-            raise Unrecognised("neither text nor whole OTLP protobuf") from None
-        line = data[: error.start].decode(encoding or "utf-8", "replace").count("\n") + 1
-        if encoding or _is_mostly_utf8(data):
-            name = (encoding or "utf-8").upper()
-            raise BadInput(f"line {line}: not valid {name}; save the file again as UTF-8") from None
-        warn(f"line {line}: not UTF-8, so read as Windows-1252; if letters look wrong, save it as UTF-8")
-        text = data.decode("cp1252", "replace")
-    if _is_binary(text[:64]):
-        raise Unrecognised("neither text nor whole OTLP protobuf")
+    from bs4 import UnicodeDammit
+
+    # Unlike a statistical detector, it takes the first encoding that fits, so valid UTF-8 stays UTF-8.
+    decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "windows-1252", "latin-1"])
+    text = decoded.unicode_markup or ""
+    if not (encoding := decoded.original_encoding or "utf-8").startswith("utf"):
+        warn(f"not UTF-8, so read as {encoding}; if letters look wrong, save it as UTF-8")
     text = text.lstrip("\ufeff").rstrip("\x1a\x00").replace("\r\r\n", "\n").replace("\r\n", "\n")
     return text if "\n" in text else text.replace("\r", "\n")
 
@@ -144,25 +127,3 @@ def _chunks(stream: IO[bytes] | io.BufferedIOBase) -> Iterator[bytes]:
         size += len(chunk)
         check_size(size)
         yield chunk
-
-
-def _declared_encoding(data: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Every format starts with ASCII, which in UTF-16 leaves every other byte zero.
-    even, odd = data[0:8:2], data[1:8:2]
-    if odd and all(even) and not any(odd):
-        return "utf-16-le"
-    return "utf-16-be" if odd and all(odd) and not any(even) else None
-
-
-def _is_binary(start: str) -> bool:
-    return len(_BINARY.findall(start)) > 1
-
-
-def _is_mostly_utf8(data: bytes) -> bool:
-    """Another encoding almost never forms valid sequences by chance, so this is damaged UTF-8."""
-    text = data.decode("utf-8", "replace")
-    invalid = text.count("\ufffd")
-    return len(text) - len(text.encode("ascii", "ignore")) - invalid >= invalid

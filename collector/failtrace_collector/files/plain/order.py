@@ -7,10 +7,10 @@ from itertools import pairwise
 
 from failtrace.core.errors import BadInput
 from failtrace.core.text import one_line
-from failtrace_collector.files import fields, times
-from failtrace_collector.files.content import Warn
+from failtrace_collector.files import dates, fields
+from failtrace_collector.files.dates import Timestamp
+from failtrace_collector.files.decoding import Warn
 from failtrace_collector.files.fields import Record, as_whole_number
-from failtrace_collector.files.times import Moment
 
 
 @dataclass(slots=True)
@@ -25,11 +25,11 @@ class Placed:
 def arrange(records: Sequence[Record], warn: Warn, *, is_transcript: bool) -> list[Placed]:
     """By the log's own numbers; without them by time, except that a transcript is in order already."""
     numbers = _step_numbers(records) or (None if is_transcript else _counted(records))
-    moments = _moments(records, warn)
-    indexes = numbers or (list(range(len(records))) if is_transcript else _ranks(records, moments))
+    timestamps = _timestamps(records, warn)
+    indexes = numbers or (list(range(len(records))) if is_transcript else _ranks(records, timestamps))
     placed = [
-        Placed(record, index, moment.ns if moment and moment.is_date else None)
-        for record, index, moment in zip(records, indexes, moments, strict=True)
+        Placed(record, index, timestamp.ns if timestamp and timestamp.is_date else None)
+        for record, index, timestamp in zip(records, indexes, timestamps, strict=True)
     ]
     if any(_references(record) for record in records):
         _link(placed, warn, numbered=bool(numbers))
@@ -64,13 +64,13 @@ def _counted(records: Sequence[Record]) -> list[int] | None:
     return None
 
 
-def _moments(records: Sequence[Record], warn: Warn) -> list[Moment | None]:
+def _timestamps(records: Sequence[Record], warn: Warn) -> list[Timestamp | None]:
     words = [_time_text(record) for record in records]
     month_first, day_first = (
-        [times.parse(word, day_first=choice) if word else None for word in words] for choice in (False, True)
+        [dates.parse(word, day_first=choice) if word else None for word in words] for choice in (False, True)
     )
-    for record, word, moment in zip(records, words, month_first, strict=True):
-        if word and not moment and not times.is_time_of_day(word):
+    for record, word, timestamp in zip(records, words, month_first, strict=True):
+        if word and not timestamp and not dates.is_time_of_day(word):
             warn(f"{record.place}: the time {one_line(word, 40)!r} is ignored; write 2025-03-31T14:05Z")
             break
     if month_first == day_first:
@@ -78,32 +78,32 @@ def _moments(records: Sequence[Record], warn: Warn) -> list[Moment | None]:
     # The steps of one run are close in time, so the reading that keeps them so is the right one.
     if _duration(month_first) != _duration(day_first):
         return min(month_first, day_first, key=_duration)
-    doubt = next(n for n, moment in enumerate(month_first) if moment != day_first[n])
+    doubt = next(n for n, timestamp in enumerate(month_first) if timestamp != day_first[n])
     warn(
         f"{records[doubt].place}: {words[doubt]!r} is ambiguous, so the times only order the steps;"
         " write dates as 2025-03-31"
     )
-    start = min(moment.ns for moment in month_first if moment)
-    return [moment and Moment(moment.ns - start, moment.zoned) for moment in month_first]
+    start = min(timestamp.ns for timestamp in month_first if timestamp)
+    return [timestamp and Timestamp(timestamp.ns - start, timestamp.zoned) for timestamp in month_first]
 
 
 def _time_text(record: Record) -> str:
     time = record.word(fields.TIME)
-    return f"{record.word(['date'])} {time}".strip() if times.is_time_of_day(time) else time
+    return f"{record.word(['date'])} {time}".strip() if dates.is_time_of_day(time) else time
 
 
-def _duration(moments: Sequence[Moment | None]) -> int:
-    known = [moment.ns for moment in moments if moment]
+def _duration(timestamps: Sequence[Timestamp | None]) -> int:
+    known = [timestamp.ns for timestamp in timestamps if timestamp]
     return max(known, default=0) - min(known, default=0)
 
 
-def _ranks(records: Sequence[Record], moments: Sequence[Moment | None]) -> list[int]:
-    known = [moment for moment in moments if moment]
+def _ranks(records: Sequence[Record], timestamps: Sequence[Timestamp | None]) -> list[int]:
+    known = [timestamp for timestamp in timestamps if timestamp]
     positions = list(range(len(records)))
     if len(known) < len(records) or all(one.ns <= other.ns for one, other in pairwise(known)):
         return positions
-    if len({moment.zoned for moment in known}) > 1:
-        record = next(record for record, moment in zip(records, known, strict=True) if not moment.zoned)
+    if len({timestamp.zoned for timestamp in known}) > 1:
+        record = next(record for record, timestamp in zip(records, known, strict=True) if not timestamp.zoned)
         raise BadInput(
             f"{record.place}: the time {_time_text(record)!r} has no zone while others have one,"
             " so the order of the steps is ambiguous; add the zone, or a step column"

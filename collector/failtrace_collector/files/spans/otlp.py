@@ -1,7 +1,6 @@
 """Files that hold spans already: OTLP as JSON or protobuf, and what Jaeger and Tempo answer."""
 
 import base64
-import re
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -10,7 +9,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from failtrace.core.errors import BadInput
 from failtrace.core.span import Batch, Span
-from failtrace_collector.files.content import Warn
+from failtrace_collector.files.decoding import Warn
+from failtrace_collector.files.spans.ids import BASE64_ID
 from failtrace_collector.jaeger import decode as jaeger
 from failtrace_collector.otlp.decode import decode_logs, decode_spans
 from failtrace_collector.otlp.ids import valid_ids
@@ -29,8 +29,6 @@ _OLD_NAMES = {
     "instrumentationLibrary": "scope",
 }
 _ID_KEYS = frozenset({"traceId", "spanId", "parentSpanId", "trace_id", "span_id", "parent_span_id"})
-# The padding tells an id of 8 or 16 bytes in base64 from one in hex.
-_BASE64_ID = re.compile(r"[A-Za-z0-9+/]{11}=|[A-Za-z0-9+/]{22}==")
 _FIRST_FIELD = b"\n"
 
 
@@ -125,7 +123,7 @@ def _modernised(value: Any) -> Any:
         return value
     modern = {}
     for key, item in value.items():
-        if key in _ID_KEYS and isinstance(item, str) and _BASE64_ID.fullmatch(item):
+        if key in _ID_KEYS and isinstance(item, str) and BASE64_ID.fullmatch(item):
             modern[key] = base64.b64decode(item).hex()
         else:
             modern[_OLD_NAMES.get(key, key)] = item if key == "attributes" else _modernised(item)

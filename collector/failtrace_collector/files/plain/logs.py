@@ -1,16 +1,20 @@
 """Plain logs: finding the runs in records or JSON, and reading each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from failtrace.core.errors import BadInput
 from failtrace.core.run import Gap, GapKind, Outcome, Run, Symptom, SymptomKind
-from failtrace_collector.files import fields, steps
-from failtrace_collector.files.content import Warn
-from failtrace_collector.files.entries import read_entry
+from failtrace_collector.dialects.values import parsed
+from failtrace_collector.files import fields
+from failtrace_collector.files.decoding import Warn
 from failtrace_collector.files.fields import Record
-from failtrace_collector.files.order import arrange
+from failtrace_collector.files.left_out import as_gaps, holds_messages
+from failtrace_collector.files.plain import steps
+from failtrace_collector.files.plain.entries import read_entry
+from failtrace_collector.files.plain.order import arrange
+from failtrace_collector.files.plain.unread import unread_fields
 
 REPORTED_FAILURE = Symptom(SymptomKind.REPORTED, "the log says that the run failed")
 
@@ -83,13 +87,13 @@ def read_log(log: Log, warn: Warn) -> Run:
     for placed in arranged:
         entry = read_entry(placed.record, placed.index, names_speak=log.is_who_and_when)
         entry.time_ns, entry.depends_on = placed.time_ns, placed.depends_on
-        if (context := placed.record.text(fields.ENTRY_TASK)) not in ("", stated_task):
+        if (context := placed.record.text(fields.ENTRY_TASK)).split() not in ([], stated_task.split()):
             entry.context = context
         entries.append(entry)
     built = steps.build_steps(entries)
     outcome = stated_outcome(log)
     known_times = [step.time_ns for step in built if step.time_ns]
-    return Run(
+    run = Run(
         "",
         built,
         task=stated_task or steps.task_of(entries, built),
@@ -103,6 +107,36 @@ def read_log(log: Log, warn: Warn) -> Run:
         start_ns=min(known_times, default=None),
         end_ns=max(known_times, default=None),
     )
+    unread = unread_fields(log.header, log.records, run)
+    if unread and not any(record.has((*fields.AGENT, *fields.ROLE)) for record in log.records):
+        _refuse_another_format(log.records)
+    return replace(run, gaps=(*run.gaps, *as_gaps(unread)))
+
+
+def with_header(run: Run, header: Record) -> Run:
+    """The run with what the object around its messages says of it."""
+    outcome = stated_outcome(Log(header, ()))
+    if run.outcome is Outcome.UNKNOWN and outcome is not Outcome.UNKNOWN:
+        run = replace(run, outcome=outcome, symptom=REPORTED_FAILURE if outcome is Outcome.FAILED else None)
+    return replace(
+        run,
+        task=run.task or header.text(fields.RUN_TASK),
+        expected=run.expected or header.text(fields.EXPECTED) or None,
+        instructions=run.instructions or _instructions(header, run.agents),
+    )
+
+
+def _refuse_another_format(records: Sequence[Record]) -> None:
+    """Entries that name no agent and hold further messages are spans or calls, not steps."""
+    for record in records:
+        for name, value in record.values.items():
+            if name not in (*fields.CONTENT, *fields.CALLS, "additionalkwargs") and holds_messages(
+                parsed(value)
+            ):
+                raise BadInput(
+                    f"{record.place}: the field {name!r} holds messages or tool calls, in an unknown"
+                    " format; save the run as OTLP, or as a list with an agent and content for each step"
+                )
 
 
 def stated_outcome(log: Log) -> Outcome:
@@ -165,7 +199,8 @@ def _restarts_with_each_task(records: Sequence[Record]) -> bool:
 
 
 def _instructions(header: Record, agents: Sequence[str]) -> dict[str, str]:
-    stated = header.get(fields.INSTRUCTIONS)
+    # Only beside `messages` is `system` a prompt. Elsewhere it names the framework.
+    stated = header.get((*fields.INSTRUCTIONS, "system") if header.has(["messages"]) else fields.INSTRUCTIONS)
     if isinstance(stated, dict):
         return {fields.as_text(agent): fields.as_text(text) for agent, text in stated.items()}
     return dict.fromkeys(agents, fields.as_text(stated)) if stated else {}

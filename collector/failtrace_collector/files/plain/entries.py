@@ -7,9 +7,19 @@ from failtrace.core.errors import BadInput
 from failtrace.core.run import StepKind
 from failtrace.core.text import one_line
 from failtrace.core.tool_calls import write_call
+from failtrace_collector.dialects.messages import (
+    ASSISTANT,
+    Call,
+    Message,
+    read_call,
+    read_reply,
+    with_content,
+)
+from failtrace_collector.dialects.values import parsed
 from failtrace_collector.files import fields
 from failtrace_collector.files.fields import Record, as_text, as_truth, plain
-from failtrace_collector.files.steps import Call, Entry
+from failtrace_collector.files.left_out import holds_messages
+from failtrace_collector.files.plain.steps import Entry
 
 _KINDS = {
     plain(word): kind
@@ -30,7 +40,6 @@ _TYPE_ROLES = {
     "reasoning": "assistant",
     "functioncalloutput": "tool",
 }
-_MEDIA = ("image", "audio", "file", "document", "video")
 
 
 def read_entry(record: Record, index: int, *, names_speak: bool) -> Entry:
@@ -54,6 +63,10 @@ def read_entry(record: Record, index: int, *, names_speak: bool) -> Entry:
     )
     texts = (_content(record.values[key], entry) for key in fields.CONTENT if key in record.values)
     entry.content = "\n".join(dict.fromkeys(filter(None, texts))) or record.text(["refusal"])
+    if plain(action) == "reasoning" and not entry.content:
+        entry.content = with_content(ASSISTANT, record.get(["summary"])).text
+    if reasoning := record.text(["reasoningcontent"]):
+        entry.content = f"{reasoning}\n{entry.content}".strip()
     entry.error = _error(record, entry.content, action) or entry.error
 
     names_a_tool = plain(action) == "functioncall" or (entry.is_tool and not names_speak)
@@ -72,7 +85,7 @@ def _add_arguments(entry: Entry, arguments: Any) -> None:
         if arguments is not None and entry.action:
             entry.action = write_call(entry.action, arguments)
     elif not entry.content and entry.kind is not StepKind.TOOL_RESULT:
-        entry.calls, entry.action = (Call(entry.tool, arguments, entry.call_id),), ""
+        entry.calls, entry.action = (Call(entry.call_id, entry.tool, arguments),), ""
     elif arguments is not None:
         # The row holds a call together with what came of it.
         entry.action = write_call(entry.tool, arguments)
@@ -80,42 +93,37 @@ def _add_arguments(entry: Entry, arguments: Any) -> None:
 
 
 def _calls(record: Record) -> Iterator[Call]:
-    listed = record.get(("toolcalls", "functioncall"))
+    extra = record.get(["additionalkwargs"])
+    listed = parsed(
+        record.get(fields.CALLS)
+        or (Record.of("", extra).get(fields.CALLS) if isinstance(extra, dict) else None)
+    )
     for item in listed if isinstance(listed, list) else [listed]:
         if isinstance(item, dict):
-            yield _call(item)
-
-
-def _call(item: dict[str, Any]) -> Call:
-    function = item.get("function")
-    call = Record.of("", function if isinstance(function, dict) else item)
-    return Call(call.word(["name"]) or "tool", call.get(fields.ARGUMENTS), as_text(item.get("id")) or None)
+            call, named = read_call(item), Record.of("", item)
+            arguments = named.get(fields.ARGUMENTS) if call.arguments is None else call.arguments
+            yield Call(call.id, as_text(named.word(fields.TOOL) or call.tool), arguments)
 
 
 def _content(value: Any, entry: Entry) -> str:
     """The text of a message. Calls and results among its parts are noted in `entry`."""
-    if isinstance(value, list) and all(isinstance(p, dict) and ("type" in p or "text" in p) for p in value):
-        return "\n".join(filter(None, (_part(part, entry) for part in value)))
-    return as_text(value)
+    if isinstance(value, list) and not any(isinstance(part, str) for part in value):
+        messages = [with_content(ASSISTANT, value)]
+    elif not entry.is_tool and isinstance(reply := parsed(value), dict) and holds_messages(reply):
+        messages = read_reply(reply)
+    else:
+        return as_text(value)
+    return as_text("\n".join(filter(None, (text for message in messages for text in _noted(message, entry)))))
 
 
-def _part(part: dict[str, Any], entry: Entry) -> str:
-    kind = as_text(part.get("type"))
-    if kind == "tool_use":
-        if (call := _call(part)).id not in {known.id for known in entry.calls if known.id}:
-            entry.calls += (call,)
-        return ""
-    if kind == "tool_result":
-        text = _content(part.get("content"), entry)
-        entry.role, entry.call_id = "tool", entry.call_id or as_text(part.get("tool_use_id")) or None
-        if part.get("is_error"):
-            entry.error = one_line(text) or "error"
-        return text
-    if medium := next(
-        (medium for medium in _MEDIA if medium in kind.split("_") and "text" not in part), None
-    ):
-        return f"[{medium}]"
-    return as_text(part.get("text", part.get("thinking", part.get("refusal", part))))
+def _noted(message: Message, entry: Entry) -> list[str]:
+    known = {call.id for call in entry.calls if call.id}
+    entry.calls += tuple(call for call in message.calls if call.id not in known)
+    for result in () if message.calls else message.results:
+        entry.role, entry.call_id = "tool", entry.call_id or as_text(result.call_id) or None
+        if result.failed:
+            entry.error = one_line(as_text(result.text)) or "error"
+    return [message.reasoning, *(result.text for result in message.results), message.text]
 
 
 def _error(record: Record, content: str, action: str) -> str | None:

@@ -1,0 +1,1 @@
+"""Plain logs and lists of chat messages, in which one entry is one step."""

@@ -1,0 +1,1 @@
+"""Formats in which a framework or benchmark saves the messages of a run."""
