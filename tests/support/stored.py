@@ -3,6 +3,7 @@
 import json
 
 from failtrace.core import attributes
+from failtrace.core.feedback import FEEDBACK_SCOPE, FEEDBACK_SPAN
 from failtrace.core.span import STATUS_ERROR, Batch, Origin, Span
 from failtrace.core.verdict import Category, Evidence, Suspect, Verdict
 
@@ -71,6 +72,21 @@ def team(number, outcome="failed", source=None, **rest):
             turn(number, 30, "writer", "Your trip costs 580 EUR.", source=source),
         ]
     )
+
+
+def chat_turn(number, conversation="chat-1", source=None, **metadata):
+    batch = team(number, None, source)
+    batch.spans[0].attributes |= {
+        attributes.CONVERSATION: conversation,
+        attributes.METADATA: json.dumps(metadata),
+    }
+    return batch
+
+
+def feedback_span(feedback):
+    source = Origin({"service.name": feedback.service}, scope=FEEDBACK_SCOPE)
+    times = (feedback.time_ns, feedback.time_ns)
+    return Span(trace_id(0xFEED), span_id(1), "", FEEDBACK_SPAN, *times, feedback.attributes(), source)
 
 
 def settle(database, batch):

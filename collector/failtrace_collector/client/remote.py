@@ -3,7 +3,6 @@
 import json
 import os
 import ssl
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -15,6 +14,7 @@ from google.rpc.status_pb2 import Status
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.span import Batch
 from failtrace_collector.client.location import without_secrets
+from failtrace_collector.drafts import draft_folder
 from failtrace_collector.http_client import Reply, Unreachable, UntrustedCertificate, is_web_address, request
 from failtrace_collector.otlp.wire import TooLarge, parse_protobuf
 from failtrace_collector.server.calls import API, batch_of, read_value, write_value
@@ -75,8 +75,8 @@ class Remote:
         if target.exists():
             raise BadInput(f"{target} already exists; a backup needs a new file")
         try:
-            with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as folder:
-                draft = Path(folder, "backup.duckdb")
+            with draft_folder(target.parent) as folder:
+                draft = folder / "backup.duckdb"
                 draft.touch(0o600)
                 with draft.open("wb") as file:
                     file.writelines(self._download(f"{API}/backup"))

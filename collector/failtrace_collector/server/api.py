@@ -13,6 +13,7 @@ from starlette.responses import Response, StreamingResponse
 from failtrace.core.errors import BadInput
 from failtrace.core.store import Store
 from failtrace.core.verdict import Verdict
+from failtrace_collector.drafts import draft_folder
 from failtrace_collector.otlp.wire import parse_json
 from failtrace_collector.server.calls import API, read_value, store_calls, write_value
 from failtrace_collector.server.routes import Route, get, json_response, post
@@ -50,8 +51,8 @@ def _call(function: Callable[..., Any], _: Request, body: bytes) -> Response:
 
 def _backup(store: Store, scratch: Path | None) -> Response:
     # The file is unlinked before it is sent, so a download that breaks off leaves nothing.
-    with tempfile.TemporaryDirectory(dir=scratch, prefix=".backup-") as folder:
-        copy = Path(folder, "backup.duckdb")
+    with draft_folder(scratch or Path(tempfile.gettempdir())) as folder:
+        copy = folder / "backup.duckdb"
         store.backup(copy)
         pieces = _read_and_close(copy.open("rb"))
     headers = {"Content-Disposition": 'attachment; filename="failtrace-backup.duckdb"'}

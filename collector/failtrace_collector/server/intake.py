@@ -13,8 +13,10 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
 from failtrace.core.errors import BadInput, TryLater
+from failtrace.core.masking import Masker
 from failtrace.core.text import one_line
 from failtrace_collector.otlp.json_form import message_from_json
+from failtrace_collector.otlp.masking import mask_logs, mask_spans
 from failtrace_collector.otlp.wire import parse_json, parse_protobuf
 from failtrace_collector.server.limits import BUSY, MIB
 
@@ -68,8 +70,8 @@ LOGS = Signal(
 
 
 class Intake:
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
+    def __init__(self, sink: Sink, masker: Masker | None = None) -> None:
+        self._sink, self._masker = sink, masker
         # A parsed request is larger than its bytes, so few are parsed at once, and one large one.
         self._turns = threading.Semaphore(_AT_ONCE)
         self._large_turn = threading.Semaphore(1)
@@ -83,6 +85,8 @@ class Intake:
                     if media_type == JSON
                     else parse_protobuf(body, signal.request)
                 )
+                if self._masker:
+                    (mask_spans if signal is TRACES else mask_logs)(request, self._masker)
                 receipt = self._sink.add_traces(request) if signal is TRACES else self._sink.add_logs(request)
             except BadInput:
                 raise

@@ -83,8 +83,7 @@ def _add_feedback(session: Session, feedback: Feedback) -> None:
     session.insert("marks", _COLUMNS, [row])
     if _is_stored(session, trace_id):
         # Dated like a new chunk, so that a later turn which has not settled yet takes the mark over first.
-        session.execute("DELETE FROM pending WHERE trace_id = ? AND seq = -1", trace_id)
-        pending.add(session, [(trace_id, -1)], session.now())
+        pending.touch(session, trace_id, at=session.now())
 
 
 def move_feedback(session: Session, new_runs: Sequence[RunRow]) -> None:

@@ -12,6 +12,7 @@ from typing import Protocol
 
 from failtrace.app.attribution import AttributionSettings, Attributor, path_to_failure, usable_methods
 from failtrace.core.errors import BadInput, FailtraceError
+from failtrace.core.masking import Masker
 from failtrace.core.store import Retention, Store
 from failtrace.core.verdict import Verdict
 from failtrace_attributor.outcome_check import is_sampled
@@ -51,6 +52,7 @@ class ServeSettings:
     access: Access
     tls: Tls | None
     max_body: int
+    masker: Masker | None
     settle_seconds: float
     retention: Retention
     attribution: AttributionSettings
@@ -93,7 +95,7 @@ def serve(settings: ServeSettings, on_ready: Callable[[Listening], None]) -> Non
         database = running.enter_context(closing(_own(file) if file else open_database(settings.db)))
         await_signal = running.enter_context(_stop_signals())
         merge_abandoned(settings.db, database)
-        intake = Intake(database)
+        intake = Intake(database, settings.masker)
         for component in _background(settings, database, http.url):
             component.start()
             running.callback(component.stop)

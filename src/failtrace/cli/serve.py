@@ -21,6 +21,7 @@ from failtrace_collector.server.address import Address
 
 if TYPE_CHECKING:
     from failtrace.app.serve import Listening, ServeSettings
+    from failtrace.core.masking import Masker
     from failtrace_collector.webhook.announcer import Webhook
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -39,6 +40,12 @@ class _Number(click.FloatRange):
         if not math.isfinite(number := super().convert(value, param, ctx)):
             self.fail(f"{value} is not a finite number", param, ctx)
         return number
+
+
+class _Line(click.types.StringParamType):
+    """A variable holds several values on lines of their own, for a value may have spaces."""
+
+    envvar_list_splitter = "\n"
 
 
 @click.command()
@@ -120,6 +127,15 @@ class _Number(click.FloatRange):
 @setting("--max-age", type=Duration(), help="Delete runs that arrived longer ago, such as 30d.")
 @setting("--max-size", type=Size(), help="Delete the oldest runs until the spans fit, such as 10GB.")
 @setting(
+    "--keep-passing",
+    type=_Number(0, 1),
+    metavar="SHARE",
+    help="Keep every failed, marked or labelled run, and only this share of the rest.",
+)
+@setting("--mask-secrets", is_flag=True, help="Mask keys and passwords in other instrumentors' spans.")
+@setting("--mask-personal", is_flag=True, help="Mask those, and email addresses, phones, cards and IBANs.")
+@setting("--mask", type=_Line(), metavar="REGEX", multiple=True, help="Mask secrets, and what this matches.")
+@setting(
     "--max-body",
     type=Size(),
     default="64MiB",
@@ -161,8 +177,9 @@ def serve(db: str, settings: AttributionSettings, **options: Any) -> None:
         ),
         tls=Tls.load(certificate, key or certificate) if certificate else None,
         max_body=options["max_body"],
+        masker=_masker(options["mask"], options["mask_secrets"], options["mask_personal"]),
         settle_seconds=options["settle"],
-        retention=Retention(options["max_age"], options["max_size"]),
+        retention=Retention(options["max_age"], options["max_size"], options["keep_passing"]),
         attribution=settings,
         check_share=options["check_outcomes"],
         daemon=not options["no_daemon"],
@@ -202,6 +219,14 @@ def _webhook(url: str | None, interval: float, page_url: str | None) -> "Webhook
     return Webhook(Target(url.strip()), interval, page_url and page_url.strip()) if url else None
 
 
+def _masker(patterns: tuple[str, ...], secrets: bool, personal: bool) -> "Masker | None":
+    from failtrace.core.masking import Masker
+
+    if not (any(patterns) or secrets or personal):
+        return None
+    return Masker(filter(None, patterns), personal=personal, key=os.environ.get("FAILTRACE_MASK_KEY", ""))
+
+
 def _token(given: str | None) -> str | None:
     # One that was read from a file often ends in a newline.
     return given.strip() if given else None
@@ -220,6 +245,8 @@ def _greet(settings: "ServeSettings", listening: "Listening") -> None:
         lines["Forward"] = ", ".join(destination.name for destination in settings.destinations)
     if settings.webhook:
         lines["Webhook"] = f"on, at most every {settings.webhook.interval_seconds:g} s"
+    if settings.masker:
+        lines["Masks"] = "secrets and personal data" if settings.masker.personal else "secrets"
     if access.ingest_token and not access.token:
         warn("with no FAILTRACE_TOKEN, the page and the API are closed to all but commands on this machine")
     if not all(address.is_loopback() for address in (listening.http, listening.grpc) if address):
