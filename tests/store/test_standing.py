@@ -160,7 +160,8 @@ def test_unknown_runs_are_ranked_by_risk_until_a_new_model_comes(database):
     assert listed(needs_risk=True) == [(3, None)]
     database.mark(trace_id(1), Mark(Outcome.PASSED))
     assert database.summary(trace_id(1)).risk is None
-    database.save_model("another service", "{}")
+    database.save_risk_model("another service", "{}")
     assert listed(needs_risk=True) == [(3, None)]
-    database.save_model("shop", "{}")
+    database.save_risk_model("shop", "{}")
     assert listed(needs_risk=True) == [(3, None), (2, None)]
+    assert (database.risk_model("shop"), database.model("shop")) == ("{}", None)

@@ -105,6 +105,12 @@ class StoreClient:
     def save_model(self, service: str, document: str) -> None:
         self._call("save_model", NoneType, service=service, document=document)
 
+    def risk_model(self, service: str) -> str | None:
+        return self._call_optional("risk_model", str, service=service)
+
+    def save_risk_model(self, service: str, document: str) -> None:
+        self._call("save_risk_model", NoneType, service=service, document=document)
+
     def save_risks(self, risks: dict[str, float]) -> None:
         self._call("save_risks", NoneType, risks=risks)
 

@@ -41,6 +41,8 @@ def store_calls(store: Store) -> dict[str, Callable[..., Any]]:
         store.save_label,
         store.label,
         store.save_model,
+        store.risk_model,
+        store.save_risk_model,
         store.save_risks,
         store.model,
         store.delete,

@@ -123,8 +123,14 @@ class Database(TraceStore):
         return self._read(trace_id, labels.current)
 
     def save_model(self, service: str, document: str) -> None:
+        self.engine.write(lambda session: key_values.MODELS.put(session, service, document))
+
+    def risk_model(self, service: str) -> str | None:
+        return self.engine.read(lambda session: key_values.RISK_MODELS.get(session, service))
+
+    def save_risk_model(self, service: str, document: str) -> None:
         def save(session: Session) -> None:
-            key_values.MODELS.put(session, service, document)
+            key_values.RISK_MODELS.put(session, service, document)
             runs.clear_risks(session, service)
 
         self.engine.write(save, Lock.KEEP_RUNS)

@@ -22,6 +22,7 @@ class KeyValueTable:
 
 REPLIES = KeyValueTable("replies", "key")
 MODELS = KeyValueTable("models", "service")
+RISK_MODELS = KeyValueTable("risk_models", "service")
 
 
 def spend(session: Session, day: str, tokens: int) -> int:

@@ -10,6 +10,7 @@ ALTER TABLE runs ADD COLUMN certainty TEXT;
 ALTER TABLE runs ADD COLUMN origin_run {id};
 ALTER TABLE runs ADD COLUMN origin TEXT;
 ALTER TABLE verdicts ADD COLUMN expected TEXT;
+CREATE TABLE risk_models (service TEXT PRIMARY KEY, created_at FLOAT8 NOT NULL, document {bytes});
 
 ALTER TABLE marks RENAME TO marks_1;
 CREATE TABLE marks (

@@ -242,7 +242,11 @@ class Store(JobQueue, Ledger, Protocol):
 
     def label(self, trace_id: str) -> Label | None: ...
 
-    def save_model(self, service: str, document: str) -> None:
+    def save_model(self, service: str, document: str) -> None: ...
+
+    def risk_model(self, service: str) -> str | None: ...
+
+    def save_risk_model(self, service: str, document: str) -> None:
         """Also clears the risks of that service's runs."""
 
     def save_risks(self, risks: dict[str, float]) -> None:
