@@ -28,6 +28,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Store tests run on both engines, and the PostgreSQL half needs a server."""
+    for item in items:
+        if hasattr(item, "callspec") and "postgres" in item.callspec.id:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def private_data_directory(tmp_path_factory, monkeypatch):
     """No test touches the user's own database."""

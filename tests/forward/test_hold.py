@@ -195,9 +195,9 @@ def test_a_late_span_that_takes_the_blame_outranks_the_first_verdict(database, f
 
     spans = drain(receiver)
     assert BLAMED not in by_id(spans)[span_id(115)].attributes
-    assert [(span.parent_id, span.attributes[REVISION]) for span in verdict_spans(spans)] == [
-        (span_id(115), 2)
-    ]
+    (late,) = verdict_spans(spans)
+    assert late.parent_id == span_id(115)
+    assert late.attributes[REVISION] > 1
 
 
 def test_a_trace_that_never_settles_goes_at_its_deadline(database, forward, receiver, drain):

@@ -15,6 +15,8 @@ from tests.support.cli import eventually, failtrace, failtrace_json, free_port
 from tests.support.collector import Collector, failed_run, protobuf
 from tests.support.jaeger import running_jaeger, tags_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def jaeger():

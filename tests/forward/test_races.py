@@ -3,6 +3,8 @@
 import random
 import time
 
+import pytest
+
 from failtrace.core.blame import BLAMED, PREFIX, REVISION, VERDICT_SPAN
 from failtrace.core.errors import NotFound
 from failtrace.core.run import Mark, Outcome
@@ -10,6 +12,8 @@ from failtrace.core.span import Batch
 from tests.support.cli import eventually
 from tests.support.receivers import HttpReceiver
 from tests.support.stored import blame, team, trace_id, work_off
+
+pytestmark = pytest.mark.slow
 
 RUNS = range(1, 7)
 
@@ -40,7 +44,7 @@ def test_the_back_end_ends_with_each_span_once_and_the_current_blame(database, f
             elif action == "blame" and run.agents:
                 database.save_verdict(blame(run, chance.choice(run.agents)))
             elif action == "restart":
-                sender.stop(patience=120)
+                sender.stop(timeout=120)
                 sender = forward(receiver.url, for_verdict=0.1, for_outcome=0.1)
             else:
                 time.sleep(0.4)

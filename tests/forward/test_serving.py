@@ -9,6 +9,8 @@ from tests.support.cli import eventually, failtrace, free_port
 from tests.support.collector import Collector, failed_run
 from tests.support.receivers import GrpcReceiver, HttpReceiver, certificate_in
 
+pytestmark = pytest.mark.slow
+
 
 def ids(spans):
     return sorted((span.trace_id, span.span_id) for span in spans)

@@ -3,17 +3,14 @@ import re
 from failtrace.core.attributes import REPLAY_OF
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch
-from failtrace_collector.metrics import add_metrics_route
-from failtrace_collector.server.routing import Request, Router
+from failtrace_collector.metrics import exposition
 from failtrace_collector.store import gauges
 from tests.store.conftest import database, location, postgres  # noqa: F401
 from tests.support.stored import blame, origin, settle, team, top, trace_id, turn, work_off
 
 
 def scrape(store):
-    router, request = Router(), Request("GET", "/metrics", {}, None, bytes)
-    add_metrics_route(router, store, [])
-    lines = router.find(request).handler(request).body.decode().split("\n")
+    lines = exposition(store, []).split("\n")
     samples = [line.removeprefix("failtrace_").rpartition(" ") for line in lines if line.startswith("fail")]
     assert len({name for name, _, _ in samples}) == len(samples)
     return {name: float(value) for name, _, value in samples}

@@ -20,6 +20,8 @@ from tests.support.model_server import ModelServer
 from tests.support.needs import ROOT, program
 from tests.support.receivers import HttpReceiver
 
+pytestmark = pytest.mark.slow
+
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/failtrace.json").read_text())
 TARGETS = [target for panel in DASHBOARD["panels"] for target in panel["targets"]]
 RULES = (ROOT / "deploy/prometheus/alerts.yml").read_text()

@@ -16,6 +16,8 @@ from tests.support.cli import eventually, failtrace_json
 from tests.support.collector import Collector, failed_run, request
 from tests.support.jaeger import running_jaeger, tags_of
 
+pytestmark = pytest.mark.slow
+
 TRACE = "ab" * 16
 NOW_MS = int(time.time() * 1000)
 
@@ -193,3 +195,24 @@ def test_the_routes_and_the_metrics_need_the_token(tmp_path):
         for path in ("/api/services", search(), "/api/dependencies", "/metrics"):
             assert guarded.get(path).status == 401
             assert guarded.get(path, {"Authorization": "Bearer t0ken"}).status == 200
+
+
+def test_the_v3_routes_give_what_grafana_reads(collector):
+    """Their shapes are those of grafana/grafana-jaeger-datasource. Our Jaeger is too old to compare with."""
+    assert {"shop", "till/eu"} <= set(collector.get("/api/v3/services").json()["services"])
+    operations = collector.get("/api/v3/operations?service=till%2Feu").json()["operations"]
+    assert (
+        [each["name"] for each in operations]
+        == collector.get("/api/services/till%2Feu/operations").json()["data"]
+        != []
+    )
+
+    resources = collector.get(f"/api/v3/traces/{TRACE}").json()["result"]["resourceSpans"]
+    spans = [span for resource in resources for scope in resource["scopeSpans"] for span in scope["spans"]]
+    assert {(span["traceId"], type(span["kind"]), type(span["startTimeUnixNano"])) for span in spans} == {
+        (TRACE, int, str)
+    }
+    assert sum({"key": BLAMED, "value": {"boolValue": True}} in span["attributes"] for span in spans) == 1
+
+    missing = collector.get(f"/api/v3/traces/{'9' * 32}")
+    assert (missing.status, missing.json()["error"]["httpCode"]) == (404, 404)

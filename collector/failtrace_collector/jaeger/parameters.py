@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+
+from starlette.datastructures import QueryParams
 
 from failtrace.core.errors import BadInput
 from failtrace.core.text import one_line, well_formed
@@ -21,11 +22,11 @@ def full_trace_id(text: str) -> str:
 
 
 class Parameters:
-    def __init__(self, query: Mapping[str, list[str]]) -> None:
+    def __init__(self, query: QueryParams) -> None:
         self._query = query
 
     def text(self, name: str) -> str | None:
-        return self._query.get(name, [None])[0]
+        return next(iter(self._query.getlist(name)), None)
 
     def number(self, name: str, unit: int = 1) -> int | None:
         if (text := self.text(name)) is None:
@@ -43,17 +44,17 @@ class Parameters:
         return round(sum(float(amount) * _NANOSECONDS[unit] for amount, unit in _AMOUNT.findall(text or "")))
 
     def trace_ids(self) -> list[str]:
-        return [full_trace_id(text) for text in self._query.get("traceID", ())]
+        return [full_trace_id(text) for text in self._query.getlist("traceID")]
 
     def tags(self) -> dict[str, str]:
         """Both `tag=key:value` and `tags={"key": "value"}`."""
         tags = {}
-        for pair in self._query.get("tag", ()):
+        for pair in self._query.getlist("tag"):
             key, colon, value = pair.partition(":")
             if not colon:
                 raise BadInput("the parameter 'tag' must be key:value")
             tags[key] = value
-        for document in self._query.get("tags", ()):
+        for document in self._query.getlist("tags"):
             try:
                 pairs = (json.loads(document) or {}).items()
                 tags |= {well_formed(key): well_formed(as_text(value)) for key, value in pairs}

@@ -1,4 +1,4 @@
-"""The five routes that Grafana's Jaeger data source calls. The blame on their spans is always current."""
+"""Jaeger's query routes, v1 and v3, as Grafana's data source calls them. Their blame is always current."""
 
 import json
 import time
@@ -7,15 +7,21 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
 from failtrace.core.blame import VERDICT_SPAN
 from failtrace.core.errors import BadInput, NotFound
 from failtrace.core.span import Batch
 from failtrace_collector.jaeger.encode import write_trace
 from failtrace_collector.jaeger.parameters import Parameters, full_trace_id
 from failtrace_collector.jaeger.tags import UNKNOWN_SERVICE
-from failtrace_collector.server.routing import JSON, Request, Response, Router
-from failtrace_collector.store import Database, spans, verdicts
-from failtrace_collector.store.chunks import read_batch
+from failtrace_collector.otlp.encode import encode_spans
+from failtrace_collector.otlp.json_form import message_to_json
+from failtrace_collector.server.intake import JSON
+from failtrace_collector.server.routes import Route, get, json_response
+from failtrace_collector.store.database import Database
+from failtrace_collector.store.forwarding import current_blame
 
 _USUAL_LIMIT, _LARGEST_LIMIT = 100, 1500
 _DAY_NS = 86_400 * 10**9
@@ -23,15 +29,18 @@ _DAY_NS = 86_400 * 10**9
 _DEPENDENCY_TRACES, _DEPENDENCY_SPANS = 1000, 100_000
 
 
-def add_jaeger_routes(router: Router, database: Database) -> None:
-    def add(path: str, answer: Callable[[Database, Request], Response]) -> None:
-        router.add("GET", path, partial(_with_jaegers_errors, answer, database))
-
-    add("/api/services", _services)
-    add("/api/services/{service}/operations", _operations)
-    add("/api/traces", _search)
-    add("/api/traces/{trace}", _trace)
-    add("/api/dependencies", _dependencies)
+def jaeger_routes(database: Database) -> list[Route]:
+    answers = {
+        "/api/services": _services,
+        "/api/services/{service:path}/operations": _operations,
+        "/api/traces": _search,
+        "/api/traces/{trace}": _trace,
+        "/api/dependencies": _dependencies,
+        "/api/v3/services": _services_v3,
+        "/api/v3/operations": _operations_v3,
+        "/api/v3/traces/{trace}": _trace_v3,
+    }
+    return [get(path, partial(_with_jaegers_errors, answer, database)) for path, answer in answers.items()]
 
 
 def _with_jaegers_errors(
@@ -41,35 +50,57 @@ def _with_jaegers_errors(
         return answer(database, request)
     except (BadInput, NotFound) as error:
         status = 404 if isinstance(error, NotFound) else 400
-        return Response.json({**_envelope(None), "errors": [{"code": status, "msg": str(error)}]}, status)
+        if "/api/v3/" in request.url.path:
+            return json_response({"error": {"httpCode": status, "message": str(error)}}, status)
+        return json_response({**_envelope(None), "errors": [{"code": status, "msg": str(error)}]}, status)
 
 
 def _services(database: Database, _: Request) -> Response:
-    names = sorted({service or UNKNOWN_SERVICE for service in database.services()})
-    return Response.json(_envelope(names, total=len(names)))
+    names = _service_names(database)
+    return json_response(_envelope(names, total=len(names)))
+
+
+def _services_v3(database: Database, _: Request) -> Response:
+    return json_response({"services": _service_names(database)})
 
 
 def _operations(database: Database, request: Request) -> Response:
-    names = sorted(
-        {
-            name
-            for service in _stored_names(request.parameters["service"])
-            for name in database.operations(service)
-        }
-    )
-    return Response.json(_envelope(names, total=len(names)))
+    names = _operation_names(database, request.path_params["service"])
+    return json_response(_envelope(names, total=len(names)))
+
+
+def _operations_v3(database: Database, request: Request) -> Response:
+    names = _operation_names(database, request.query_params.get("service", ""))
+    return json_response({"operations": [{"name": name, "spanKind": ""} for name in names]})
 
 
 def _trace(database: Database, request: Request) -> Response:
-    if not (batch := _blamed(database, full_trace_id(request.parameters["trace"]))):
+    return Response(json.dumps(_envelope([write_trace(_asked_for(database, request))])), media_type=JSON)
+
+
+def _trace_v3(database: Database, request: Request) -> Response:
+    spans = encode_spans(_asked_for(database, request).spans)
+    return Response(json.dumps({"result": message_to_json(spans)}), media_type=JSON)
+
+
+def _asked_for(database: Database, request: Request) -> Batch:
+    if not (batch := _blamed(database, full_trace_id(request.path_params["trace"]))):
         raise NotFound("trace not found")
-    return Response(json.dumps(_envelope([write_trace(batch)])).encode(), JSON)
+    return batch
+
+
+def _service_names(database: Database) -> list[str]:
+    return sorted({service or UNKNOWN_SERVICE for service in database.services()})
+
+
+def _operation_names(database: Database, service: str) -> list[str]:
+    return sorted({name for stored in _stored_names(service) for name in database.operations(stored)})
 
 
 def _search(database: Database, request: Request) -> Response:
-    given = Parameters(request.query)
+    given = Parameters(request.query_params)
     if trace_ids := given.trace_ids():
-        return Response(_streamed(database, trace_ids), JSON)
+        return StreamingResponse(_streamed(database, trace_ids), media_type=JSON)
     if not (service := given.text("service")):
         raise BadInput("parameter 'service' is required")
     shortest, longest = given.duration_ns("minDuration"), given.duration_ns("maxDuration")
@@ -89,21 +120,21 @@ def _search(database: Database, request: Request) -> Response:
     found = [
         key for name in _stored_names(service) for key in search(tags={**given.tags(), "service.name": name})
     ]
-    return Response(_streamed(database, list(dict.fromkeys(found))[:limit]), JSON)
+    return StreamingResponse(_streamed(database, list(dict.fromkeys(found))[:limit]), media_type=JSON)
 
 
 def _dependencies(database: Database, request: Request) -> Response:
-    given = Parameters(request.query)
+    given = Parameters(request.query_params)
     end_ns = given.number("endTs", unit=10**6) or time.time_ns()
     start_ns = end_ns - (given.number("lookback", unit=10**6) or _DAY_NS)
     calls: Counter[tuple[str, str]] = Counter()
     if len(database.services()) > 1:
         trace_ids = database.search_traces(start_ns=start_ns, end_ns=end_ns, limit=_DEPENDENCY_TRACES)
-        calls.update(_calls(_stored(database, trace_id) for trace_id in trace_ids))
+        calls.update(_calls(database.trace_batch(trace_id) for trace_id in trace_ids))
     links = [
         {"parent": parent, "child": child, "callCount": n} for (parent, child), n in sorted(calls.items())
     ]
-    return Response.json(_envelope(links))
+    return json_response(_envelope(links))
 
 
 def _calls(traces: Iterable[Batch]) -> Iterator[tuple[str, str]]:
@@ -129,18 +160,13 @@ def _streamed(database: Database, trace_ids: list[str]) -> Generator[bytes, None
 
 def _blamed(database: Database, trace_id: str) -> Batch | None:
     try:
-        run = database.reader.find(trace_id)
+        blame = current_blame(database, trace_id)
     except NotFound:
         return None
-    batch = _stored(database, trace_id)
-    if run:
-        blame = verdicts.blame_of(run)
+    batch = database.trace_batch(trace_id)
+    if blame:
         batch.spans = [blame.laid_over(span) for span in batch.spans if span.name != VERDICT_SPAN]
     return batch if batch.spans else None
-
-
-def _stored(database: Database, trace_id: str) -> Batch:
-    return read_batch(database.engine.read(lambda session: spans.load(session, [trace_id])).get(trace_id, ()))
 
 
 def _stored_names(service: str) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ from failtrace_collector.database import open_database
 from failtrace_collector.forward.destination import Destination
 from failtrace_collector.forward.hold import Hold
 from failtrace_collector.forward.sender import Sender
-from failtrace_collector.jaeger.routes import add_jaeger_routes
+from failtrace_collector.jaeger.routes import jaeger_routes
 from failtrace_collector.metrics import health_route, metrics_route
 from failtrace_collector.page.routes import add_page_routes
 from failtrace_collector.pruner import Pruner
@@ -151,7 +151,7 @@ def _routes(settings: ServeSettings, database: Database, intake: Intake) -> list
         methods=usable_methods(settings.attribution),
         find_path=path_to_failure,
     )
-    add_jaeger_routes(router, database)
+    router.extend(jaeger_routes(database))
     return [
         *otlp_routes(intake),
         *api_routes(database, attribute, scratch=file.parent if file else None),
