@@ -24,7 +24,7 @@ from benchmarks.contrast_apps import FAULTS
 from failtrace.app.attribution import AttributionSettings, Attributor
 from failtrace.report.comparison import compare
 from failtrace_collector.client.spool import collect
-from failtrace_collector.store import open_database
+from failtrace_collector.database import open_database
 from failtrace_collector.store.runs import COLUMNS, RunRow
 from tests.report.shop import SUM, tally_of
 from tests.support import cli

@@ -21,6 +21,7 @@ class NewPattern:
     when: int | None
     service: str
     version: str
+    certainty: str | None = None
 
 
 class Announcements:
@@ -62,7 +63,7 @@ def _claim(session: Session, lease_seconds: float) -> list[NewPattern]:
     ids = [key for (key,) in session.execute("SELECT id FROM patterns WHERE NOT announced")]
     rows = session.execute(
         "SELECT * FROM (SELECT DISTINCT ON (pattern) at_ns, pattern, who, tool, category, why, trace_id, "
-        "step, service, version FROM runs WHERE pattern = ANY(?) ORDER BY pattern, at_ns) "
+        "step, service, version, certainty FROM runs WHERE pattern = ANY(?) ORDER BY pattern, at_ns) "
         "AS firsts ORDER BY 1, 2",
         ids,
     )

@@ -1,39 +1,76 @@
-"""Sorts each blamed failure into a pattern when its verdict is saved, so that a report only has to count.
+"""Assigns each blamed failure to a pattern when its verdict is saved, so that a report only has to count.
 
-A family is an agent, a tool and a category. Its patterns each keep the gist of their first reason, and a
-failure joins the oldest that is like its own. So a pattern's id never changes, and a reason that was
-sorted once is sorted the same way ever after.
+A pattern is identified by facts of the blamed step, never by the wording of a reason. The agent, tool and
+category make its family, and the step's context makes the pattern. The table holds only digests of both,
+because it outlives the runs.
 """
 
 import json
+from collections.abc import Sequence
 from hashlib import sha256
+from typing import NamedTuple
+from zlib import crc32
 
-from failtrace.core.run import Outcome
-from failtrace.report.reasons import Gist
-from failtrace_collector.store.engine import Session
+from failtrace.core.run import Outcome, StepKind
+from failtrace_collector.store.engine import Session, storable
+from failtrace_collector.store.outline import Place, read_outline
 from failtrace_collector.store.runs import RunRow
 
-MOST_IN_FAMILY = 20
-"""Beyond this, a reason joins the nearest pattern: a judge's free wording must not found one for each run."""
 _COLUMNS = ("family", "seq", "id", "gist", "announced")
+_BY_CONTEXT = "="
+"""Starts the `gist` of a pattern. In format 1, that column held the hashed words of a reason instead."""
+
+
+class StepContext(NamedTuple):
+    kind: str | None = None
+    source: str | None = None
+    """For a step that uses no tool: the tool whose result it followed."""
+    error: str | None = None
+    """The kind of error of the step itself, or else of that result."""
+
+
+def context_of(outline: Sequence[Place], when: int | None) -> StepContext:
+    position = next((position for position, place in enumerate(outline) if place.when == when), None)
+    if position is None:
+        return StepContext()
+    step = outline[position]
+    if step.tool:
+        return StepContext(step.kind, None, step.error)
+    # The agent's own last step, since parallel agents interleave differently from run to run.
+    before = next((place for place in reversed(outline[:position]) if place.agent == step.agent), None)
+    if before and before.kind == StepKind.TOOL_RESULT:
+        return StepContext(step.kind, before.tool and storable(before.tool), step.error or before.error)
+    return StepContext(step.kind, None, step.error)
 
 
 def sort_in(session: Session, run: RunRow) -> str | None:
-    """The id of the run's pattern, which is founded if need be."""
+    """The id of the run's pattern, which is created if it is new."""
     if run.who is None or run.outcome != Outcome.FAILED or run.replay_of:
         return None
-    family, gist = _digest(run.who, run.tool, run.category), Gist.of(run.why or "", run.who, run.tool)
+    context = context_of(read_outline(run.outline), run.step)
+    family, gist = _digest(run.who, run.tool, run.category), _BY_CONTEXT + _digest(*context)
     rows = sorted(session.execute("SELECT seq, id, gist FROM patterns WHERE family = ?", family))
-    known: dict[str, Gist] = {key: Gist.parse(text) for _, key, text in rows}
-    for key, first in known.items():
-        if gist.is_like(first):
-            return key
-    if len(known) >= MOST_IN_FAMILY:
-        return max(known, key=lambda key: gist.likeness(known[key]))
-    key = _digest(family, str(gist))[:12]
-    # Of two workers that found a pattern at once, one loses the race for `seq` and looks again.
-    session.insert("patterns", _COLUMNS, [(family, rows[-1][0] + 1 if rows else 0, key, str(gist), False)])
+    for _, key, known in rows:
+        if known == gist:
+            return str(key)
+    for _, key, known in rows:
+        if _continues_format_1(known, context):
+            sql = "UPDATE patterns SET gist = ? WHERE id = ? AND gist IN (?, ?) RETURNING id"
+            if session.execute(sql, gist, key, known, gist):
+                return str(key)
+    key = _digest(family, gist)[:12]
+    # If two workers create a pattern at once, one loses the race for `seq` and is run again.
+    session.insert("patterns", _COLUMNS, [(family, rows[-1][0] + 1 if rows else 0, key, gist, False)])
     return key
+
+
+def _continues_format_1(gist: str, context: StepContext) -> bool:
+    """An old pattern keeps its id across the upgrade, unless its reason named another exception."""
+    if gist.startswith(_BY_CONTEXT):
+        return False
+    named = {word for word in gist.split() if word.startswith("!")}
+    ours = {f"!{crc32(word.encode()):x}" for word in (context.error or "").split()}
+    return not (named and ours) or bool(named & ours)
 
 
 def _digest(*parts: str | None) -> str:

@@ -24,8 +24,12 @@ from failtrace.core.text import one_line
 from failtrace.core.verdict import Category
 from failtrace_collector.store import runs
 from failtrace_collector.store.engine import Row, Session
+from failtrace_collector.store.outline import read_outline
+from failtrace_collector.store.patterns import StepContext, context_of
 
 _EXAMPLES = 3
+_IS_LEAD = "coalesce(certainty = 'lead', FALSE)"
+_BEST_FIRST = f"verified DESC, {_IS_LEAD}, at_ns DESC, trace_id"
 _VERSIONS = 20
 _MOST_PERIODS = 32
 _HOUR, _DAY = 3600, 86_400
@@ -33,21 +37,40 @@ _PERIOD_SECONDS = (1, 5, 15, 60, 300, 900, _HOUR, 3 * _HOUR, 6 * _HOUR, *(_DAY *
 
 
 class _Selection:
-    """Runs SQL in which `chosen` is the runs that the query selects."""
+    """Runs SQL over two views of what the query selects.
+
+    `chosen` holds the stored runs. `counted` adds the sums that `--keep-passing` left of the runs it
+    dropped, so that rates stay true; its column `runs` says how many runs a row stands for.
+    """
 
     def __init__(self, session: Session, query: RunQuery) -> None:
         self._session = session
-        self._condition, self._parameters = runs.where(replace(query, replays=False))
-
-    def __call__(self, sql: str) -> list[Row]:
-        return self._session.execute(
-            f"WITH chosen AS (SELECT * FROM runs WHERE {self._condition}) {sql}",
-            *self._parameters,
+        stored, parameters = runs.where(replace(query, replays=False))
+        coarse = RunQuery(
+            query.outcome,
+            query.service,
+            query.name,
+            query.version,
+            since_ns=query.since_ns,
+            until_ns=query.until_ns,
+        )
+        is_coarse = coarse == replace(query, replays=None, limit=None, offset=0)
+        dropped, more = runs.where(coarse) if is_coarse else ("FALSE", [])
+        shared = "at_ns, version, outcome, agents, handoffs, tokens"
+        self._parameters = [*parameters, *more]
+        self._views = (
+            f"WITH chosen AS NOT MATERIALIZED (SELECT * FROM runs WHERE {stored}), "
+            f"counted AS NOT MATERIALIZED (SELECT {shared}, 1 AS runs, status IS NOT NULL AS has_verdict, "
+            f"CASE WHEN pattern IS NOT NULL AND NOT {_IS_LEAD} THEN handoff END AS broken FROM chosen "
+            f"UNION ALL SELECT {shared}, runs, FALSE, NULL FROM dropped_runs WHERE {dropped})"
         )
 
+    def __call__(self, sql: str) -> list[Row]:
+        return self._session.execute(f"{self._views} {sql}", *self._parameters)
 
-class _Cell(NamedTuple):
-    """Runs that are alike in the first five fields."""
+
+class _Group(NamedTuple):
+    """A group of runs that have the first five fields in common."""
 
     start_ns: int
     version: str
@@ -63,92 +86,102 @@ def count(session: Session, query: RunQuery) -> Tally:
     """The session must be a snapshot. Each statement reads every run on PostgreSQL, so there are few."""
     select = _Selection(session, query)
     ((first, last, middle),) = select(
-        "SELECT min(at_ns), max(at_ns), percentile_disc(0.5) WITHIN GROUP (ORDER BY at_ns) FROM chosen"
+        "SELECT min(at_ns), max(at_ns), "
+        "min(at_ns) FILTER (WHERE 2 * so_far >= (SELECT sum(runs) FROM counted)) "
+        "FROM (SELECT at_ns, sum(runs) OVER (ORDER BY at_ns) AS so_far FROM counted) AS running"
     )
     if first is None:
         return Tally()
     seconds = next(width for width in _PERIOD_SECONDS if last - first < width * 10**9 * (_MOST_PERIODS - 1))
     starts = range(first - first % (seconds * 10**9), last + 1, seconds * 10**9)
     rows = select(
-        f"SELECT at_ns - at_ns % {starts.step}, version, outcome, status IS NOT NULL, at_ns <= {middle}, "
-        "count(*), sum(tokens), min(at_ns) FROM chosen GROUP BY 1, 2, 3, 4, 5"
+        f"SELECT at_ns - at_ns % {starts.step}, version, outcome, has_verdict, at_ns <= {middle}, "
+        "sum(runs)::BIGINT, sum(tokens), min(at_ns) FROM counted GROUP BY 1, 2, 3, 4, 5"
     )
-    cells = [_Cell(*row) for row in rows]
-    failed = [cell for cell in cells if cell.outcome == Outcome.FAILED]
-    patterns = tuple(_patterns(select, starts, middle, _examples(session, select)))
-    routes = select(
-        "SELECT agents, handoffs, CASE WHEN pattern IS NOT NULL THEN handoff END, count(*) "
-        "FROM chosen GROUP BY 1, 2, 3"
-    )
-    whole, judged = _share(cells), sum(cell.runs for cell in failed if cell.has_verdict)
+    groups = [_Group(*row) for row in rows]
+    failed = [group for group in groups if group.outcome == Outcome.FAILED]
+    patterns = tuple(_patterns(select, starts, middle, *_examples(session, select)))
+    routes = select("SELECT agents, handoffs, broken, sum(runs)::BIGINT FROM counted GROUP BY 1, 2, 3")
+    whole, judged = _proportion(groups), sum(group.runs for group in failed if group.has_verdict)
     return Tally(
         runs=whole.runs,
         failed=whole.failures,
-        passed=sum(cell.runs for cell in cells if cell.outcome == Outcome.PASSED),
+        passed=sum(group.runs for group in groups if group.outcome == Outcome.PASSED),
         awaiting=whole.failures - judged,
         inconclusive=judged - sum(pattern.count for pattern in patterns),
-        tokens=int(sum(cell.tokens for cell in cells)),
-        wasted_tokens=int(sum(cell.tokens for cell in failed)),
+        tokens=int(sum(group.tokens for group in groups)),
+        wasted_tokens=int(sum(group.tokens for group in failed)),
         first_ns=first,
         last_ns=last,
-        early=_share([cell for cell in cells if cell.is_early]),
+        early=_proportion([group for group in groups if group.is_early]),
         period_seconds=seconds,
-        periods=tuple(_periods(cells, starts)),
+        periods=tuple(_periods(groups, starts)),
         patterns=patterns,
         agents=tuple(_agents(routes, patterns)),
         handoffs=tuple(_handoffs(routes)),
-        versions=tuple(_versions(cells)),
+        versions=tuple(_versions(groups)),
+        leads=sum(pattern.leads for pattern in patterns),
     )
 
 
-def _share(cells: list[_Cell]) -> Proportion:
-    failures = sum(cell.runs for cell in cells if cell.outcome == Outcome.FAILED)
-    return Proportion(failures, sum(cell.runs for cell in cells))
+def _proportion(groups: list[_Group]) -> Proportion:
+    failures = sum(group.runs for group in groups if group.outcome == Outcome.FAILED)
+    return Proportion(failures, sum(group.runs for group in groups))
 
 
-def _periods(cells: list[_Cell], starts: range) -> Iterator[Period]:
+def _periods(groups: list[_Group], starts: range) -> Iterator[Period]:
     for start in starts:
-        share = _share([cell for cell in cells if cell.start_ns == start])
+        share = _proportion([group for group in groups if group.start_ns == start])
         yield Period(start, share.runs, share.failures)
 
 
-def _versions(cells: list[_Cell]) -> Iterator[VersionTally]:
+def _versions(groups: list[_Group]) -> Iterator[VersionTally]:
     oldest_first = dict.fromkeys(
-        cell.version for cell in sorted(cells, key=attrgetter("first_ns", "version"))
+        group.version for group in sorted(groups, key=attrgetter("first_ns", "version"))
     )
     for version in islice(filter(None, reversed(oldest_first)), _VERSIONS):
-        share = _share([cell for cell in cells if cell.version == version])
+        share = _proportion([group for group in groups if group.version == version])
         yield VersionTally(version, share.runs, share.failures)
 
 
-def _examples(session: Session, select: _Selection) -> dict[str, list[Example]]:
+def _examples(
+    session: Session, select: _Selection
+) -> tuple[dict[str, list[Example]], dict[str, StepContext]]:
+    """Each pattern's best examples, and the context of the blamed step in the first."""
     best = select(
         "SELECT trace_id FROM (SELECT trace_id, row_number() OVER (PARTITION BY pattern "
-        "ORDER BY verified DESC, at_ns DESC, trace_id) AS place FROM chosen WHERE pattern IS NOT NULL) "
+        f"ORDER BY {_BEST_FIRST}) AS place FROM chosen WHERE pattern IS NOT NULL) "
         f"AS ranked WHERE place <= {_EXAMPLES}"
     )
-    examples = defaultdict(list)
-    for key, trace_id, step, why, service, version in session.execute(
-        "SELECT pattern, trace_id, step, why, service, version FROM runs WHERE trace_id = ANY(?) "
-        "ORDER BY verified DESC, at_ns DESC, trace_id",
+    examples, contexts = defaultdict(list), {}
+    for key, outline, trace_id, step, why, *rest in session.execute(
+        "SELECT pattern, outline, trace_id, step, why, service, version, certainty FROM runs "
+        f"WHERE trace_id = ANY(?) ORDER BY {_BEST_FIRST}",
         [trace_id for (trace_id,) in best],
     ):
-        examples[key].append(Example(trace_id, step, one_line(why or "", 600), service, version))
-    return examples
+        examples[key].append(Example(trace_id, step, one_line(why or "", 600), *rest))
+        if key not in contexts:
+            contexts[key] = context_of(read_outline(outline), step)
+    return examples, contexts
 
 
 def _patterns(
-    select: _Selection, starts: range, middle: int, examples: dict[str, list[Example]]
+    select: _Selection,
+    starts: range,
+    middle: int,
+    examples: dict[str, list[Example]],
+    contexts: dict[str, StepContext],
 ) -> Iterator[PatternTally]:
     by_period = defaultdict(list)
     for row in select(
         f"SELECT pattern, who, tool, category, at_ns - at_ns % {starts.step}, count(*), sum(tokens), "
         f"count(*) FILTER (WHERE verified), count(*) FILTER (WHERE at_ns <= {middle}), "
-        "min(at_ns), max(at_ns) FROM chosen WHERE pattern IS NOT NULL GROUP BY 1, 2, 3, 4, 5"
+        f"count(*) FILTER (WHERE {_IS_LEAD}), min(at_ns), max(at_ns) "
+        "FROM chosen WHERE pattern IS NOT NULL GROUP BY 1, 2, 3, 4, 5"
     ):
         by_period[row[:4]].append(row[4:])
     for (key, who, tool, category), rows in by_period.items():
-        periods, numbers, tokens, verified, early, firsts, lasts = zip(*rows, strict=True)
+        periods, numbers, tokens, verified, early, leads, firsts, lasts = zip(*rows, strict=True)
         counts = dict(zip(periods, numbers, strict=True))
         yield PatternTally(
             id=key,
@@ -164,11 +197,13 @@ def _patterns(
             last_ns=max(lasts),
             early=sum(early),
             counts=tuple(counts.get(start, 0) for start in starts),
+            leads=sum(leads),
+            **contexts[key]._asdict(),
         )
 
 
 def _agents(routes: list[Row], patterns: tuple[PatternTally, ...]) -> Iterator[AgentTally]:
-    teams, acted, blamed, tokens = (Counter[str]() for _ in range(4))
+    teams, acted, blamed, leads, tokens = (Counter[str]() for _ in range(5))
     for team, _, _, number in routes:
         teams[team] += number
     for team, number in teams.items():
@@ -176,10 +211,11 @@ def _agents(routes: list[Row], patterns: tuple[PatternTally, ...]) -> Iterator[A
             acted[runs.short(agent)] += number
     for pattern in patterns:
         blamed[pattern.who] += pattern.count
+        leads[pattern.who] += pattern.leads
         tokens[pattern.who] += pattern.tokens
-    # Whoever only set the task is no agent, yet a judge may blame them.
+    # A judge may blame the user, who is not among a run's agents.
     for who, number in (acted | blamed).items():
-        yield AgentTally(who, number, blamed[who], tokens[who])
+        yield AgentTally(who, number, blamed[who], tokens[who], leads=leads[who])
 
 
 def _handoffs(routes: list[Row]) -> Iterator[HandoffTally]:

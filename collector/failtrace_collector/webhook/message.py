@@ -8,9 +8,11 @@ from typing import Any
 
 from failtrace.core.records import to_json
 from failtrace.core.text import one_line, printable
+from failtrace.core.verdict import Certainty
 from failtrace_collector.store.announcements import NewPattern
 
 _MAX_IN_TEXT, _MAX_IN_LIST = 5, 100
+_CERTAINTY: dict[str, str] = {Certainty.LEAD: " (only a lead)", Certainty.PROVEN: " (proven by replay)"}
 # Chat tools make a link of an address and a mention of a name, even in code, unless it is broken up.
 _LINK_OR_MENTION = re.compile(r"(?<=@)|(?<=:)(?=\S)|(?<=\w\.)(?=[^\W\d])")
 
@@ -27,6 +29,7 @@ def message(patterns: Sequence[NewPattern], page_url: str) -> dict[str, Any]:
         origin = f"{item.service} {item.version}".strip()
         lines += [
             f"\n{_escaped(item.who, 60)}{tool}: {(item.category or 'other').replace('_', ' ')}"
+            + _CERTAINTY.get(item.certainty or "", "")
             + (f", in {_escaped(origin, 80)}" if origin else ""),
             _escaped(item.why or "no reason given", 300),
             f"<{link(item)}|Open the run>",

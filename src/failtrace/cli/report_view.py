@@ -43,11 +43,13 @@ def _entry(rank: int, entry: Entry) -> Iterator[str]:
     yield from _field("why", render(entry.why))
     yield from _field("try", render(entry.suggestion))
     yield from _field("see", f"failtrace show {first}" + f" (or {', '.join(others)})" * bool(others))
+    for command in entry.commands:  # Never wrapped, so that it can be copied.
+        yield f"     {click.style(command.purpose, dim=True)}  {command.line}"
 
 
 def _field(label: str, text: str) -> Iterator[str]:
-    for number, line in enumerate(textwrap.wrap(text, terminal_width() - 10)):
-        yield f"     {'   ' if number else click.style(label, dim=True)}  {line}"
+    for number, line in enumerate(textwrap.wrap(text, terminal_width() - 12)):
+        yield f"     {click.style(('' if number else label).ljust(5), dim=True)}  {line}"
 
 
 def _sparkline(rates: Sequence[float | None]) -> str:

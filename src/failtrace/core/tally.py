@@ -1,11 +1,11 @@
 """Runs, counted by a store for a report. Replays never count."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 
 @dataclass(frozen=True, slots=True)
 class Proportion:
-    """How many failures there were in how many runs."""
+    """Failures out of runs."""
 
     failures: int
     runs: int
@@ -25,11 +25,12 @@ class Example:
     why: str
     service: str
     version: str
+    certainty: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class PatternInfo:
-    """What a pattern is: failed runs blamed on one agent, with one tool and category, for a like reason."""
+    """A pattern: failed runs whose blamed steps share an agent, tool, category, kind, source and error."""
 
     id: str
     who: str
@@ -38,7 +39,14 @@ class PatternInfo:
     why: str
     """Of its first example."""
     examples: tuple[Example, ...]
-    """Verified ones first, then the newest."""
+    """The most certain first, then the newest."""
+    _: KW_ONLY
+    kind: str | None = None
+    """The kind of step."""
+    source: str | None = None
+    """For a step that uses no tool: the tool whose result it followed."""
+    error: str | None = None
+    """The kind of error, of the step or of that result."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +61,9 @@ class PatternTally(PatternInfo):
     """Its count in the earlier half of the runs."""
     counts: tuple[int, ...]
     """One for each period."""
+    _: KW_ONLY
+    leads: int = 0
+    """How many of `count` are only leads."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +81,9 @@ class AgentTally:
     blamed: int
     tokens: int
     """Of the runs that it is blamed for."""
+    _: KW_ONLY
+    leads: int = 0
+    """How many of `blamed` are only leads."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,6 +122,8 @@ class Tally:
     patterns: tuple[PatternTally, ...] = ()
     agents: tuple[AgentTally, ...] = ()
     handoffs: tuple[HandoffTally, ...] = ()
-    """Only those that broke."""
+    """Only those that broke, by verdicts that are more than leads."""
     versions: tuple[VersionTally, ...] = ()
     """The newest few, newest first."""
+    leads: int = 0
+    """Failed runs whose verdict is only a lead."""

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from failtrace.core.plots import Bar, BarRow, Frame, bar_chart, column_chart
 from failtrace.core.tally import PatternInfo, Proportion
 from failtrace.core.text import one_line
+from failtrace.core.verdict import Category
 from failtrace.report.comparison import Comparison
 from failtrace.report.intervals import interval
 from failtrace.report.overview import Overview
@@ -34,7 +35,7 @@ def of_overview(report: Overview) -> tuple[str, ...]:
     ]
     return (
         column_chart("Runs that failed, by pattern", labels, layers, unit="%", frame=_HALF),
-        bar_chart("Runs blamed on an agent, of those it acted in", agents, unit="%", frame=_HALF),
+        bar_chart("Runs that point to an agent, of those it acted in", agents, unit="%", frame=_HALF),
     )
 
 
@@ -54,7 +55,10 @@ def _bar(share: Proportion) -> Bar:
 
 
 def _name(pattern: PatternInfo) -> str:
-    return f"{one_line(pattern.who, 14)}: {pattern.category.replace('_', ' ')}"
+    what = pattern.category.replace("_", " ")
+    if pattern.category == Category.OTHER:
+        what = pattern.tool or pattern.source or pattern.kind or what
+    return f"{one_line(pattern.who, 14)}: {what}"
 
 
 def _label(start_ns: int, seconds: int, periods: int) -> str:

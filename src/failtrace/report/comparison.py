@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 from failtrace.core.tally import PatternInfo, PatternTally, Proportion, Tally
 from failtrace.report.document import render
 from failtrace.report.intervals import Change, Trend, change, corrected_alpha
-from failtrace.report.reasons import Gist
 from failtrace.report.suggestions import suggestion
 
 
@@ -19,6 +18,7 @@ class Side:
     awaiting: int
     inconclusive: int
     wasted_tokens: int
+    leads: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,28 +91,27 @@ def _moves(rows: list[PatternChange]) -> Iterator[tuple[PatternChange, PatternCh
         if alone.is_better:
             fell.append(row)
         elif alone.is_worse:
-            rose[row.tool, row.category].append(row)
+            rose[_cause(row)].append(row)
     for source in fell:
-        targets = rose[source.tool, source.category]
+        targets = rose[_cause(source)]
         for target in targets:
             certain = source.change.is_better or target.change.is_worse
-            if certain and source.who != target.who and _have_like_reasons(source, target):
+            if certain and source.who != target.who:
                 targets.remove(target)
                 yield source, target
                 break
 
 
-def _have_like_reasons(one: PatternChange, other: PatternChange) -> bool:
-    first, second = (
-        [Gist.of(example.why, one.who, other.who, one.tool) for example in row.examples]
-        for row in (one, other)
-    )
-    return any(left.is_like(right) for left in first for right in second)
+def _cause(pattern: PatternInfo) -> tuple[str | None, ...]:
+    """All that identifies a pattern, apart from its agent."""
+    return pattern.tool, pattern.category, pattern.kind, pattern.source, pattern.error
 
 
 def _row(pattern: PatternTally, found: Change) -> PatternChange:
-    about = pattern.id, pattern.who, pattern.tool, pattern.category, pattern.why, pattern.examples
-    return PatternChange(*about, render(suggestion(pattern)), found, regression=found.is_worse)
+    info = {field.name: getattr(pattern, field.name) for field in fields(PatternInfo)}
+    return PatternChange(
+        **info, suggestion=render(suggestion(pattern)), change=found, regression=found.is_worse
+    )
 
 
 def _rank(row: PatternChange) -> tuple[bool, int, bool, float]:
@@ -121,4 +120,6 @@ def _rank(row: PatternChange) -> tuple[bool, int, bool, float]:
 
 
 def _side(label: str, tally: Tally) -> Side:
-    return Side(label, tally.runs, tally.failed, tally.awaiting, tally.inconclusive, tally.wasted_tokens)
+    return Side(
+        label, tally.runs, tally.failed, tally.awaiting, tally.inconclusive, tally.wasted_tokens, tally.leads
+    )

@@ -29,10 +29,11 @@ def csv_file(report: Overview | Comparison) -> str:
 
 def _rows(report: Overview | Comparison) -> Iterator[Iterable[object]]:
     if isinstance(report, Overview):
-        yield *_NAMING, *_RECURRING, *_EXPLAINING
+        yield *_NAMING, *_RECURRING, *_EXPLAINING, "leads"
         for pattern in report.patterns:
             amounts = pattern.count, round(pattern.count / report.runs, 6), pattern.tokens, pattern.verified
-            yield _row(pattern, *amounts, pattern.trend, _time(pattern.first_ns), _time(pattern.last_ns))
+            seen = _time(pattern.first_ns), _time(pattern.last_ns)
+            yield *_row(pattern, *amounts, pattern.trend, *seen), pattern.leads
         return
     yield *_NAMING, *_CHANGED, *_EXPLAINING
     for row in report.patterns:

@@ -4,17 +4,25 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from failtrace.core.plots import sparkline
+from failtrace.core.run import StepKind
+from failtrace.core.verdict import Category
 from failtrace.report import charts
 from failtrace.report.comparison import Comparison, PatternChange, Side
 from failtrace.report.document import Badge, Document, Entry, Figure, Phrase, Table, phrase
 from failtrace.report.intervals import ALPHA, Change, Trend
 from failtrace.report.overview import Overview, Pattern
-from failtrace.report.suggestions import suggestion
+from failtrace.report.suggestions import next_commands, only_leads, suggestion
 
 _TONES = {
     **dict.fromkeys((Trend.NEW, Trend.RISING), "failed"),
     **dict.fromkeys((Trend.GONE, Trend.FALLING), "passed"),
     Trend.MOVED: "warning",
+}
+_STEP_NAMES: dict[str, tuple[str, str]] = {
+    StepKind.MESSAGE: ("message", "with"),
+    StepKind.HANDOFF: ("hand-off", "with"),
+    StepKind.TOOL_CALL: ("call", "to"),
+    StepKind.TOOL_RESULT: ("result", "of"),
 }
 _CONFIDENCE = f"{1 - ALPHA:.0%}"
 
@@ -42,6 +50,8 @@ def _overview(report: Overview) -> Document:
         _figure(f"{report.failed:,}", f"failed ({_percent(report.failed / report.runs)})"),
         _figure(f"{report.pattern_count:,}", _plural(report.pattern_count, "pattern")),
     ]
+    if report.leads:
+        figures.insert(2, _figure(f"{report.leads:,}", "with only a lead"))
     if report.tokens:
         share = _percent(report.wasted_tokens / report.tokens)
         figures.append(_figure(_compact(report.wasted_tokens), f"tokens wasted ({share})"))
@@ -64,12 +74,15 @@ def _overview(report: Overview) -> Document:
 def _recurring(pattern: Pattern, report: Overview) -> Entry:
     facts = [f"{_percent(pattern.count / report.failed)} of failures"]
     facts += [f"{_compact(pattern.tokens)} tokens"] if pattern.tokens else []
-    facts += [f"{pattern.verified:,} verified"] if pattern.verified else []
+    if not only_leads(pattern):
+        firm = pattern.count - pattern.verified - pattern.leads
+        parts = {"proven": pattern.verified, "firm": firm, _plural(pattern.leads, "lead"): pattern.leads}
+        facts.insert(0, ", ".join(f"{number:,} {word}" for word, number in parts.items() if number))
     rates = tuple(
         count / period.runs if period.runs else None
         for count, period in zip(pattern.counts, report.periods, strict=True)
     )
-    amount = _counted(pattern.count, "run")
+    amount = _counted(pattern.count, "lead" if only_leads(pattern) else "run")
     return _entry(
         pattern, amount, tuple(map(phrase, facts)), _badge(pattern.trend), rates if len(rates) > 1 else ()
     )
@@ -85,13 +98,18 @@ def _tables(report: Overview) -> Iterator[Table]:
     agents = (
         row(
             phrase("{who}", who=agent.who),
-            *share(agent.blamed, agent.runs),
+            f"{agent.runs:,}",
+            f"{agent.blamed - agent.leads:,}",
+            f"{agent.leads:,}",
+            _percent(agent.rate),
             f"{_percent(agent.low)} to {_percent(agent.high)}",
         )
         for agent in report.agents
     )
     yield Table(
-        "Blame by agent", ("Agent", "Runs", "Blamed", "Rate", f"{_CONFIDENCE} interval"), tuple(agents)
+        "Blame by agent",
+        ("Agent", "Runs", "Blamed", "Leads", "Together", f"{_CONFIDENCE} interval"),
+        tuple(agents),
     )
     handoffs = (
         row(phrase("{a} → {b}", 40, a=pair.sender, b=pair.receiver), *share(pair.broken, pair.runs))
@@ -140,6 +158,7 @@ def _changed(row: PatternChange) -> Entry:
         phrase(f"{before.failures:,} → {_counted(after.failures, 'run')}"),
         phrase(f"{_points(row.change.difference)} points ({_range(row.change)})"),
     ]
+    facts += [phrase("only leads")] if only_leads(row) else []
     if other := row.moved_to or row.moved_from:
         worse = ", and more frequent" if row.regression else ""
         facts.insert(0, phrase(f"{'to' if row.moved_to else 'from'} {{who}}{worse}", who=other))
@@ -154,20 +173,33 @@ def _entry(
     badge: Badge,
     rates: tuple[float | None, ...] = (),
 ) -> Entry:
-    title = f"{{who}}: {pattern.category.replace('_', ' ')}" + " with {tool}" * bool(pattern.tool)
+    first = pattern.examples[0]
     is_over = badge.text == Trend.GONE or (isinstance(pattern, PatternChange) and pattern.moved_to)
     return Entry(
         pattern.id,
-        phrase(title, who=pattern.who, tool=pattern.tool),
+        _title(pattern),
         phrase("{why}", 400, why=pattern.why),
         () if is_over else suggestion(pattern),
         amount,
         facts,
         badge,
         tuple(example.trace_id for example in pattern.examples),
+        () if is_over else next_commands(first.trace_id, first.certainty),
         rates,
         sparkline(rates) if rates else "",
     )
+
+
+def _title(pattern: Pattern | PatternChange) -> Phrase:
+    """Such as "clerk: misread result after get_price", or "clerk: call to refund" with no category."""
+    if pattern.category == Category.OTHER and pattern.kind in _STEP_NAMES:
+        what, joint = _STEP_NAMES[pattern.kind]
+    else:
+        what, joint = pattern.category.replace("_", " "), "with"
+    title = f"{{who}}: {what}"
+    title += f" {joint} {{tool}}" if pattern.tool else " after {source}" if pattern.source else ""
+    title += " ({error})" if pattern.error else ""
+    return phrase(title, who=pattern.who, tool=pattern.tool, source=pattern.source, error=pattern.error)
 
 
 def _patterns_title(report: Overview | Comparison) -> str:

@@ -33,6 +33,12 @@ class Badge:
 
 
 @dataclass(frozen=True, slots=True)
+class Command:
+    purpose: str
+    line: str
+
+
+@dataclass(frozen=True, slots=True)
 class Entry:
     """One pattern."""
 
@@ -44,6 +50,7 @@ class Entry:
     facts: tuple[Phrase, ...]
     badge: Badge
     examples: tuple[str, ...]
+    commands: tuple[Command, ...]
     rates: tuple[float | None, ...] = ()
     """One for each period; None where nothing ran."""
     plot: str = ""

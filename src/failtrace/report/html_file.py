@@ -5,7 +5,7 @@ from html import escape
 from importlib.resources import files
 
 from failtrace.core.plots import inline
-from failtrace.report.document import Badge, Document, Entry, Phrase, Table, render
+from failtrace.report.document import Badge, Command, Document, Entry, Phrase, Table, render
 
 STYLES = files(__package__) / "styles"
 """The page uses these style sheets too."""
@@ -60,6 +60,7 @@ def _entry(rank: int, entry: Entry) -> str:
         _tag("p", "why", _text(entry.why)),
         _tag("p", "suggestion", _text(entry.suggestion)),
         _tag("p", "examples muted", "Examples", *examples),
+        *map(_command, entry.commands),
     )
     facts = (_tag("p", "muted", _text(fact)) for fact in entry.facts)
     return _tag(
@@ -69,6 +70,12 @@ def _entry(rank: int, entry: Entry) -> str:
         _tag("td", "", *about),
         _tag("td", "trend", _badge(entry.badge), inline(entry.plot)),
         _tag("td", "amount number", _tag("b", "", escape(entry.amount)), *facts),
+    )
+
+
+def _command(command: Command) -> str:
+    return _tag(
+        "p", "command", _tag("span", "muted", command.purpose), _tag("code", "", escape(command.line))
     )
 
 

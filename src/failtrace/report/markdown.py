@@ -35,6 +35,8 @@ def _entry(entry: Entry) -> Iterator[str]:
     if entry.suggestion:
         yield f"- Try: {_text(entry.suggestion)}"
     yield f"- Examples: {', '.join(map(code_span, entry.examples))}"
+    for command in entry.commands:
+        yield f"- {command.purpose.capitalize()}: {code_span(command.line)}"
 
 
 def _rows(table: Table) -> Iterator[list[str]]:

@@ -3,8 +3,8 @@
 import re
 
 from failtrace.core.tally import PatternInfo
-from failtrace.core.verdict import Category
-from failtrace.report.document import Phrase, phrase
+from failtrace.core.verdict import Category, Certainty
+from failtrace.report.document import Command, Phrase, phrase
 
 # For each category: with a tool, and with none.
 _ADVICE: dict[str, tuple[str, str]] = {
@@ -56,10 +56,21 @@ _ADVICE: dict[str, tuple[str, str]] = {
         "Give {who} an explicit condition for being done, and a way to give up after a few tries.",
     ),
     Category.PREMATURE_STOP: ("", "Let {who} finish only once each part of the task has an answer."),
+    Category.CODE_BUG: (
+        "Have {who} test its code on a small known case before it runs it with {tool}.",
+        "Have {who} test its code on a small known case, and print what it assumes about the data.",
+    ),
+    Category.BAD_RETRIEVAL: (
+        "Check what {tool} returns for an example run: filter out stale sources, or improve the ranking.",
+        "Check what {who} retrieves for an example run: filter out stale sources, or improve the ranking.",
+    ),
+    Category.POLICY_BREACH: (
+        "Enforce the rule in the code of {tool}, so that it refuses what {who} may not do.",
+        "State the rule in the instructions of {who}, with an example, and check its output against it.",
+    ),
     Category.OTHER: (
         "",
-        "Correct the blamed step of {who} in an example run with `failtrace replay`. If the run then passes,"
-        " put the correction into its instructions.",
+        "Compare the step of {who} with a passing replay, and put the difference into its instructions.",
     ),
 }
 _BY_ERROR = (
@@ -76,8 +87,23 @@ _BY_ERROR = (
 
 def suggestion(pattern: PatternInfo) -> Phrase:
     who, tool = pattern.who, pattern.tool
+    if only_leads(pattern):
+        return phrase("These are only leads. Prove one before you change {who}.", who=who)
     with_tool, without = _ADVICE.get(pattern.category, _ADVICE[Category.OTHER])
     advice = (tool and with_tool) or without
     if pattern.category == Category.TOOL_FAILURE:
-        advice = next((text for sign, text in _BY_ERROR if re.search(sign, pattern.why, re.I)), advice)
+        error = f"{pattern.error} {pattern.why}"
+        advice = next((text for sign, text in _BY_ERROR if re.search(sign, error, re.I)), advice)
     return phrase(advice, who=who, tool=tool, it=tool or who)
+
+
+def only_leads(pattern: PatternInfo) -> bool:
+    return all(example.certainty == Certainty.LEAD for example in pattern.examples)
+
+
+def next_commands(trace_id: str, certainty: str | None) -> tuple[Command, ...]:
+    """The commands that prove a run's verdict, if it is not proven yet, and then check a fix."""
+    replay = f"failtrace replay {trace_id[:12]}"
+    prove = Command("prove", f"{replay} --bisect -- python app.py")
+    check = Command("check", f"{replay} --check -- python app.py")
+    return (check,) if certainty == Certainty.PROVEN else (prove, check)
