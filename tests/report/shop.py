@@ -6,7 +6,7 @@ from itertools import count
 
 from failtrace.core.span import Batch
 from failtrace.core.tally import Example, PatternTally, Tally
-from failtrace.core.verdict import Category, Suspect, Verdict
+from failtrace.core.verdict import Category, Certainty, Suspect, Verdict
 from tests.support import stored
 
 TEAM = ("planner", "researcher", "accountant", "writer")
@@ -24,6 +24,10 @@ class Fault:
     why: str
     """`{n}` differs from run to run."""
     tool: str | None = None
+    blamed: str = "tool_call"
+    """The kind of the blamed step, if there is a tool."""
+    error: str | None = None
+    certainty: Certainty = Certainty.FIRM
 
 
 SUM = Fault("accountant", Category.WRONG_CALCULATION, "accountant arrived at {n}, but 4 * 120 is 480.")
@@ -32,6 +36,8 @@ TIMEOUT = Fault(
     Category.TOOL_FAILURE,
     "researcher got no answer from search: it failed with TimeoutError: timed out after {n} ms.",
     "search",
+    "tool_result",
+    "TimeoutError: timed out",
 )
 ROUTE = Fault("planner", Category.WRONG_HANDOFF, "planner sent order {n} on, though the task is a refund.")
 WRITERS_SUM = replace(SUM, who="writer", why=SUM.why.replace("accountant", "writer"))
@@ -47,16 +53,18 @@ def spans_of(number, outcome, *, team=TEAM, fault=None, tokens=100, at_ns=None, 
             call = {"operation.name": "execute_tool", "agent.name": agent, "tool.name": fault.tool}
             call |= {"tool.call.arguments": json.dumps({"city": "Graz"}), "tool.call.result": "nothing"}
             attributes = {f"gen_ai.{key}": value for key, value in call.items()}
-            turn = stored.turn(number, 10 * position + 1, agent, "", source=source)
+            turn = stored.turn(number, 10 * position - 1, agent, "", fault.error, source=source)
             spans.append(replace(turn, name=f"execute_tool {fault.tool}", attributes=attributes))
     shift = 0 if at_ns is None else at_ns - spans[0].start_ns
     return [replace(span, start_ns=span.start_ns + shift, end_ns=span.end_ns + shift) for span in spans]
 
 
 def verdict_of(run, fault, number=0):
-    step = next(step for step in run.steps if (step.agent, step.tool) == (fault.who, fault.tool))
+    kind = fault.blamed if fault.tool else "message"
+    step = next(step for step in run.steps if (step.agent, step.kind) == (fault.who, kind))
     why = fault.why.replace("{n}", str(500 + number))
-    return Verdict.blaming(run, [Suspect.at(step, 0.8)], method="test", why=why, category=fault.category)
+    fields = {"why": why, "category": fault.category, "certainty": fault.certainty}
+    return Verdict.blaming(run, [Suspect.at(step, 0.8)], method="test", **fields)
 
 
 def tally_of(runs, counts):
@@ -65,7 +73,7 @@ def tally_of(runs, counts):
     for fault, number in counts.items():
         about = repr(fault), fault.who, fault.tool, fault.category, fault.why
         example = Example("0" * 32, 1, fault.why, "shop", "")
-        patterns.append(PatternTally(*about, (example,), number, 0, 0, 0, 0, 0, ()))
+        patterns.append(PatternTally(*about, (example,), number, 0, 0, 0, 0, 0, (), error=fault.error))
     return Tally(runs, sum(counts.values()), patterns=tuple(patterns))
 
 

@@ -49,10 +49,13 @@ def db(tmp_path_factory):
 def test_the_terminal_says_what_to_fix_first(db):
     text = " ".join(report(db).stdout.split())
     assert "60 runs · 44 failed (73.3%) · 4 patterns · 4.4k tokens wasted" in text
-    assert "1 accountant: wrong calculation 14 runs · gone" in text
+    assert "1 accountant: wrong calculation 14 runs · gone · 14 firm" in text
     assert "try Give search a longer timeout" in text
-    assert "accountant 60 14 23.3% 13.4% to 36.0%" in text
+    assert "accountant 60 14 0 23.3% 13.4% to 36.0%" in text
     assert "researcher → accountant 60 14 23.3%" in text
+    example = re.findall(r"see failtrace show (\w+)", text)[1]
+    assert f"prove failtrace replay {example} --bisect -- python app.py" in text
+    assert f"check failtrace replay {example} --check -- python app.py" in text
     assert "the first 1 of 4" in report(db, "--limit", 1).stdout
 
 

@@ -72,7 +72,7 @@ def test_a_fault_that_moves_is_a_regression_only_if_it_grows():
 @pytest.mark.parametrize(
     ("after", "trend"),
     [
-        ({replace(WRITERS_SUM, why="writer forgot the city tax entirely."): 28}, "gone"),
+        ({replace(WRITERS_SUM, error="OverflowError"): 28}, "gone"),
         ({SUM: 27, WRITERS_SUM: 20}, "steady"),
     ],
 )

@@ -2,18 +2,21 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from zlib import crc32
 
 import pytest
 
+from failtrace.core.label import Cause, Label
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch
 from failtrace.core.store import RunQuery
-from failtrace.core.verdict import Category, Verdict
+from failtrace.core.verdict import Category, Certainty, Verdict
 from failtrace.core.verification import Verification
+from failtrace.report.causes import error_kind
+from failtrace.report.describe import describe
 from failtrace.report.intervals import Trend
+from failtrace.report.markdown import markdown
 from failtrace.report.overview import overview
-from failtrace.report.reasons import Gist
-from failtrace_collector.store.patterns import MOST_IN_FAMILY
 from tests.report.shop import ROUTE, SUM, TIMEOUT, WRITERS_SUM, add, spans_of, verdict_of
 from tests.support.stored import SECOND, START, settle
 
@@ -25,35 +28,39 @@ def report(database, **options):
 @pytest.mark.parametrize(
     ("one", "other", "alike"),
     [
-        ("clerk wrote 450 where the task has 200.", "clerk wrote A-17 where the task has A-71.", True),
-        ("clerk wrote New York where the task has Oslo.", "clerk wrote Rome where the task has Graz.", True),
-        ('passed "red wool hat" for "blue cap".', 'passed "green tea" for "strong black coffee".', True),
+        ("KeyError: 'Graz'", "KeyError: 'room 12' is unknown", True),
         (
-            "The clerk multiplied the nightly rate by the wrong number of nights, so the total is too high.",
-            "It used a wrong number of nights when multiplying the rate, which inflated the total.",
+            "Error: flight HAT030 not available on 2 May",
+            "Error: flight HAT9 not available",
             True,
         ),
-        ("把每晚价格乘错了，总价是580", "每晚的价格乘错，所以总价为910", True),  # noqa: RUF001
-        ("", "", True),
-        ("It added the tax twice to the invoice.", "It rounded each line before summing them up.", False),
-        ("the tool failed with KeyError: missing key.", "the tool failed with OSError: missing key.", False),
+        ("no user 'ann lee' was found", "no user 'Bo' was found", True),
+        ("Traceback (most recent call last):\n" + "  File x\n" * 90 + "OSError: full", "OSError: gone", True),
+        ("KeyError: missing key", "OSError: missing key", False),
+        ("APIError: Error code: 429 - slow down", "APIError: Error code: 401 - no key", False),
+        ("Error: not enough seats on flight HAT290", "Error: payment method not found", False),
     ],
 )
-def test_reasons_are_alike_whatever_their_values(one, other, alike):
-    assert Gist.of(one, "clerk").is_like(Gist.parse(str(Gist.of(other, "clerk")))) is alike
+def test_errors_are_of_one_kind_whatever_their_values(one, other, alike):
+    assert (error_kind(one) == error_kind(other)) is alike
 
 
-def test_agent_tool_category_and_reason_each_make_a_pattern(database):
+def test_facts_of_the_blamed_step_make_a_pattern_and_wording_does_not(database):
     others = [
         WRITERS_SUM,
-        replace(SUM, tool="convert"),
         replace(SUM, category=Category.INVENTED_VALUE),
-        replace(SUM, why="accountant forgot the city tax entirely."),
+        replace(SUM, tool="convert"),
+        replace(SUM, tool="convert", blamed="tool_result"),
+        replace(SUM, tool="convert", blamed="tool_result", error="KeyError: 'CHF'"),
+        replace(SUM, tool="convert", blamed="message"),
+        replace(SUM, tool="rates", blamed="message"),
     ]
-    ids = add(database, [SUM] * 5 + others + [None])
+    reworded = [replace(SUM, why=why) for why in ("It forgot the city tax.", "总价是580", "")]
+    ids = add(database, [SUM, SUM, *reworded, *others, None])
     first, *rest = report(database).patterns
     assert (first.who, first.tool, first.category, first.count) == ("accountant", None, SUM.category, 5)
-    assert [pattern.count for pattern in rest] == [1, 1, 1, 1]
+    assert [pattern.count for pattern in rest] == [1] * len(others)
+    assert "`accountant`: wrong calculation after `rates`" in markdown(describe(report(database)))
     assert [example.trace_id for example in first.examples] == ids[4:1:-1]
     assert "accountant" in first.suggestion
     assert {run.trace_id for run in database.summaries(RunQuery(pattern=first.id))} == set(ids[:5])
@@ -125,11 +132,41 @@ def test_only_the_current_verdicts_of_failed_runs_that_are_no_replays_count(data
     assert report(database).patterns[0].count == 3
 
 
-def test_free_wording_founds_only_so_many_patterns(database):
-    words = [letter * 4 for letter in "abcdefghijklmnopqrstuvwxyz"]
-    add(database, [replace(SUM, why=word) for word in words])
+def test_leads_are_counted_apart_and_break_no_handoff(database):
+    firm, *_ = add(database, [SUM, *[replace(SUM, certainty=Certainty.LEAD)] * 3])
+    add(database, [replace(ROUTE, certainty=Certainty.LEAD)] * 2)
     found = report(database)
-    assert (found.pattern_count, sum(one.count for one in found.patterns)) == (MOST_IN_FAMILY, len(words))
+    assert [(one.count, one.leads) for one in found.patterns] == [(4, 3), (2, 2)]
+    assert (found.leads, found.agents[0].blamed, found.agents[0].leads) == (5, 4, 3)
+    assert found.patterns[0].examples[0].trace_id == firm
+    assert [(one.receiver, one.broken) for one in found.handoffs] == [("accountant", 1)]
+    mixed, unsure = markdown(describe(found)).split("### ")[1:]
+    assert "1 firm, 3 leads" in mixed
+    assert "**2 leads**" in unsure
+    assert "only leads" in unsure
+    assert "only leads" not in mixed
+
+
+def test_a_label_moves_a_run_to_the_pattern_of_its_step(database):
+    _, corrected = add(database, [replace(SUM, certainty=Certainty.LEAD)] * 2)
+    database.save_label(corrected, Label((Cause("planner", 1, "Too few nights."),)))
+    assert {(one.who, one.count, one.leads) for one in report(database).patterns} == {
+        ("accountant", 1, 1),
+        ("planner", 1, 0),
+    }
+
+
+def test_a_pattern_of_format_1_keeps_its_id_and_takes_new_failures(database):
+    missing = replace(TIMEOUT, error="KeyError: 'Graz'")
+    add(database, [TIMEOUT])
+
+    def as_format_1(session):
+        session.execute("UPDATE patterns SET id = 'old', gist = ?", f"!{crc32(b'TimeoutError'):x} 1f 2e")
+        session.execute("UPDATE runs SET pattern = 'old'")
+
+    database.engine.write(as_format_1)
+    add(database, [missing, TIMEOUT, TIMEOUT])
+    assert [(one.id == "old", one.count) for one in report(database).patterns] == [(True, 3), (False, 1)]
 
 
 def test_workers_that_meet_a_new_fault_at_once_found_one_pattern(database):

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from failtrace.core.errors import TryLater
-from failtrace_collector.store.announcements import Announcements, NewPattern
+from failtrace_collector.store.announcements import NewPattern
 from failtrace_collector.webhook.announcer import Announcer, Webhook
 from failtrace_collector.webhook.message import message
 from failtrace_collector.webhook.target import Target
@@ -61,9 +61,7 @@ def receiver():
 
 @contextmanager
 def announcing(database, receiver, interval=0.0):
-    announcer = Announcer(
-        Announcements(database.engine), Webhook(Target(receiver.url), interval), "http://page"
-    )
+    announcer = Announcer(database.announcements, Webhook(Target(receiver.url), interval), "http://page")
     announcer.start()
     try:
         yield
@@ -135,7 +133,7 @@ def test_a_lease_keeps_others_out_until_its_holder_is_taken_for_dead(database):
     def claim(seconds):
         return [pattern.who for pattern in announcements.claim(seconds)]
 
-    announcements = Announcements(database.engine)
+    announcements = database.announcements
     announcements.enable()
     add(database, [SUM, ROUTE])
     assert (claim(0), claim(600), claim(600)) == (["accountant", "planner"], ["accountant", "planner"], [])
@@ -174,4 +172,6 @@ def test_trace_text_cannot_mention_link_or_format():
     }
     assert not re.search("@here|://evil|evil.example|\x1b", body["text"])
     assert "channel" not in re.sub("`[^`\n]*`", "", body["text"])
+    assert "(only a lead)" in message([replace(news, certainty="lead")], "")["text"]
+    assert "lead" not in message([replace(news, certainty="firm")], "")["text"]
     assert (body["count"], len(body["patterns"]), body["patterns"][0]["who"]) == (300, 100, text)

@@ -1,13 +1,16 @@
-"""Serves the page and its data."""
+"""Serves the page and its data. The page changes things only through the HTTP API, as scripts do."""
 
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 
 from failtrace.core.errors import NotFound
+from failtrace.core.run import Run
 from failtrace.core.store import Store
 from failtrace.core.verdict import Category
 from failtrace.report.html_file import STYLES
-from failtrace_collector.page.views import PathFinder, overview_view, run_view, step_view
+from failtrace_collector.page.diff import diff_runs
+from failtrace_collector.page.run_views import run_view, search_steps, step_details, step_numbered, step_texts
+from failtrace_collector.page.views import list_view, overview_view
 from failtrace_collector.server.routing import Request, Response, Router
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
@@ -24,35 +27,69 @@ def add_page_routes(
     *,
     services: Callable[[], Sequence[str]],
     methods: Sequence[str],
-    find_path: PathFinder,
+    find_path: Callable[[Run, int], Sequence[int]],
+    needs_token: bool = False,
 ) -> None:
-    """`methods` are those that this collector can run again on request."""
+    """`methods` are those that this collector can run on request.
 
-    def choices(_: Request) -> Response:
-        return Response.json({"services": list(services()), "methods": methods, "categories": list(Category)})
+    `find_path` gives the steps through which a step's output reached the failure.
+    """
 
-    def run(request: Request) -> Response:
-        return Response.json(run_view(store, request.parameters["run"], find_path))
+    def data(path: str, view: Callable[[Request], object]) -> None:
+        router.add("GET", f"/page{path}", lambda request: Response.json(view(request)))
 
-    def step(request: Request) -> Response:
-        return Response.json(step_view(store, request.parameters["run"], request.parameters["step"]))
+    def run_in(request: Request, name: str = "run") -> Run:
+        return store.run(store.resolve(request.parameters[name]))
 
-    def overview(request: Request) -> Response:
-        return Response.json(overview_view(store, {name: given[0] for name, given in request.query.items()}))
+    def choices(_: Request) -> object:
+        return {
+            "services": services(),
+            "methods": methods,
+            "categories": list(Category),
+            "token": needs_token,
+        }
 
-    for path in ("/", "/runs/{run}", "/overview"):
-        router.add("GET", path, lambda _: _static("index.html"))
+    def runs(request: Request) -> object:
+        return list_view(store, _query(request), request.query.get("where", []))
+
+    def run(request: Request) -> object:
+        return run_view(store, request.parameters["run"], _query(request).get("known"))
+
+    def texts(request: Request) -> object:
+        return step_texts(run_in(request), request.query.get("step", []))
+
+    def search(request: Request) -> object:
+        return search_steps(run_in(request), _query(request).get("text", ""))
+
+    def details(request: Request) -> object:
+        return step_details(store, run_in(request), request.parameters["step"])
+
+    def path(request: Request) -> object:
+        run = run_in(request)
+        return list(find_path(run, step_numbered(run, request.parameters["step"]).index))
+
+    for view in ("/", "/runs/{run}", "/review", "/overview"):
+        router.add("GET", view, lambda _: _static("index.html"))
     router.add("GET", "/static/{name}", lambda request: _static(request.parameters["name"]))
-    router.add("GET", "/page/choices", choices)
-    router.add("GET", "/page/overview", overview)
-    router.add("GET", "/page/runs/{run}", run)
-    router.add("GET", "/page/runs/{run}/steps/{step}", step)
+    data("/choices", choices)
+    data("/overview", lambda request: overview_view(store, _query(request)))
+    data("/runs", runs)
+    data("/runs/{run}", run)
+    data("/runs/{run}/texts", texts)
+    data("/runs/{run}/search", search)
+    data("/runs/{run}/steps/{step}", details)
+    data("/runs/{run}/path/{step}", path)
+    data("/runs/{run}/diff/{replay}", lambda request: diff_runs(run_in(request), run_in(request, "replay")))
+
+
+def _query(request: Request) -> dict[str, str]:
+    return {name: given[0] for name, given in request.query.items()}
 
 
 def _static(name: str) -> Response:
-    # Looked up among the folder's entries, so that a name is never used as a path.
+    # Looked up among the folders' entries, so that a name is never used as a path.
     for entry in (*(files(__package__) / "static").iterdir(), *STYLES.iterdir()):
         if entry.name == name:
-            content_type = f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8"
-            return Response(entry.read_bytes(), content_type, headers={"Content-Security-Policy": _POLICY})
+            media_type = f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8"
+            return Response(entry.read_bytes(), media_type, headers={"Content-Security-Policy": _POLICY})
     raise NotFound("the page has no such file")

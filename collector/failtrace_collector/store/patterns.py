@@ -37,7 +37,9 @@ def context_of(outline: Sequence[Place], when: int | None) -> StepContext:
     if step.tool:
         return StepContext(step.kind, None, step.error)
     # The agent's own last step, since parallel agents interleave differently from run to run.
-    before = next((place for place in reversed(outline[:position]) if place.agent == step.agent), None)
+    # Some logs give a result to the tool, as if it were an agent.
+    earlier = reversed(outline[:position])
+    before = next((place for place in earlier if place.agent in (step.agent, place.tool)), None)
     if before and before.kind == StepKind.TOOL_RESULT:
         return StepContext(step.kind, before.tool and storable(before.tool), step.error or before.error)
     return StepContext(step.kind, None, step.error)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from failtrace.core.errors import TryLater
 from failtrace_collector.store.announcements import Announcements, NewPattern
-from failtrace_collector.store.engine import Engine
 from failtrace_collector.webhook.message import message
 from failtrace_collector.webhook.target import TIMEOUT_SECONDS, Target
 
@@ -26,10 +25,8 @@ class Webhook:
 
 
 class Announcer:
-    def __init__(self, announcements: Announcements | Engine, webhook: Webhook, own_url: str) -> None:
-        self._announcements = (
-            announcements if isinstance(announcements, Announcements) else Announcements(announcements)
-        )
+    def __init__(self, announcements: Announcements, webhook: Webhook, own_url: str) -> None:
+        self._announcements = announcements
         self._webhook = webhook
         self._page_url = (webhook.page_url or own_url).rstrip("/")
         self._posted: list[NewPattern] = []

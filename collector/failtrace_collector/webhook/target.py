@@ -4,9 +4,7 @@ import json
 from typing import Any
 
 from failtrace.core.errors import TryLater
-from failtrace_collector.http_client import Unreachable, UntrustedCertificate, is_web_address, request
-
-__all__ = ["TIMEOUT_SECONDS", "Target", "is_web_address"]
+from failtrace_collector.http_client import Unreachable, UntrustedCertificate, request
 
 TIMEOUT_SECONDS = 10
 _HEADERS = {"Content-Type": "application/json"}

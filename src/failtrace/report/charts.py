@@ -31,7 +31,9 @@ def of_overview(report: Overview) -> tuple[str, ...]:
         layers["other failures"] = percentages(rest)
     labels = [_label(at.start_ns, report.period_seconds, len(report.periods)) for at in report.periods]
     agents = [
-        BarRow(agent.who, [_bar(Proportion(agent.blamed, agent.runs))]) for agent in report.agents[:_AGENTS]
+        BarRow(agent.who, [_bar(Proportion(agent.blamed, agent.runs))])
+        for agent in report.agents[:_AGENTS]
+        if agent.blamed
     ]
     return (
         column_chart("Runs that failed, by pattern", labels, layers, unit="%", frame=_HALF),

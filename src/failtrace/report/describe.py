@@ -195,9 +195,10 @@ def _title(pattern: Pattern | PatternChange) -> Phrase:
     if pattern.category == Category.OTHER and pattern.kind in _STEP_NAMES:
         what, joint = _STEP_NAMES[pattern.kind]
     else:
-        what, joint = pattern.category.replace("_", " "), "with"
+        what, joint = "possibly " * only_leads(pattern) + pattern.category.replace("_", " "), "with"
     title = f"{{who}}: {what}"
-    title += f" {joint} {{tool}}" if pattern.tool else " after {source}" if pattern.source else ""
+    title += f" {joint} {{tool}}" if pattern.tool not in (None, pattern.who) else ""
+    title += " after {source}" if pattern.source else ""
     title += " ({error})" if pattern.error else ""
     return phrase(title, who=pattern.who, tool=pattern.tool, source=pattern.source, error=pattern.error)
 

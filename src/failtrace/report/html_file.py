@@ -75,7 +75,7 @@ def _entry(rank: int, entry: Entry) -> str:
 
 def _command(command: Command) -> str:
     return _tag(
-        "p", "command", _tag("span", "muted", command.purpose), _tag("code", "", escape(command.line))
+        "p", "command", _tag("span", "muted", command.purpose), _tag("code", "shell", escape(command.line))
     )
 
 

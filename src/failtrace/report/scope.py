@@ -27,7 +27,7 @@ class Scope:
 
     @classmethod
     def of(cls, service: str | None, since: str | None, until: str | None) -> "Scope":
-        scope = cls(service)._between(since, until, time.time_ns())
+        scope = cls(service).between(since, until)
         if scope.since_ns >= scope.until_ns:
             raise BadInput("the time range ends before it starts")
         return scope
@@ -51,9 +51,10 @@ class Scope:
 
     def _narrowed(self, side: str, now_ns: int) -> "Scope":
         since, dots, until = side.partition("..")
-        return self._between(since, until, now_ns) if dots else replace(self, version=side)
+        return self.between(since, until, now_ns) if dots else replace(self, version=side)
 
-    def _between(self, since: str | None, until: str | None, now_ns: int) -> "Scope":
+    def between(self, since: str | None, until: str | None, now_ns: int | None = None) -> "Scope":
+        now_ns = now_ns or time.time_ns()
         return replace(
             self,
             since_ns=max(self.since_ns, _parse_time(since, now_ns) if since else 0),

@@ -1,10 +1,12 @@
+// Talks to the collector, and shows what goes wrong.
+
 async function answer(request) {
   const response = await request.catch(() => {
     throw new Error("The collector does not answer. Is failtrace serve still running?");
   });
   if (response.status === 401) location.reload(); // The session has ended; the server asks for the token.
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.message);
+  const body = await response.json().catch(() => ({ message: `The collector answered HTTP ${response.status}.` }));
+  if (!response.ok) throw Object.assign(new Error(body.message), { status: response.status });
   return body;
 }
 
@@ -19,13 +21,29 @@ export const call = (name, parameters) =>
     }),
   );
 
-/** Runs an action, and shows why if it fails. */
-export async function attempt(action) {
-  const problem = document.getElementById("problem");
+/** Gives a `get` that resolves to null if a later call has already been answered. */
+export function newestOnly() {
+  let asked = 0;
+  let answered = 0;
+  return async (path) => {
+    const ticket = ++asked;
+    const body = await get(path);
+    if (ticket < answered) return null;
+    answered = ticket;
+    return body;
+  };
+}
+
+const problem = document.getElementById("problem");
+let failedAction;
+
+/** Runs an action, and shows why if it fails. A success in the background clears only its own failure. */
+export async function attempt(action, { background = false } = {}) {
   try {
     await action();
-    problem.hidden = true;
+    if (!background || failedAction === action) problem.hidden = true;
   } catch (error) {
+    failedAction = action;
     problem.textContent = error.message;
     problem.hidden = false;
   }
@@ -34,7 +52,7 @@ export async function attempt(action) {
 /** Repeats an action while the tab is in view. */
 export function poll(action, milliseconds = 2000) {
   const again = async () => {
-    if (!document.hidden) await action();
+    if (!document.hidden) await attempt(action, { background: true });
     setTimeout(again, milliseconds);
   };
   setTimeout(again, milliseconds);

@@ -20,6 +20,21 @@ export function put(element, ...children) {
   return element;
 }
 
+/** Gives an element new children, leaving those that stay untouched, and keeps the focus and the caret. */
+export function update(element, build) {
+  const active = element.contains(document.activeElement) ? document.activeElement : null;
+  const children = [build()].flat(Infinity).filter(Boolean);
+  const kept = new Set(children);
+  for (const old of [...element.children]) if (!kept.has(old)) old.remove();
+  children.forEach((child, position) => element.children[position] === child || element.insertBefore(child, element.children[position] ?? null));
+  const successor = active?.id && active !== document.activeElement && document.getElementById(active.id);
+  if (!successor) return;
+  successor.focus({ preventScroll: true });
+  if (active.selectionStart != null) successor.setSelectionRange(active.selectionStart, active.selectionEnd);
+}
+
+export const command = (line) => h("code", { class: "shell" }, line);
+
 export const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join(" ");
 
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
@@ -33,9 +48,10 @@ export function select(label, options, chosen, onchange) {
 export function keys(hint, actions) {
   document.getElementById("keys").textContent = hint;
   document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") document.activeElement.blur();
     if (event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(actions, event.key)) return;
     if (event.target.closest("input, select, textarea")) return;
     event.preventDefault();
-    actions[event.key]();
+    actions[event.key](event);
   });
 }

@@ -1,4 +1,4 @@
-export const words = (name) => (name ?? "").replaceAll("_", " ");
+export const words = (name) => (name ?? "").replace(/[_-]/g, " ");
 
 export const clip = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 
@@ -15,3 +15,7 @@ export const moment = (nanoseconds) =>
   nanoseconds ? new Date(nanoseconds / 1e6).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }) : "";
 
 export const runLink = (id, step) => `/runs/${encodeURIComponent(id)}${step == null ? "" : `?step=${step}`}`;
+
+export const listLink = (filters) => `/?${new URLSearchParams(Object.entries(filters).filter(([, value]) => value))}`;
+
+export const percent = (share) => `${Math.round(100 * share)}%`;

@@ -2,27 +2,20 @@
 import { classes, h, put, svg } from "./dom.js";
 import { clip, duration, words } from "./format.js";
 
-const LANE = 36;
+const LANE = 30;
 const TOP = 22;
 const MARGIN = 44;
 const AXIS = 34;
 const NARROWEST = 7;
 const MOST_LANES = 16;
 
-export function lanes({ view, choose }) {
-  const { steps, verdict, run } = view;
-  const agents = [...new Set(steps.map((step) => step.agent))];
-  const names = agents.length > MOST_LANES ? [...agents.slice(0, MOST_LANES - 1), "others"] : agents;
-  const laneOf = new Map(agents.map((agent, lane) => [agent, Math.min(lane, MOST_LANES - 1)]));
-  const positions = new Map(steps.map((step, position) => [step.index, position]));
-  const height = TOP + names.length * LANE + AXIS;
-  const scroller = h("div", { class: "scroller" });
-  let pitch = NARROWEST;
-  let cursor, selected;
+export function lanes(page) {
+  const [labels, scroller] = [h("div", { class: "names" }), h("div", { class: "scroller" })];
+  let pitch, laneOf, height, cursor, selected;
 
-  const x = (step) => MARGIN + positions.get(step.index) * pitch;
+  const x = (step) => MARGIN + page.positions.get(step.index) * pitch;
   const y = (step) => TOP + (laneOf.get(step.agent) + 0.5) * LANE;
-  const at = (index) => steps[positions.get(index)];
+  const at = (index) => page.view.steps[page.positions.get(index)];
 
   function curve(through) {
     const bends = through.slice(1).map((step, position) => {
@@ -34,37 +27,49 @@ export function lanes({ view, choose }) {
   }
 
   function node(step, onPath) {
-    const guilty = step.index === verdict?.when;
-    const size = guilty ? 8 : Math.min(onPath ? 7 : 6, pitch / 2 - 1.2);
+    const role = page.roles.get(step.index)?.name;
+    const size = role ? 7 : Math.min(6, pitch / 2 - 1.2);
     const shape = step.kind.startsWith("tool")
       ? svg("rect", { x: x(step) - size, y: y(step) - size, width: 2 * size, height: 2 * size, rx: size / 3 })
       : svg("circle", { cx: x(step), cy: y(step), r: size });
     return svg(
       "g",
-      { class: classes({ node: true, [step.kind]: true, guilty, "on-path": onPath, erred: step.error }), onclick: () => choose(step.index) },
-      svg("title", {}, `${step.index} · ${clip(step.agent, 60)} · ${words(step.kind)}\n${clip(step.content, 200)}`),
-      guilty && svg("circle", { class: "halo", cx: x(step), cy: y(step), r: 15 }),
+      { class: classes({ node: true, [step.kind]: true, [role]: role, "on-path": onPath, erred: step.erred }), onclick: () => page.choose(step.index, { open: true }) },
+      svg("title", {}, `${step.index} · ${clip(step.agent, 60)} · ${words(step.kind)}\n${step.line}`),
+      role === "guilty" && svg("circle", { class: "halo", cx: x(step), cy: y(step), r: 14 }),
       shape,
     );
   }
 
   function flag(step, text, tone) {
-    return step && svg("text", { class: `flag ${tone}`, x: x(step), y: y(step) - (tone === "guilty" ? 20 : 13) }, text);
+    return step && svg("text", { class: `flag ${tone}`, x: x(step), y: y(step) - (tone === "guilty" ? 18 : 12) }, text);
   }
 
   function tick(step) {
-    const elapsed = run.start_ns && step.time_ns >= run.start_ns && run.end_ns - run.start_ns >= 1e6;
+    const { start_ns, end_ns } = page.view.run;
+    const elapsed = start_ns && step.time_ns >= start_ns && end_ns - start_ns >= 1e6;
     return [
       svg("text", { class: "tick", x: x(step), y: height - 20 }, step.index),
-      elapsed && svg("text", { class: "tick faint", x: x(step), y: height - 6 }, duration(step.time_ns - run.start_ns)),
-    ];
+      elapsed && svg("text", { class: "tick faint", x: x(step), y: height - 6 }, duration(step.time_ns - start_ns)),
+    ].filter(Boolean);
   }
 
   function draw() {
+    const { steps, verdict, run } = page.view;
+    const agents = [...new Set(steps.map((step) => step.agent))];
+    const names = agents.length > MOST_LANES ? [...agents.slice(0, MOST_LANES - 1), "others"] : agents;
+    const blamed = page.roles.get(verdict?.when)?.name === "guilty" && verdict.who;
+    element.hidden = !steps.length;
+    put(labels, names.map((name) => h("div", { class: classes({ line: true, guilty: name === blamed }), title: name }, name)));
+    if (!scroller.clientWidth) return;
+    laneOf = new Map(agents.map((agent, lane) => [agent, Math.min(lane, MOST_LANES - 1)]));
+    height = TOP + names.length * LANE + AXIS;
     pitch = Math.max(NARROWEST, (scroller.clientWidth - 2 * MARGIN) / Math.max(1, steps.length - 1));
     const width = Math.floor(Math.max(scroller.clientWidth, 2 * MARGIN + pitch * (steps.length - 1)));
-    const path = new Set(view.path);
+    const path = new Set(page.path);
     const every = [1, 2, 5, 10].find((number) => number * pitch >= 64);
+    const pointed = [...page.roles.keys()].map(at).filter(Boolean);
+    const scrolled = scroller.scrollLeft;
     cursor = svg("circle", { class: "cursor", r: 0 });
     put(
       scroller,
@@ -73,37 +78,31 @@ export function lanes({ view, choose }) {
         { width, height, role: "img", "aria-label": "Each agent's steps in time order" },
         names.map((_, lane) => svg("path", { class: "lane", d: `M0 ${TOP + (lane + 0.5) * LANE}H${width}` })),
         svg("path", { class: "order", d: curve(steps) }),
-        svg("path", { class: "path", "stroke-width": Math.min(2.5, pitch / 6), d: curve(view.path.map(at)) }),
+        svg("path", { class: "path", "stroke-width": Math.min(2.5, pitch / 6), d: curve(page.path.map(at).filter(Boolean)) }),
         steps.filter((_, position) => position % every === 0).map(tick),
-        steps.filter((step) => step.index !== verdict?.when).map((step) => node(step, path.has(step.index))),
-        at(verdict?.when) && node(at(verdict.when), true),
-        flag(at(verdict?.when), "cause", "guilty"),
-        run.symptom?.when !== verdict?.when && flag(at(run.symptom?.when), "failure", "symptom"),
+        [...steps.filter((step) => !page.roles.get(step.index)), ...pointed].map((step) => node(step, path.has(step.index))),
+        [...page.roles].map(([index, role]) => flag(at(index), role.flag ?? role.text, role.name)),
+        !page.roles.get(run.symptom?.when) && flag(at(run.symptom?.when), "failure", "symptom"),
         cursor,
       ),
     );
+    scroller.scrollLeft = scrolled;
     select(selected);
   }
 
   function select(index) {
     selected = index;
-    const step = at(index);
+    const step = at(index ?? page.view.verdict?.when);
     if (!step || !cursor) return;
-    const ring = { cx: x(step), cy: y(step), r: index === verdict?.when ? 0 : 12 };
+    const ring = { cx: x(step), cy: y(step), r: index == null ? 0 : 11 };
     for (const [name, value] of Object.entries(ring)) cursor.setAttribute(name, value);
     const left = x(step) - scroller.scrollLeft;
     if (left < MARGIN || left > scroller.clientWidth - MARGIN) scroller.scrollLeft = x(step) - scroller.clientWidth / 2;
   }
 
-  const labels = names.map((name) => h("div", { class: classes({ line: true, guilty: name === verdict?.who }), title: name }, name));
   const legend = [["message", "message"], ["tool_call", "tool call"], ["tool_result", "tool result"], ["erred", "error"], ["on-path", "path to the failure"]];
-  new ResizeObserver(draw).observe(scroller);
-  const element = h(
-    "section",
-    { class: "card lanes", hidden: !steps.length },
-    h("div", { class: "names" }, labels),
-    scroller,
-    h("div", { class: "legend muted" }, legend.map(([kind, text]) => h("span", { class: kind }, text))),
-  );
-  return { element, select };
+  const element = h("section", { class: "card lanes" }, labels, scroller, h("div", { class: "legend muted" }, legend.map(([kind, text]) => h("span", { class: kind }, text))));
+  let drawnWidth;
+  new ResizeObserver(() => scroller.clientWidth !== drawnWidth && ((drawnWidth = scroller.clientWidth), draw())).observe(scroller);
+  return { element, select, draw };
 }

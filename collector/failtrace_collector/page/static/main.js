@@ -8,6 +8,6 @@ document.getElementById("theme").addEventListener("click", () => {
 });
 
 const [section, id] = location.pathname.split("/").slice(1);
-const view = { runs: "run", overview: "overview" }[section] ?? "list";
-document.querySelector(`nav a[href="${view === "overview" ? "/overview" : "/"}"]`).ariaCurrent = "page";
+const view = { runs: "run", review: "review", overview: "overview" }[section] ?? "list";
+document.querySelector(`nav a[href="/${["list", "run"].includes(view) ? "" : view}"]`).ariaCurrent = "page";
 attempt(async () => (await import(`./${view}.js`)).show(document.querySelector("main"), id));

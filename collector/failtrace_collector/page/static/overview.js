@@ -1,9 +1,8 @@
 // What keeps failing. The collector words and plots the report; the choices live in the address.
-import { attempt, get, poll } from "./api.js";
-import { badge, h, put, select } from "./dom.js";
-import { clip, runLink } from "./format.js";
-
-const PERIODS = [["", "All time"], ["1h", "Last hour"], ["24h", "Last 24 hours"], ["7d", "Last 7 days"], ["30d", "Last 30 days"]];
+import { attempt, get, newestOnly, poll } from "./api.js";
+import { badge, command, h, put, select } from "./dom.js";
+import { filterChips, periodOptions } from "./filters.js";
+import { clip, listLink, runLink } from "./format.js";
 
 export async function show(main) {
   const address = new URLSearchParams(location.search);
@@ -12,13 +11,15 @@ export async function show(main) {
   const results = h("div", { class: "report" });
   let shown = "";
   let offered = "";
-  let asked = 0;
+  const getReport = newestOnly();
+  const chips = h("span", { class: "chips" });
 
   async function refresh() {
-    const turn = ++asked;
-    const { report, versions } = await get(`/page/overview?${address}`);
-    const state = JSON.stringify(report);
-    if (turn !== asked) return;
+    const found = await getReport(`/page/overview?${address}`);
+    if (!found) return;
+    const { report, versions } = found;
+    const state = JSON.stringify([report, `${address}`]);
+    put(chips, filterChips(address, (name) => change(name, ""), ["until"]));
     offer(versions);
     ranking.hidden = address.has("before") && address.has("after");
     if (state === shown) return;
@@ -29,7 +30,7 @@ export async function show(main) {
   function offer(versions) {
     if (JSON.stringify(versions) === offered) return;
     offered = JSON.stringify(versions);
-    const side = (name, any) => filter(name, named(any, [...new Set([...versions, address.get(name)])]));
+    const side = (name, any) => filter(name, named(any, [...versions, address.get(name)]));
     put(comparing, (versions.length > 1 || address.has("before")) && [side("before", "Compare a version"), side("after", "with another")]);
   }
 
@@ -41,18 +42,18 @@ export async function show(main) {
   }
 
   const filter = (name, options) => select(name, options, address.get(name), (value) => change(name, value));
-  const named = (any, values) => [["", any], ...values.filter(Boolean).map((value) => [value, clip(value, 40)])];
+  const named = (any, values) => [["", any], ...[...new Set(values)].filter(Boolean).map((value) => [value, clip(value, 40)])];
   const ranking = filter("sort", [["", "Most runs first"], ["tokens", "Most tokens first"]]);
 
   document.title = "Overview · failtrace";
-  put(main, h("div", { class: "filters" }, filter("service", named("Any service", services)), filter("since", PERIODS), ranking, comparing), results);
-  poll(() => attempt(refresh), 10_000);
+  put(main, h("div", { class: "filters" }, filter("service", named("Any service", [...services, address.get("service")])), filter("since", periodOptions(address.get("since"))), ranking, chips, comparing), results);
+  poll(refresh, 10_000);
   await refresh();
 }
 
 const text = (phrase) => phrase.map((part) => (part.traced ? h("bdi", {}, part.text) : part.text));
 
-// As an image, a plot can run no script, and needs no leave to turn a string into markup.
+// As an image, a plot can run no script, and no string has to become markup.
 const plot = (svg, alt) => svg && h("img", { src: `data:image/svg+xml,${encodeURIComponent(svg)}`, alt });
 
 function sections(report, address) {
@@ -75,8 +76,7 @@ function sections(report, address) {
 }
 
 function pattern(entry, rank, address) {
-  const runs = new URLSearchParams({ pattern: entry.id });
-  if (address.get("service")) runs.set("service", address.get("service"));
+  const runs = listLink({ pattern: entry.id, ...Object.fromEntries(["service", "since", "until"].map((name) => [name, address.get(name)])) });
   const example = (id) => h("a", { href: runLink(id) }, h("code", {}, id.slice(0, 12)));
   return h(
     "tr",
@@ -88,7 +88,8 @@ function pattern(entry, rank, address) {
       h("h3", {}, text(entry.title)),
       h("p", { class: "why" }, text(entry.why)),
       h("p", { class: "suggestion" }, text(entry.suggestion)),
-      h("p", { class: "examples muted" }, "Examples", entry.examples.map(example), h("a", { href: `/?${runs}` }, "All its runs")),
+      h("p", { class: "examples muted" }, "Examples", entry.examples.map(example), h("a", { href: runs }, "All its runs")),
+      entry.commands.map(({ purpose, line }) => h("p", { class: "command" }, h("span", { class: "muted" }, purpose), command(line))),
     ),
     h("td", { class: "trend" }, badge(entry.badge.text, entry.badge.tone), plot(entry.plot, "Its rate over time")),
     h("td", { class: "amount number" }, h("b", {}, entry.amount), entry.facts.map((fact) => h("p", { class: "muted" }, text(fact)))),

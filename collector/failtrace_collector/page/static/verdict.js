@@ -1,55 +1,99 @@
-// The verdict and the other suspects.
-import { badge, h } from "./dom.js";
-import { clip, runLink, words } from "./format.js";
+// The verdict that stands, the commands that come next, and the other suspects.
+import { badge, command, h } from "./dom.js";
+import { clip, percent, runLink, words } from "./format.js";
 
 const SUSPECTS = 6;
-const WEAK = 0.5;
+export const READING_LIST = 3;
 
-function stepLink({ view, choose }, index, ...content) {
+const isLabel = (verdict) => verdict?.method === "label";
+export const isLead = (verdict) => verdict?.certainty === "lead";
+export const byPerson = (view) => view.label?.source === "user" && view.verdict != null;
+
+/** How sure a verdict or a listed run is. */
+export function certaintyBadge(verdict) {
+  const tones = { proven: ["proven by replay", "passed"], firm: ["firm", "failed"], lead: ["lead", "warning"] };
+  return isLabel(verdict) ? badge("labelled", "info") : badge(...tones[verdict.certainty]);
+}
+
+export function stepLink(page, index, ...content) {
   const onclick = (event) => {
     if (event.ctrlKey || event.metaKey) return;
     event.preventDefault();
-    choose(index);
+    page.choose(index, { open: true });
   };
-  return h("a", { href: runLink(view.run.trace_id, index), onclick }, content.length ? content : `step ${index}`);
+  return h("a", { href: runLink(page.view.run.trace_id, index), onclick }, content.length ? content : `step ${index}`);
 }
 
+const place = ({ who, when }) => `${clip(who, 80)}, step ${when}`;
+
 export function verdictCard(page) {
-  const { run, verdict, summary } = page.view;
+  const { run, verdict, latest, label, summary, commands } = page.view;
   const blamed = verdict?.status === "blamed";
   const fact = (name, ...value) => [h("dt", {}, name), h("dd", {}, value)];
   const warnings = verdict?.warnings ?? run.gaps.map((gap) => gap.text);
+  const isSecondOpinion = blamed && latest?.status === "blamed" && (latest.method !== verdict.method || latest.when !== verdict.when);
+  const given = !byPerson(page.view) && run.outcome !== "passed" && label?.causes[0];
   return h(
     "section",
-    { class: `card verdict ${blamed ? "blamed" : ""}`, "aria-label": "Verdict" },
+    { class: `card verdict ${isLead(verdict) ? "lead" : blamed ? "blamed" : ""}`, "aria-label": "Verdict" },
     h(
       "div",
       { class: "title" },
-      h("h2", {}, blamed ? stepLink(page, verdict.when, `${clip(verdict.who, 80)}, step ${verdict.when}`) : absence(run, verdict, summary)),
-      blamed && badge(words(verdict.category), "failed"),
-      verdict?.verification?.verified ? badge("verified by replay", "passed") : blamed && verdict.confidence < WEAK && badge("weak evidence", "warning"),
-      verdict && h("span", { class: "muted method" }, method(verdict)),
+      h("h2", {}, blamed ? headline(page) : absence(run, verdict, summary)),
+      blamed && !isLead(verdict) && verdict.category && verdict.category !== "other" && badge(words(verdict.category)),
+      blamed && certaintyBadge(verdict),
+      byPerson(page.view) && !isLabel(verdict) && badge("confirmed", "info"),
+      verdict && !isLabel(verdict) && h("span", { class: "muted method" }, method(verdict)),
     ),
-    verdict && h("p", { class: "why" }, verdict.error ?? verdict.why),
+    isLead(verdict) && !verdict.origin ? readingList(page) : verdict && h("p", { class: "why" }, verdict.error ?? verdict.why),
     h(
       "dl",
       {},
+      verdict?.origin && fact("In this turn", stepLink(page, verdict.when, place(verdict)), " took it over."),
       run.symptom && fact("Symptom", clip(run.symptom.text, 400), run.symptom.when != null && [" (", stepLink(page, run.symptom.when), ")"]),
       run.symptom?.kind !== "wrong_answer" && [
-        run.answer && fact("Answer", clip(run.answer, 240)),
+        run.answer && fact("Answer", clip(run.answer, verdict ? 240 : 600)),
         run.expected && fact("Expected", clip(run.expected, 240)),
       ],
+      summary.risk != null && run.outcome === "unknown" && fact("Risk", `${percent(summary.risk)} chance that it failed, by the trained model`),
       verdict?.fix && fact("Fix", clip(verdict.fix, 400)),
+      verdict?.advice && fact("Advice", clip(verdict.advice, 600)),
       verdict?.verification && fact("Replay", replayResult(verdict)),
+      isSecondOpinion && fact("Second opinion", stepLink(page, latest.when, place(latest)), ` (${latest.method}, ${latest.certainty}). ${clip(latest.why ?? "", 300)}`),
+      given && fact(`Label (${label.source})`, stepLink(page, given.when, place(given)), given.why && `. ${clip(given.why, 300)}`),
       warnings.map((warning) => fact("Warning", h("span", { class: "warning" }, warning))),
+      commands.map(({ purpose, line }) => fact({ prove: "Prove it", check: "Check a fix" }[purpose], command(line))),
     ),
   );
+}
+
+function headline(page) {
+  const { verdict } = page.view;
+  const { origin } = verdict;
+  const link = origin ? h("a", { href: runLink(origin.trace_id, origin.when) }, place(origin)) : stepLink(page, verdict.when, place(verdict));
+  return [isLead(verdict) && h("span", { class: "lead-in" }, "No firm evidence. Start with "), link, origin && h("span", { class: "lead-in" }, " of an earlier turn")];
+}
+
+function readingList(page) {
+  const { verdict } = page.view;
+  const suspects = verdict.suspects.slice(0, READING_LIST);
+  const item = (suspect) => h("li", {}, stepLink(page, suspect.when, place(suspect)), " ", reason(page, suspect));
+  return suspects.length > 1 ? h("ol", { class: "reading" }, suspects.map(item)) : h("p", { class: "why" }, verdict.why);
+}
+
+/** Why a step is suspected, or else what it said. */
+function reason({ view, positions }, suspect) {
+  const why = suspect.when === view.verdict.when ? view.verdict.why : suspect.why;
+  if (why) return clip(why, 600);
+  const [evidence] = suspect.evidence;
+  const quote = (text) => h("q", { class: "muted" }, clip(text, 110));
+  return evidence ? [`${words(evidence.rule)}: `, quote(evidence.quote)] : quote(view.steps[positions.get(suspect.when)]?.line ?? "");
 }
 
 function absence(run, verdict, summary) {
   if (summary.status === "pending") return "Looking for the decisive step…";
   if (verdict) return verdict.status === "error" ? "No verdict" : "Inconclusive";
-  return { passed: "This run passed", unknown: "This run ended cleanly, and nobody has judged it" }[run.outcome] ?? "No verdict";
+  return { passed: "This run passed", unknown: "Nobody has judged this run" }[run.outcome] ?? "No verdict";
 }
 
 function method(verdict) {
@@ -57,23 +101,33 @@ function method(verdict) {
   return verdict.status === "blamed" ? `confidence ${verdict.confidence.toFixed(2)} · ${name}` : name;
 }
 
-function replayResult({ verification, when }) {
+function replayResult({ verification }) {
+  const { when, stubbed_tools: stubbed } = verification;
   const flips = verification.tried.filter((trial) => trial.flipped);
   const proof = verification.verified && flips.find((trial) => trial.when === when && !trial.note);
-  if (proof) return `Corrected, the run succeeds ${proof.flipped} of ${proof.trials} times; unchanged, ${proof.control_flipped} of ${proof.control_trials}.`;
+  if (proof) {
+    const stubs = stubbed?.length ? ` Recorded results stood in for ${stubbed.join(", ")}.` : "";
+    const counts = `${proof.flipped} of ${proof.trials} times; unchanged, ${proof.control_flipped} of ${proof.control_trials}`;
+    return `${proof.correction == null || proof.source === "bisect" ? "With this step sampled again" : "Corrected"}, the run succeeds ${counts}.${stubs}`;
+  }
+  if (verification.verified) return "The chance of success falls at this step.";
+  if (verification.curve.length) return "Bisecting proved no single step.";
   return flips.length ? `Correcting step ${flips[0].when} flipped the outcome, but ${flips[0].note}.` : "No correction flipped the outcome.";
 }
 
+/** Those that the verdict's card does not already name. */
 export function suspects(page) {
-  const ranked = (page.view.verdict?.suspects ?? []).filter((suspect, rank) => rank < SUSPECTS || suspect.cause);
+  const { verdict } = page.view;
+  const named = isLead(verdict) && !verdict.origin ? READING_LIST : Number(verdict?.status === "blamed");
+  const others = (verdict?.suspects ?? []).filter((suspect, rank) => rank >= named && (rank < SUSPECTS || suspect.cause));
   const item = (suspect) =>
     h(
       "li",
-      { class: suspect.cause ? "cause" : "" },
+      { class: suspect.cause && "cause" },
       stepLink(page, suspect.when, h("strong", {}, clip(suspect.who, 40)), `, step ${suspect.when}`),
       h("span", { class: "muted number" }, suspect.score.toFixed(2)),
       h("progress", { max: 1, value: suspect.score, "aria-label": "Score" }),
-      [...new Set(suspect.evidence.map((evidence) => evidence.rule))].slice(0, 3).map((rule) => h("code", {}, rule)),
+      h("p", {}, suspect.cause && "A further cause. ", reason(page, suspect)),
     );
-  return ranked.length > 0 && h("section", { class: "card" }, h("h2", {}, "Suspects"), h("ol", { class: "suspects" }, ranked.map(item)));
+  return others.length > 0 && [h("h2", {}, named ? "Other suspects" : "Suspects"), h("ol", { class: "suspects" }, others.map(item))];
 }
