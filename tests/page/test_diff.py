@@ -16,7 +16,7 @@ def run_of(*turns):
 def test_changes_are_found_anywhere_in_a_long_text_and_the_rest_is_shortened():
     prose = "The room is quiet and the breakfast is good. " * 400
     before, after = diff_words(f"{prose}It costs 1,250.50 EUR.", f"{prose}It costs 1,205.50 USD.")
-    assert (changed(before), changed(after)) == (["1,250.50", "EUR"], ["1,205.50", "USD"])
+    assert (changed(before), changed(after)) == (["1,250.50 EUR"], ["1,205.50 USD"])
     assert sum(len(segment.text) for segment in before) < 400
 
 

@@ -157,7 +157,7 @@ def test_a_proof_shows_its_curve_and_changed_words_and_outlasts_marks_and_opinio
     expect(page.locator(".cell :is(del, ins)")).to_have_text(["450", "200"])
     press(page, "Mark failed")
     expect(page.locator(".history")).to_contain_text("Marked failed")
-    page.get_by_label("Method").select_option("first-agent")
+    page.get_by_label("Method").select_option("backtrack")
     press(page, "Attribute again")
     expect(page.locator(".verdict")).to_contain_text("Second opinion")
     page.reload()

@@ -2,6 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from importlib.resources import files
+from typing import Any
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
 
 from failtrace.core.errors import NotFound
 from failtrace.core.run import Run
@@ -11,7 +16,7 @@ from failtrace.report.html_file import STYLES
 from failtrace_collector.page.diff import diff_runs
 from failtrace_collector.page.run_views import run_view, search_steps, step_details, step_numbered, step_texts
 from failtrace_collector.page.views import list_view, overview_view
-from failtrace_collector.server.routing import Request, Response, Router
+from failtrace_collector.server.routes import get, json_response
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 # Trusted Types make the browser refuse to turn any string into markup, whatever our scripts do.
@@ -21,25 +26,24 @@ _POLICY = (
 )
 
 
-def add_page_routes(
-    router: Router,
+def page_routes(
     store: Store,
     *,
     services: Callable[[], Sequence[str]],
     methods: Sequence[str],
     find_path: Callable[[Run, int], Sequence[int]],
     needs_token: bool = False,
-) -> None:
+) -> list[Route]:
     """`methods` are those that this collector can run on request.
 
     `find_path` gives the steps through which a step's output reached the failure.
     """
 
-    def data(path: str, view: Callable[[Request], object]) -> None:
-        router.add("GET", f"/page{path}", lambda request: Response.json(view(request)))
+    def data(path: str, view: Callable[[Request], object]) -> Route:
+        return get(f"/page{path}", lambda request: json_response(view(request)))
 
     def run_in(request: Request, name: str = "run") -> Run:
-        return store.run(store.resolve(request.parameters[name]))
+        return store.run(store.resolve(request.path_params[name]))
 
     def choices(_: Request) -> object:
         return {
@@ -50,40 +54,42 @@ def add_page_routes(
         }
 
     def runs(request: Request) -> object:
-        return list_view(store, _query(request), request.query.get("where", []))
+        return list_view(store, request.query_params, request.query_params.getlist("where"))
 
     def run(request: Request) -> object:
-        return run_view(store, request.parameters["run"], _query(request).get("known"))
+        return run_view(store, request.path_params["run"], request.query_params.get("known"))
 
     def texts(request: Request) -> object:
-        return step_texts(run_in(request), request.query.get("step", []))
+        return step_texts(run_in(request), request.query_params.getlist("step"))
 
     def search(request: Request) -> object:
-        return search_steps(run_in(request), _query(request).get("text", ""))
+        return search_steps(run_in(request), request.query_params.get("text", ""))
 
     def details(request: Request) -> object:
-        return step_details(store, run_in(request), request.parameters["step"])
+        return step_details(store, run_in(request), request.path_params["step"])
 
     def path(request: Request) -> object:
         run = run_in(request)
-        return list(find_path(run, step_numbered(run, request.parameters["step"]).index))
+        return list(find_path(run, step_numbered(run, request.path_params["step"]).index))
 
-    for view in ("/", "/runs/{run}", "/review", "/overview"):
-        router.add("GET", view, lambda _: _static("index.html"))
-    router.add("GET", "/static/{name}", lambda request: _static(request.parameters["name"]))
-    data("/choices", choices)
-    data("/overview", lambda request: overview_view(store, _query(request)))
-    data("/runs", runs)
-    data("/runs/{run}", run)
-    data("/runs/{run}/texts", texts)
-    data("/runs/{run}/search", search)
-    data("/runs/{run}/steps/{step}", details)
-    data("/runs/{run}/path/{step}", path)
-    data("/runs/{run}/diff/{replay}", lambda request: diff_runs(run_in(request), run_in(request, "replay")))
-
-
-def _query(request: Request) -> dict[str, str]:
-    return {name: given[0] for name, given in request.query.items()}
+    return [
+        *(
+            get(view, lambda _: _static("index.html"))
+            for view in ("/", "/runs/{run}", "/review", "/overview")
+        ),
+        get("/static/{name}", lambda request: _static(request.path_params["name"])),
+        data("/choices", choices),
+        data("/overview", lambda request: overview_view(store, request.query_params)),
+        data("/runs", runs),
+        data("/runs/{run}", run),
+        data("/runs/{run}/texts", texts),
+        data("/runs/{run}/search", search),
+        data("/runs/{run}/steps/{step}", details),
+        data("/runs/{run}/path/{step}", path),
+        data(
+            "/runs/{run}/diff/{replay}", lambda request: diff_runs(run_in(request), run_in(request, "replay"))
+        ),
+    ]
 
 
 def _static(name: str) -> Response:
@@ -91,5 +97,11 @@ def _static(name: str) -> Response:
     for entry in (*(files(__package__) / "static").iterdir(), *STYLES.iterdir()):
         if entry.name == name:
             media_type = f"{_TYPES[name.rpartition('.')[2]]}; charset=utf-8"
-            return Response(entry.read_bytes(), media_type, headers={"Content-Security-Policy": _POLICY})
+            return Response(
+                entry.read_bytes(), media_type=media_type, headers={"Content-Security-Policy": _POLICY}
+            )
     raise NotFound("the page has no such file")
+
+
+def add_page_routes(router: list[Route], store: Store, **options: Any) -> None:
+    router.extend(page_routes(store, **options))
