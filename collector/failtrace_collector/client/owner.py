@@ -1,7 +1,7 @@
-"""DuckDB admits one process. A `serve` that holds the file says so in `<file>.owner`, and keeps that locked.
+"""Finds the `serve` process that holds a DuckDB file, which only one process can open.
 
-The lock makes the note true: one that a crash left, or that was copied along with the database, is
-unlocked and means nothing, whoever listens on its port by now.
+That process writes its address to `<file>.owner` and keeps a lock on it. An unlocked owner file, left by a
+crash or copied with the database, is ignored.
 """
 
 import json
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("failtrace.collector")
 
 _NOTICE_SECONDS = 5
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +39,12 @@ class Owner:
 
 @contextmanager
 def announce(database: Path, owner: Owner) -> Iterator[None]:
-    path = _note_of(database)
+    path = _owner_file(database)
     try:
-        note = create_locked(path, json.dumps(to_json(owner)).encode())
+        file = create_locked(path, json.dumps(to_json(owner)).encode())
     except OSError as error:
         raise FailtraceError(f"cannot write {path}: {error.strerror}; choose another --db") from None
-    with note:
+    with file:
         try:
             yield
         finally:
@@ -52,10 +52,10 @@ def announce(database: Path, owner: Owner) -> Iterator[None]:
 
 
 def owner_of(database: Path) -> Owner | None:
-    path = _note_of(database)
+    path = _owner_file(database)
     try:
-        with path.open("rb") as note:
-            return None if try_lock(note, shared=True) else from_json(Owner, json.load(note))
+        with path.open("rb") as file:
+            return None if try_lock(file, shared=True) else from_json(Owner, json.load(file))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
@@ -63,7 +63,7 @@ def owner_of(database: Path) -> Owner | None:
 
 
 def open_or_find_owner(database: Path) -> "Database | Owner":
-    """Open the file, waiting for any command that has it, unless a `serve` owns it or comes to."""
+    """The file's owner if it has one; otherwise the open database, once no other command holds it."""
     started, noticed = time.monotonic(), False
     while not (owner := owner_of(database)):
         # Not at the top: a command that goes through the owner never loads DuckDB.
@@ -73,7 +73,7 @@ def open_or_find_owner(database: Path) -> "Database | Owner":
             return open_database(str(database))
         except TryLater as busy:
             waited = time.monotonic() - started
-            if waited > _PATIENCE_SECONDS:
+            if waited > _TIMEOUT_SECONDS:
                 raise
             if waited > _NOTICE_SECONDS and not noticed:
                 log.warning("waiting for the database: %s", busy)
@@ -82,5 +82,5 @@ def open_or_find_owner(database: Path) -> "Database | Owner":
     return owner
 
 
-def _note_of(database: Path) -> Path:
+def _owner_file(database: Path) -> Path:
     return Path(f"{database}.owner")

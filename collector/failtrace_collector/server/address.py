@@ -46,7 +46,7 @@ class Address:
         return ipaddress.ip_address(self.resolved().host).is_loopback
 
     def from_here(self) -> "Address":
-        """How a process on this machine reaches it."""
+        """The address at which a process on this machine connects to it."""
         return Address({"0.0.0.0": LOOPBACK, "::": "::1"}.get(self.host, self.host), self.port)
 
     def listen(self, option: str) -> socket.socket:

@@ -1,4 +1,4 @@
-"""The Starlette app: the routes, behind the checks that every request must pass."""
+"""The ASGI app: Starlette routes, behind the checks that every request must pass."""
 
 import asyncio
 from collections.abc import Sequence

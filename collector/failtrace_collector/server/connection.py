@@ -1,6 +1,7 @@
 """One HTTP connection: uvicorn's protocol, with the limits on slow clients that it lacks."""
 
 import asyncio
+import json
 import logging
 import socket
 import sys
@@ -13,6 +14,7 @@ from uvicorn import Config
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.server import ServerState
 
+from failtrace_collector.server.errors import Failure
 from failtrace_collector.server.limits import ConnectionLimit
 
 SILENCE_SECONDS = 30
@@ -80,10 +82,11 @@ class Connection(H11Protocol):
         """Called while h11's error is being handled. That error knows a more exact status."""
         status = HTTPStatus(getattr(sys.exception(), "error_status_hint", 400))
         if self.cycle is None or self.cycle.response_complete or not self.cycle.response_started:
-            head = (
-                f"HTTP/1.1 {status.value} {status.phrase}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+            body = json.dumps({"code": Failure(status, "").rpc_code, "message": status.phrase})
+            self.transport.write(
+                f"HTTP/1.1 {status.value} {status.phrase}\r\nConnection: close\r\n"
+                f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
             )
-            self.transport.write(head.encode())
         if self.cycle:
             self.cycle.disconnected = True
         self.transport.close()

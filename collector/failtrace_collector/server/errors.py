@@ -1,4 +1,4 @@
-"""The one place where errors meet status codes, for the server and for its clients."""
+"""Maps errors to status codes for the server, and back again for its clients."""
 
 import logging
 import math
@@ -58,7 +58,7 @@ def failure_of(error: Exception) -> Failure:
 
 
 def error_of(status: int, message: str) -> FailtraceError:
-    """What `failure_of` was given, as nearly as a client can tell."""
+    """The inverse of `failure_of`."""
     kinds: dict[int, type[FailtraceError]] = {400: BadInput, 404: NotFound, 413: TooLarge}
     if status in (429, 502, 503, 504):
         return TryLater(message)

@@ -1,4 +1,4 @@
-"""The HTTP port: a Starlette app on uvicorn's protocol, in a thread of its own.
+"""The HTTP port: Starlette routes on uvicorn's protocol, in a thread of its own.
 
 It accepts connections itself. `uvicorn.Server` cannot limit them before their TLS handshake, and takes up
 to 0.2 s to stop, which every replay would pay.

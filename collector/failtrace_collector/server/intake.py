@@ -24,10 +24,10 @@ log = logging.getLogger("failtrace.collector")
 
 JSON, PROTOBUF = "application/json", "application/x-protobuf"
 
-_AT_ONCE = 4
+_PARSED_AT_ONCE = 4
 _LARGE_BODY = 4 * MIB
 _QUEUE_SECONDS = 3
-_COMPLAINT_SECONDS = 30
+_WARNING_INTERVAL_SECONDS = 30
 
 
 class Receipt(Protocol):
@@ -73,12 +73,12 @@ class Intake:
     def __init__(self, sink: Sink, masker: Masker | None = None) -> None:
         self._sink, self._masker = sink, masker
         # A parsed request is larger than its bytes, so few are parsed at once, and one large one.
-        self._turns = threading.Semaphore(_AT_ONCE)
-        self._large_turn = threading.Semaphore(1)
-        self._next_complaint = 0.0
+        self._slots = threading.Semaphore(_PARSED_AT_ONCE)
+        self._large_slot = threading.Semaphore(1)
+        self._next_warning = 0.0
 
     def export(self, signal: Signal, body: bytes, media_type: str = PROTOBUF) -> Message:
-        with self._turn(len(body)):
+        with self._slot(len(body)):
             try:
                 request: Any = (
                     message_from_json(parse_json(body or b"{}"), signal.request())
@@ -99,18 +99,18 @@ class Intake:
         return signal.response(partial_success=partial)
 
     @contextmanager
-    def _turn(self, size: int) -> Iterator[None]:
+    def _slot(self, size: int) -> Iterator[None]:
         with ExitStack() as held:
-            for turns in (self._large_turn, self._turns) if size > _LARGE_BODY else (self._turns,):
-                if not turns.acquire(timeout=_QUEUE_SECONDS):
+            for slots in (self._large_slot, self._slots) if size > _LARGE_BODY else (self._slots,):
+                if not slots.acquire(timeout=_QUEUE_SECONDS):
                     raise TryLater(BUSY)
-                held.callback(turns.release)
+                held.callback(slots.release)
             yield
 
     def _unavailable(self, error: Exception) -> TryLater:
         expected = isinstance(error, TryLater | OSError | MemoryError)
-        if time.monotonic() > self._next_complaint:
-            self._next_complaint = time.monotonic() + _COMPLAINT_SECONDS
+        if time.monotonic() > self._next_warning:
+            self._next_warning = time.monotonic() + _WARNING_INTERVAL_SECONDS
             cause = one_line(str(error)) or type(error).__name__
             log.warning("senders are asked to retry: %s", cause, exc_info=None if expected else error)
         return error if isinstance(error, TryLater) else TryLater("the collector cannot store this now")

@@ -1,4 +1,4 @@
-"""`core.store.Store` on either engine, with what a collector needs besides."""
+"""The run-level half of `core.store.Store`, on either engine. Each method is one transaction or read."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""What belongs to no run: cached judge replies, the tokens spent each day, and trained models."""
+"""Key-value tables: cached judge replies, the tokens spent each day, and trained models."""
 
 from dataclasses import dataclass
 

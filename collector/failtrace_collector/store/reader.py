@@ -1,4 +1,4 @@
-"""Finds a run by any of its names, and assembles it first if it has not settled yet."""
+"""Finds a run by id, prefix or `last`, and assembles it first if it has not settled yet."""
 
 import re
 import threading
@@ -51,7 +51,7 @@ class Reader:
         return row.trace_id if row else wanted
 
     def find(self, trace_id: str) -> RunRow | None:
-        """The run with all that has arrived, or None for a stored trace that holds no run."""
+        """The run's row, up to date with every stored span. None for a trace that holds no run."""
         if not _ID_OR_PREFIX.fullmatch(trace_id):
             raise _unknown(trace_id)
 
@@ -86,7 +86,7 @@ class Reader:
         row = self.row(trace_id)
         run = self._read(row.trace_id, row.trace_ids, row.digest, row.spans)
         if run is None or runs.digest_of(run) != row.digest:
-            # Spans came just now, or another release of the converter wrote the row.
+            # Spans arrived just now, or an earlier release assembled the row.
             self._assembler.preview(row.members)
             row = self.row(trace_id)
             run = self._read(row.trace_id, row.trace_ids, row.digest, row.spans)

@@ -30,7 +30,7 @@ class RunRow:
     trace_ids: str
     """Separated by spaces."""
     at_ns: int
-    """What "newest" goes by: the start, or the arrival if the start is missing or absurd."""
+    """The sort key: the start time, or the arrival time if the start is missing or implausible."""
     outcome: str
     symptom: str | None
     name: str
@@ -48,7 +48,7 @@ class RunRow:
     words: str
     """In lower case, for text search."""
     digest: str
-    """Of all that a verdict rests on."""
+    """A hash of everything that a verdict depends on."""
     outline: bytes
     handoffs: str
     root_span_id: str | None
@@ -151,7 +151,7 @@ def plausible_start(start_ns: int | None, arrived_at: float) -> int:
 
 
 def digest_of(run: Run) -> str:
-    """A late span that is no step, such as an HTTP call, leaves it as it was."""
+    """It does not change with a late span that is not a step, such as an HTTP call."""
     parts = [run.trace_id, run.task, str(run.answer), str(run.expected), run.outcome.value]
     parts += [repr(run.symptom), *(gap.kind.value for gap in run.gaps)]
     for step in run.steps:

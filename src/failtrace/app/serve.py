@@ -176,7 +176,7 @@ def _check(settings: ServeSettings) -> None:
 
 
 def _reach(store: Store) -> None:
-    """The cheapest question that a store can only answer if it is up."""
+    """Raise unless the store answers. This is its cheapest call."""
     store.cached_reply("")
 
 
