@@ -6,7 +6,6 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -16,6 +15,7 @@ from failtrace.core.masking import Masker
 from failtrace.core.store import Retention, Store
 from failtrace.core.verdict import Verdict
 from failtrace_attributor.outcome_check import is_sampled
+from failtrace_attributor.risk.scorer import RiskScorer
 from failtrace_collector.client.connect import connect
 from failtrace_collector.client.location import database_file, is_collector
 from failtrace_collector.client.owner import Owner, announce, open_or_find_owner, owner_of
@@ -133,7 +133,13 @@ def _background(settings: ServeSettings, database: Database, own_url: str) -> It
         daemon = Attributor(settings.attribution, database).daemon(settings.db)
         database.on_job(daemon.wake)
         yield daemon
-    yield Settler(database, settings.settle_seconds, sampled=partial(is_sampled, rate=settings.check_share))
+    yield (risks := RiskScorer(database, database.services, settings.check_share))
+
+    def is_checked(run_id: str, service: str = "") -> bool:
+        """Where risk is known, the scorer chooses the runs for the judge."""
+        return not risks.has_model(service) and is_sampled(run_id, settings.check_share)
+
+    yield Settler(database, settings.settle_seconds, sampled=is_checked)
     if settings.retention != Retention():
         yield Pruner(database, settings.retention)
 

@@ -8,6 +8,7 @@ from failtrace.app.attribution import AttributionSettings, Attributor
 from failtrace.core.run import Outcome, Run
 from failtrace.core.store import Store
 from failtrace.core.verdict import Status, Verdict
+from failtrace_attributor.risk.scorer import score_all
 
 _OTHER_DAEMON_SECONDS = 120.0
 """How long to wait for a run that a collector's daemon took first."""
@@ -29,6 +30,8 @@ def conclude(store: Store, trace_ids: Sequence[str], attributor: Attributor) -> 
     for run in failed:
         if run.trace_id not in verdicts:
             verdicts[run.trace_id] = _taken_by_a_collector(store, run, attributor)
+    for service in {run.service for run in runs if run.outcome is Outcome.UNKNOWN}:
+        score_all(store, service)
     return [Conclusion(run, verdicts.get(run.trace_id)) for run in runs]
 
 

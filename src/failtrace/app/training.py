@@ -8,10 +8,12 @@ from failtrace.app.bench import Bench, BenchPlan
 from failtrace.app.labelled import Cases
 from failtrace.app.trials import FEWEST_LABELS
 from failtrace.core.errors import FailtraceError
-from failtrace.core.store import Store
+from failtrace.core.run import Outcome
+from failtrace.core.store import RunQuery, Store
 from failtrace_attributor.learning import TrainedModel
 from failtrace_attributor.learning.encoder import DEFAULT_ENCODER, INSTALL_HINT, can_embed, load_encoder
 from failtrace_attributor.learning.training import Progress
+from failtrace_attributor.risk import training as risk
 from failtrace_attributor.scoring.tables import SetScores
 
 Warn = Callable[[str], None]
@@ -77,6 +79,13 @@ def train(sets: dict[str, Cases], plan: BenchPlan, store: Store, progress: Progr
         warn("the model did worse than the default on held-out runs, so auto will not use it")
     services = {case.run.service for cases in sets.values() for case in cases.values()}
     return Trained(model, tuple(sorted(services)), trainer.question_count, scored)
+
+
+def train_risk(store: Store, service: str | None) -> dict[str, risk.Validation]:
+    """For that service, or each one, that has enough runs of both outcomes."""
+    failed = store.summaries(RunQuery(Outcome.FAILED, service, replays=False))
+    found = {name: risk.train(store, name) for name in sorted({row.service for row in failed})}
+    return {name: validation for name, validation in found.items() if validation}
 
 
 def save(trained: Trained, store: Store, file: Path | None) -> None:

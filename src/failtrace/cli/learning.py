@@ -1,5 +1,6 @@
 """`label` and `train`: a model of the user's own system."""
 
+from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from failtrace_attributor.registry import JUDGE_METHODS
 
 if TYPE_CHECKING:
     from failtrace.app.training import Trained
+    from failtrace_attributor.risk.training import Validation
 
 _FOLDS = 5
 
@@ -60,7 +62,8 @@ def label(
     failed. With several --step, give --who, --why and --category once for each or not at all. With no
     option, the run's label is printed.
     """
-    from failtrace.app import labelling
+    from failtrace.core import labelling
+    from failtrace.core.label import Label
     from failtrace_collector.client.connect import connect
 
     if confirm and steps:
@@ -71,11 +74,14 @@ def label(
     if len(set(steps)) < len(steps):
         raise click.UsageError("give each --step once")
     with connect(db) as store:
-        run = store.run(store.resolve(trace_id))
+        review = store.review(store.resolve(trace_id))
+        run = review.run
         causes = [labelling.cause_at(run, *given) for given in zip_longest(steps, who, why, category)]
         if confirm:
-            causes = [labelling.blamed_cause(store, run)]
-        current = labelling.record(store, run, causes) if causes else store.label(run.trace_id)
+            causes = list(labelling.standing_causes(review))
+        if causes:
+            store.save_label(run.trace_id, Label(tuple(causes)))
+        current = store.label(run.trace_id)
     if current is None:
         raise NotFound(f"the run has no label; give one with: failtrace label {run.trace_id[:12]} --step N")
     for cause in causes:
@@ -117,9 +123,10 @@ def train(
     db: str,
     as_json: bool,
 ) -> None:
-    """Fit a model of your own system to its labelled runs.
+    """Learn your own system from its labelled runs and from its outcomes.
 
     With no PATH, each service gets a model of its labelled runs in the database, injected faults included.
+    From its failed and passed runs it also gets a risk for each run of unknown outcome, if that works.
     PATH is what `bench` takes, such as Who&When files or `export --labelled`; all of them make one model.
     Its accuracy is cross-validated by question, beside the untrained default. From then on, the default
     method uses the model. A judge is asked only if --voters names one of its methods.
@@ -127,21 +134,27 @@ def train(
     from failtrace.app import training
     from failtrace.app.bench import BenchPlan
     from failtrace.app.labelled import file_sets, stored_cases
+    from failtrace.app.trials import FEWEST_LABELS
     from failtrace_attributor.scoring.tables import brief_markdown
     from failtrace_collector.client.connect import connect
 
-    results = []
+    results, risks = [], {}
     with connect(db) as store:
         sets = file_sets(paths, warn) if paths else {"": stored_cases(store)}
         if service is not None:
             sets = training.of_service(sets, service, adopt=bool(paths))
-        if not any(sets.values()):
+        if not paths and not output:
+            risks = training.train_risk(store, service)
+        if not any(sets.values()) and not risks:
             whose = "" if service is None else f" of the service {service}"
             raise NotFound(
                 f"found no labelled run{whose}; add some with `failtrace label` or "
-                "`failtrace replay --inject`, or give a PATH"
+                "`failtrace replay --inject`, or give a PATH. Risk needs 10 runs marked as failed and 10 as "
+                "passed, of 5 or more tasks"
             )
         systems = [sets] if paths else training.by_service(sets[""], warn)
+        if risks and not paths:  # Too few labels are no error where there are outcomes to learn from.
+            systems = [system for system in systems if sum(map(len, system.values())) >= FEWEST_LABELS]
         if output and len(systems) > 1:
             raise click.UsageError("--output holds one model; choose its service with --service")
         plan = BenchPlan(
@@ -149,17 +162,33 @@ def train(
             without_default_day_budget(judge) if set(voters) & set(JUDGE_METHODS) else None,
             voters=voters,
             folds=_FOLDS,
-            encoder=training.choose_encoder(encoder, warn),
+            encoder=training.choose_encoder(encoder, warn) if systems else None,
         )
         for system in systems:
             results.append(training.train(system, plan, store, show_progress, warn))
             training.save(results[-1], store, output)
     if as_json:
-        print_json({"scorer": "exact match", "models": [_summary(trained, output) for trained in results]})
+        models = [_summary(trained, output) for trained in results]
+        rows = [{"service": name, **asdict(each), "used": each.is_useful} for name, each in risks.items()]
+        print_json({"scorer": "exact match", "models": models, "risk": rows})
         return
-    click.echo(brief_markdown([scored for trained in results for scored in trained.sets]))
+    if results:
+        click.echo(brief_markdown([scored for trained in results for scored in trained.sets]))
     for trained in results:
         click.echo(printable(_saved(trained, output)))
+    for name, validation in risks.items():
+        click.echo(printable(_risk_line(name, validation)))
+
+
+def _risk_line(service: str, found: "Validation") -> str:
+    measured = (
+        f"Risk for {service or 'runs that name no service'}: AUROC {found.auroc:.2f} ({found.low:.2f} to "
+        f"{found.high:.2f}) on {found.failed} failed and {found.passed} passed runs, held out by task."
+    )
+    use = (
+        "See: failtrace list --by-risk" if found.is_useful else "That is too near chance, so it is not used."
+    )
+    return f"{measured} {use}"
 
 
 def _summary(trained: "Trained", output: Path | None) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Notices silent failures: learns from outcomes alone which runs of unknown outcome probably failed."""
