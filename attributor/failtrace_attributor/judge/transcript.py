@@ -161,7 +161,8 @@ class Transcript:
             width = max(width // 2, _SHORTEST_LINE)
         if self.tokens(step) <= width:
             return self._block(step.index, self._bodies[step.index])
-        return f"{self._headings[step.index]}: {clip(self._folded[step.index].gist, width)}\n"
+        gist, size = self._folded[step.index].gist, len(self._bodies[step.index])
+        return f"{self._headings[step.index]}, {size} chars: {clip(gist, width)}\n"
 
     def _lines(self, steps: Sequence[Step], room: int) -> dict[int, str]:
         """A line for each step, as wide as fits. If the narrowest do not, the middle ones are left out."""
