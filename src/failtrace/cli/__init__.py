@@ -20,6 +20,7 @@ _COMMANDS = {
     "report": "report:report",
     "import": "files:import_files",
     "export": "files:export",
+    "mcp": "mcp:mcp",
     "doctor": "doctor:doctor",
     "label": "learning:label",
     "train": "learning:train",

@@ -1,0 +1,1 @@
+"""An MCP server through which a coding assistant investigates failed runs."""
