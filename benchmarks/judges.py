@@ -44,13 +44,13 @@ SETS = {
 }
 # The set, whether its runs are long, their most characters, how many, and how many for MANY_CALLS.
 STRATA = (
-    ("CaptainAgent", False, 13_000, 11, 7),
-    ("Magentic-One", False, 20_000, 6, 2),
-    ("tau-retail", False, 20_000, 7, 2),
-    ("agenthallu", False, 13_000, 11, 7),
-    ("tracewake", False, 16_000, 5, 2),
-    ("Magentic-One", True, 115_000, 6, 0),
-    ("tracewake", True, 36_000, 14, 0),
+    ("CaptainAgent", False, 35_000, 11, 7),
+    ("Magentic-One", False, 35_000, 6, 2),
+    ("tau-retail", False, 35_000, 7, 2),
+    ("agenthallu", False, 35_000, 11, 7),
+    ("tracewake", False, 35_000, 5, 2),
+    ("Magentic-One", True, 150_000, 9, 0),
+    ("tracewake", True, 150_000, 11, 0),
 )
 # No other key of a record reaches the reader, so that a label or a set's name cannot reach a method.
 VISIBLE = ("question", "system_prompt", "history", "ground_truth")
