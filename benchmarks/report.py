@@ -12,23 +12,28 @@ import os
 import resource
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
+from math import comb
 from pathlib import Path
 from random import Random
 from statistics import median
+from urllib.parse import urlencode
 
 import failtrace
 from benchmarks.contrast_apps import FAULTS
 from failtrace.app.attribution import AttributionSettings, Attributor
+from failtrace.core.label import Cause, Label
 from failtrace.report.comparison import compare
 from failtrace_collector.client.spool import collect
 from failtrace_collector.database import open_database
+from failtrace_collector.files import read
 from failtrace_collector.store.runs import COLUMNS, RunRow
 from tests.report.shop import SUM, tally_of
 from tests.support import cli
-from tests.support.collector import JSON, Collector
+from tests.support.browser import chromium
+from tests.support.collector import Collector
 from tests.support.postgres import Postgres
 
 RUNS_PER_FAULT, PASSING_PER_FAILED = 8, 4
@@ -62,23 +67,52 @@ def record(location):
     return [(planted, RunRow(*row)) for planted, row in zip(plan, rows, strict=True)]
 
 
-def grouping(recorded):
-    """Of runs with one planted fault and the same blame, how many land in their commonest pattern."""
-    groups, faults = defaultdict(list), defaultdict(list)
-    for planted, row in recorded:
-        if row.pattern:
-            groups[planted, row.who, row.tool, row.category].append(row.pattern)
-            faults[row.pattern].append(planted)
+def grouping(location, recorded):
+    """Pairs of failed runs: those with one planted fault should share a pattern, and no others."""
 
-    def commonest(lists):
-        return sum(max(map(one.count, one)) for one in lists)
+    def line(name, rows):
+        found = [(planted, row.pattern or row.trace_id) for planted, row in rows]
+        both, one_fault, one_pattern = (
+            sum(comb(size, 2) for size in Counter(keys).values())
+            for keys in (found, *zip(*found, strict=True))
+        )
+        patterns = len({row.pattern for _, row in rows} - {None})
+        return f"| {name} | {patterns} | {both / one_fault:.0%} | {both / one_pattern:.0%} |"
 
-    blamed = sum(map(len, groups.values()))
-    return (
-        f"{blamed} blamed runs of {len({planted for planted, *_ in groups})} planted faults make "
-        f"{len(faults)} patterns. {commonest(groups.values())} are in the commonest pattern of their fault "
-        f"and blame; {commonest(faults.values())} have the commonest fault of their pattern."
+    faulty = [(planted, row) for planted, row in recorded if planted[1] and row.outcome == "failed"]
+    yield f"| {len(faulty)} runs of {len(dict(faulty))} faults | Patterns | Recall | Precision |"
+    yield "|---|--:|--:|--:|"
+    yield line("Blamed with no judge", faulty)
+    with open_database(location) as database:
+        for (app, fault), row in faulty:
+            run = database.run(row.trace_id)
+            step = next(
+                step for step in run.steps if (step.agent, step.kind, step.tool) == FAULTS[app][fault]
+            )
+            database.save_label(run.trace_id, Label((Cause(step.agent, step.index),)))
+        yield line(
+            "The true step labelled",
+            [(planted, database.reader.row(row.trace_id)) for planted, row in faulty],
+        )
+
+
+def long_run(collector, repeats, steps=3000):
+    """From the request for the page until a browser shows the steps."""
+    note = (
+        "## Findings\n"
+        + "- The **rate** for this room is 120 EUR, with breakfast and `late_checkout`.\n" * 16
     )
+    log = [{"agent_id": f"agent{n % 5}", "step": n, "output": f"{note}Step {n}."} for n in range(steps)]
+    trace_id = collector.send(read(log).batch)
+    collector.await_verdict(trace_id)
+    with chromium() as browser:
+        tab = browser.new_page()
+
+        def open_run():
+            tab.goto(f"{collector.url}/runs/{trace_id}")
+            tab.wait_for_selector(".node")
+
+        return {f"Browser: a run of {steps:,} steps": f"{timed(open_run, repeats):.2f} s"}
 
 
 def gate(runs, patterns, rise, trials=400):
@@ -152,8 +186,7 @@ def commands(location, repeats):
 
 def page(collector, total, repeats):
     def listing(**query):
-        body = json.dumps({"query": {"limit": 51, "replays": False, **query}})
-        assert collector.post("/api/v1/summaries", body, JSON).json()
+        assert collector.get(f"/page/runs?{urlencode(query)}").json()["runs"]
 
     def overview():
         assert collector.get("/page/overview").json()["report"]["entries"]
@@ -163,7 +196,7 @@ def page(collector, total, repeats):
         "Page: run list, first page": listing,
         "Page: run list, by outcome and agent": lambda: listing(outcome="failed", who="researcher"),
         "Page: run list, a search": lambda: listing(text="Krakow"),
-        "Page: run list, a page at 90%": lambda: listing(offset=total * 9 // 10),
+        "Page: run list, a page at 90%": lambda: listing(page=total * 9 // 500),
     }
     return {name: f"{timed(request, repeats) * 1000:.0f} ms" for name, request in requests.items()}
 
@@ -179,11 +212,13 @@ def main():
         # An installed package has its bytecode, whatever this shell says.
         os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(Path(folder, "bytecode")))
         recorded = record(str(Path(folder, "recorded.duckdb")))
+        print(*grouping(str(Path(folder, "recorded.duckdb")), recorded), "", sep="\n", flush=True)
         rows = [row for _, row in recorded]
         file = fill(str(Path(folder, "typical.duckdb")), copies(rows, total, 1))
         columns["DuckDB file"] = commands(file, repeats)
         with Collector(file) as collector:
             columns["Through a collector"] = commands(file, repeats) | page(collector, total, repeats)
+            columns["Through a collector"] |= long_run(collector, repeats)
         if options.postgres:
             url = fill(running.enter_context(Postgres()).new_database(), copies(rows, total, 1))
             with Collector(url) as collector:
@@ -195,7 +230,7 @@ def main():
     print(f"| {total:,} runs | {' | '.join(columns)} |\n|---{'|--:' * len(columns)}|")
     for name in columns["Through a collector"]:
         print(f"| {name} | {' | '.join(column.get(name, '') for column in columns.values())} |")
-    print(f"\n{grouping(recorded)}\n", *gates(), sep="\n")
+    print("", *gates(), sep="\n")
 
 
 if __name__ == "__main__":

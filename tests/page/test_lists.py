@@ -9,9 +9,10 @@ from playwright.sync_api import expect
 from failtrace_collector.client.connect import connect
 from tests.report.shop import SUM, TIMEOUT, add, add_hostile
 from tests.support.cli import failtrace
-from tests.support.collector import failed_run
+from tests.support.collector import Collector, failed_run
 
 pytestmark = pytest.mark.slow
+TOKEN = "a-token-for-this-test-only"
 
 
 def assert_inert(tab):
@@ -114,6 +115,22 @@ def test_the_empty_list_says_how_to_start_and_fills_as_runs_arrive(collector, pa
     expect(page.get_by_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={collector.url}")).to_be_visible()
     collector.send(failed_run(1))
     expect(page.locator("tbody tr")).to_contain_text(re.compile(r"clerk, step \d"))
+
+
+def test_with_a_token_the_first_commands_name_it_and_links_from_other_sites_work(browser, tmp_path):
+    with Collector(tmp_path / "db", "--token", TOKEN) as collector, browser.new_context() as context:
+        tab = context.new_page()
+        tab.goto(collector.url)
+        tab.get_by_label("FAILTRACE_TOKEN").fill(TOKEN)
+        tab.keyboard.press("Enter")
+        expect(tab.locator(".welcome")).to_contain_text("Authorization=Bearer%20$FAILTRACE_TOKEN")
+        trace_id = collector.send(failed_run(1), {"Authorization": f"Bearer {TOKEN}"})
+        chat = collector.url.replace("127.0.0.1", "localhost") + "/chat"
+        link = f'<a href="{collector.url}/runs/{trace_id}/">Open the run</a>'
+        tab.route(chat, lambda route: route.fulfill(body=link, content_type="text/html"))
+        tab.goto(chat)
+        tab.get_by_role("link").click()
+        expect(tab.locator("h1")).to_contain_text("What do 3 lamps cost?")
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(page):

@@ -10,7 +10,7 @@ from failtrace.core.label import Cause, Label
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch
 from failtrace.core.store import RunQuery
-from failtrace.core.verdict import Category, Certainty, Verdict
+from failtrace.core.verdict import BlameOrigin, Category, Certainty, Verdict
 from failtrace.core.verification import Verification
 from failtrace.report.causes import error_kind
 from failtrace.report.describe import describe
@@ -145,6 +145,18 @@ def test_leads_are_counted_apart_and_break_no_handoff(database):
     assert "**2 leads**" in unsure
     assert "only leads" in unsure
     assert "only leads" not in mixed
+
+
+def test_a_mistake_from_an_earlier_turn_is_grouped_where_it_began(database):
+    *earlier, one, other = add(database, [None, None, SUM, ROUTE])
+    for first, last in zip(earlier, (one, other), strict=True):
+        origin = BlameOrigin(first, "researcher", 2)
+        database.save_verdict(
+            replace(database.verdict(last), origin=origin, category=Category.INVENTED_VALUE)
+        )
+    found = report(database)
+    assert [(one.who, one.kind, one.count) for one in found.patterns] == [("researcher", "message", 2)]
+    assert (found.agents[0].who, found.handoffs) == ("researcher", ())
 
 
 def test_a_label_moves_a_run_to_the_pattern_of_its_step(database):

@@ -28,12 +28,12 @@ def run_view(store: Store, reference: str, known_steps: str | None) -> dict[str,
     """The steps are left out if the page already has those of this `steps_version`."""
     review = store.review(store.resolve(reference))
     run, verdict = review.run, review.verdict
-    steps = [_step_line(step) for step in run.steps]
-    version = sha256(json.dumps(steps).encode()).hexdigest()[:16]
+    shape = [(step.index, step.agent, step.span_id, len(step.content), step.error) for step in run.steps]
+    version = sha256(json.dumps(shape).encode()).hexdigest()[:16]
     last_edit = undoable(review.history)
     return {
         "run": replace(run, steps=(), instructions={}, inherited=()),
-        "steps": None if version == known_steps else steps,
+        "steps": None if version == known_steps else list(map(_step_line, run.steps)),
         "steps_version": version,
         "summary": review.summary,
         "verdict": verdict and verdict.public(),
@@ -96,7 +96,6 @@ def _step_line(step: Step) -> dict[str, Any]:
         "recipient": step.recipient,
         "time_ns": step.time_ns,
         "erred": bool(step.error),
-        "size": len(step.content),
         "line": one_line(step.content or step.error or "", _LINE),
     }
 

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from failtrace_collector.store import runs
 from failtrace_collector.store.engine import Engine, Session
+from failtrace_collector.store.patterns import blamed_step
+from failtrace_collector.store.runs import RunRow
 
 _WEBHOOK = "patterns"
 
@@ -61,18 +64,24 @@ def _claim(session: Session, lease_seconds: float) -> list[NewPattern]:
     if not session.execute(f"SELECT 1 FROM webhooks WHERE not_before <= ? {session.for_update}", now):
         return []
     ids = [key for (key,) in session.execute("SELECT id FROM patterns WHERE NOT announced")]
-    rows = session.execute(
-        "SELECT * FROM (SELECT DISTINCT ON (pattern) at_ns, pattern, who, tool, category, why, trace_id, "
-        "step, service, version, certainty FROM runs WHERE pattern = ANY(?) ORDER BY pattern, at_ns) "
-        "AS firsts ORDER BY 1, 2",
+    firsts = session.execute(
+        "SELECT trace_id FROM (SELECT DISTINCT ON (pattern) at_ns, pattern, trace_id FROM runs "
+        "WHERE pattern = ANY(?) ORDER BY pattern, at_ns) AS firsts ORDER BY at_ns, pattern",
         ids,
     )
-    found = [NewPattern(*row[1:]) for row in rows]
+    rows = runs.get(session, [trace_id for (trace_id,) in firsts])
+    found = [_described(session, rows[key]) for (key,) in firsts if key in rows and rows[key].pattern in ids]
     # A pattern that lost all its runs before it was announced is forgotten, so that it can be new again.
     session.execute("DELETE FROM patterns WHERE id = ANY(?)", list(set(ids) - {item.id for item in found}))
     if found:
         _pause(session, lease_seconds)
     return found
+
+
+def _described(session: Session, run: RunRow) -> NewPattern:
+    step = blamed_step(session, run)
+    example = run.why, run.trace_id, run.step, run.service, run.version, run.certainty
+    return NewPattern(run.pattern or "", step.who, step.tool, step.category, *example)
 
 
 def _pause(session: Session, seconds: float) -> None:

@@ -20,7 +20,7 @@ def made_in(run: Run) -> str:
 
 def broken_by(verdict: Verdict, outline: Iterable[Place]) -> str | None:
     """The hand-off into the guilty turn, or the one out of it if the work was passed on wrongly."""
-    if verdict.category is Category.TOOL_FAILURE:
+    if verdict.category is Category.TOOL_FAILURE or verdict.origin:
         return None
     steps = (place for place in outline if place.kind != StepKind.TASK)
     turns = [(agent, {place.when for place in turn}) for agent, turn in groupby(steps, lambda at: at.agent)]

@@ -21,15 +21,13 @@ from failtrace.core.tally import (
     VersionTally,
 )
 from failtrace.core.text import one_line
-from failtrace.core.verdict import Category
 from failtrace_collector.store import runs
 from failtrace_collector.store.engine import Row, Session
-from failtrace_collector.store.outline import read_outline
-from failtrace_collector.store.patterns import StepContext, context_of
+from failtrace_collector.store.patterns import blamed_step
+from failtrace_collector.store.runs import RunRow
 
 _EXAMPLES = 3
 _IS_LEAD = "coalesce(certainty = 'lead', FALSE)"
-_BEST_FIRST = f"verified DESC, {_IS_LEAD}, at_ns DESC, trace_id"
 _VERSIONS = 20
 _MOST_PERIODS = 32
 _HOUR, _DAY = 3600, 86_400
@@ -100,7 +98,7 @@ def count(session: Session, query: RunQuery) -> Tally:
     )
     groups = [_Group(*row) for row in rows]
     failed = [group for group in groups if group.outcome == Outcome.FAILED]
-    patterns = tuple(_patterns(select, starts, middle, *_examples(session, select)))
+    patterns = tuple(_patterns(session, select, starts, middle))
     routes = select("SELECT agents, handoffs, broken, sum(runs)::BIGINT FROM counted GROUP BY 1, 2, 3")
     whole, judged = _proportion(groups), sum(group.runs for group in failed if group.has_verdict)
     return Tally(
@@ -144,61 +142,51 @@ def _versions(groups: list[_Group]) -> Iterator[VersionTally]:
         yield VersionTally(version, share.runs, share.failures)
 
 
-def _examples(
-    session: Session, select: _Selection
-) -> tuple[dict[str, list[Example]], dict[str, StepContext]]:
-    """Each pattern's best examples, and the context of the blamed step in the first."""
+def _best_runs(session: Session, select: _Selection) -> dict[str | None, list[RunRow]]:
+    """Each pattern's examples, the best first."""
     best = select(
         "SELECT trace_id FROM (SELECT trace_id, row_number() OVER (PARTITION BY pattern "
-        f"ORDER BY {_BEST_FIRST}) AS place FROM chosen WHERE pattern IS NOT NULL) "
-        f"AS ranked WHERE place <= {_EXAMPLES}"
+        f"ORDER BY verified DESC, {_IS_LEAD}, at_ns DESC, trace_id) AS place FROM chosen "
+        f"WHERE pattern IS NOT NULL) AS ranked WHERE place <= {_EXAMPLES} ORDER BY place"
     )
-    examples, contexts = defaultdict(list), {}
-    for key, outline, trace_id, step, why, *rest in session.execute(
-        "SELECT pattern, outline, trace_id, step, why, service, version, certainty FROM runs "
-        f"WHERE trace_id = ANY(?) ORDER BY {_BEST_FIRST}",
-        [trace_id for (trace_id,) in best],
-    ):
-        examples[key].append(Example(trace_id, step, one_line(why or "", 600), *rest))
-        if key not in contexts:
-            contexts[key] = context_of(read_outline(outline), step)
-    return examples, contexts
+    rows = runs.get(session, [trace_id for (trace_id,) in best])
+    by_pattern = defaultdict(list)
+    for (trace_id,) in best:
+        by_pattern[rows[trace_id].pattern].append(rows[trace_id])
+    return by_pattern
 
 
-def _patterns(
-    select: _Selection,
-    starts: range,
-    middle: int,
-    examples: dict[str, list[Example]],
-    contexts: dict[str, StepContext],
-) -> Iterator[PatternTally]:
-    by_period = defaultdict(list)
-    for row in select(
-        f"SELECT pattern, who, tool, category, at_ns - at_ns % {starts.step}, count(*), sum(tokens), "
+def _patterns(session: Session, select: _Selection, starts: range, middle: int) -> Iterator[PatternTally]:
+    best, by_period = _best_runs(session, select), defaultdict(list)
+    for key, *row in select(
+        f"SELECT pattern, at_ns - at_ns % {starts.step}, count(*), sum(tokens), "
         f"count(*) FILTER (WHERE verified), count(*) FILTER (WHERE at_ns <= {middle}), "
         f"count(*) FILTER (WHERE {_IS_LEAD}), min(at_ns), max(at_ns) "
-        "FROM chosen WHERE pattern IS NOT NULL GROUP BY 1, 2, 3, 4, 5"
+        "FROM chosen WHERE pattern IS NOT NULL GROUP BY 1, 2"
     ):
-        by_period[row[:4]].append(row[4:])
-    for (key, who, tool, category), rows in by_period.items():
+        by_period[key].append(row)
+    for key, rows in by_period.items():
         periods, numbers, tokens, verified, early, leads, firsts, lasts = zip(*rows, strict=True)
         counts = dict(zip(periods, numbers, strict=True))
+        examples = tuple(
+            Example(
+                run.trace_id, run.step, one_line(run.why or "", 600), run.service, run.version, run.certainty
+            )
+            for run in best[key]
+        )
         yield PatternTally(
             id=key,
-            who=who,
-            tool=tool,
-            category=category or Category.OTHER.value,
-            why=examples[key][0].why,
-            examples=tuple(examples[key]),
+            **blamed_step(session, best[key][0])._asdict(),
+            why=examples[0].why,
+            examples=examples,
             count=sum(numbers),
             tokens=int(sum(tokens)),
             verified=sum(verified),
+            leads=sum(leads),
             first_ns=min(firsts),
             last_ns=max(lasts),
             early=sum(early),
             counts=tuple(counts.get(start, 0) for start in starts),
-            leads=sum(leads),
-            **contexts[key]._asdict(),
         )
 
 

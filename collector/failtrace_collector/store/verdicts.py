@@ -108,7 +108,7 @@ def show(session: Session, run: RunRow, verdict: Verdict | None) -> None:
         (short(place.tool) for place in outline if place.when == verdict.when and place.tool), None
     )
     run.handoff = handoffs.broken_by(verdict, outline)
-    run.pattern = patterns.sort_in(session, run)
+    run.pattern = patterns.assign(session, run)
 
 
 def shown(run: RunRow) -> Verdict:

@@ -35,11 +35,15 @@ function field(page, name, label, stored = "") {
   };
 }
 
+/** A menu whose choice survives updates. */
+const choice = (page, id, label, options) =>
+  Object.assign(select(label, options, page.chosen[id], (value) => (page.chosen[id] = value)), { id });
+
 const saveLabel = ({ view }, cause) => call("save_label", { trace_id: view.run.trace_id, label: { causes: [cause] } });
 
 export function labelForm(page, step) {
   const why = field(page, `why-${step.index}`, "Why is this step the cause?");
-  const category = select("Category", [["", "Category (optional)"], ...page.choices.categories.map((name) => [name, words(name)])]);
+  const category = choice(page, `category-${step.index}`, "Category", [["", "Category (optional)"], ...page.choices.categories.map((name) => [name, words(name)])]);
   async function send() {
     const text = why.input.value;
     await saveLabel(page, { who: step.agent, when: step.index, why: text, category: category.value || null });
@@ -87,8 +91,7 @@ function confirmation(page) {
 }
 
 function secondOpinion(page) {
-  const method = select("Method", page.choices.methods.map((name) => [name, name]), page.method, (name) => (page.method = name));
-  method.id = "method";
+  const method = choice(page, "method", "Method", page.choices.methods.map((name) => [name, name]));
   async function send() {
     const verdict = await call("attribute", { trace_id: page.view.run.trace_id, method: method.value });
     if (verdict.error) throw new Error(verdict.error);

@@ -12,7 +12,7 @@ const TABLE_RULE = /^\s*\|[\s:|-]*$/;
 // Stars count only at the edges of words, so that 2*3*4 and 2**8 stay as they were written.
 const INLINE = /(?<!`)`([^`\n]{1,500})`(?!`)|(?<![\w*])\*\*(?=\S)([^\n]{1,500}?)(?<=\S)\*\*(?![\w*])|(?<![\w*)])\*(?=\p{L})([^*\n]{1,200})(?<=\S)\*(?![\w*])/gu;
 
-/** Where each of `phrases` occurs: the first time if it is a quote, and every time if it is a search word. */
+/** The ranges to mark: each quote where it first occurs, and each search word everywhere. */
 export function occurrences(text, quotes, words) {
   const ranges = quotes.filter((quote) => quote && text.includes(quote)).map((quote) => {
     const start = text.indexOf(quote);
@@ -20,7 +20,7 @@ export function occurrences(text, quotes, words) {
   });
   for (const word of words) {
     const pattern = new RegExp(word.replace(/[.*+?^${}()|[\]\\]/g, "\\$&"), "gi");
-    for (const match of text.matchAll(pattern).take(500)) ranges.push({ start: match.index, end: match.index + match[0].length, tone: "found" });
+    for (const match of [...text.matchAll(pattern)].slice(0, 500)) ranges.push({ start: match.index, end: match.index + match[0].length, tone: "found" });
   }
   return ranges.sort((one, other) => one.start - other.start);
 }
@@ -60,7 +60,7 @@ export function markdown(text, ranges) {
     return h("tr", {}, cells.map((cell) => h(tag, {}, inline(line.start + cell.index, line.start + cell.index + cell[0].length))));
   }
 
-  const lines = [...text.matchAll(/^.*$/gm)].map((match) => ({ text: match[0], start: match.index, end: match.index + match[0].length }));
+  const lines = [...text.matchAll(/([^\r\n]*)(?:\r\n?|\n|$)/g)].map(({ 1: line, index }) => ({ text: line, start: index, end: index + line.length }));
   let next = 0;
   const takeWhile = (test) => {
     const first = next;
@@ -80,7 +80,7 @@ export function markdown(text, ranges) {
     if (RULE.test(line.text)) return h("hr");
     if ((match = QUOTE.exec(line.text))) return h("blockquote", {}, inline(line.start + match[0].length, line.end));
     if ((match = ITEM.exec(line.text))) {
-      const bullet = /\d/.test(match[2]) ? match[2] : "•";
+      const bullet = "-*".includes(match[2]) ? "•" : match[2];
       const depth = Math.min(3, Math.ceil(match[1].length / 4));
       return h("div", { class: `item depth-${depth}` }, h("span", {}, bullet), h("span", {}, inline(line.start + match[0].length, line.end)));
     }

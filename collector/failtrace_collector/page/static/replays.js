@@ -13,7 +13,7 @@ export function replays(page) {
   };
   const options = replays.map((replay) => [replay.trace_id, `${replay.outcome} · ${purpose(replay)} · ${replay.trace_id.slice(0, 8)}`]);
   const stored = (id) => replays.find((replay) => replay.trace_id === id)?.trace_id;
-  const first = run.replay_of ? run.trace_id : stored(page.comparedWith) ?? stored(proof) ?? replays[0]?.trace_id;
+  const first = run.replay_of ? run.trace_id : stored(page.chosen.replay) ?? stored(proof) ?? replays[0]?.trace_id;
   if (!first) return null;
 
   const body = h("div", { class: "beside" });
@@ -28,7 +28,7 @@ export function replays(page) {
     }
   }
   compare(first);
-  const chooser = !run.replay_of && options.length > 1 && select("Replay", options, first, (id) => compare((page.comparedWith = id)));
+  const chooser = !run.replay_of && options.length > 1 && select("Replay", options, first, (id) => compare((page.chosen.replay = id)));
   return [h("h2", {}, "The original beside its replay", chooser), body];
 }
 

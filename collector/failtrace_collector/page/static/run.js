@@ -29,7 +29,7 @@ export const stepKeys = (page) => ({
 /** Shows a run in `container`, and returns the state that its parts share. */
 export async function openRun(container, reference, choices) {
   const getView = newestOnly();
-  const page = { choices, path: [], reload, choose, mark: (outcome) => mark(page, outcome) };
+  const page = { choices, path: [], chosen: {}, reload, choose, mark: (outcome) => mark(page, outcome) };
   const redraws = [];
   let pathOf;
 
