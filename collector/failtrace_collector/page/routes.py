@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from importlib.resources import files
-from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -32,7 +31,7 @@ def page_routes(
     services: Callable[[], Sequence[str]],
     methods: Sequence[str],
     find_path: Callable[[Run, int], Sequence[int]],
-    needs_token: bool = False,
+    needs_token: bool,
 ) -> list[Route]:
     """`methods` are those that this collector can run on request.
 
@@ -101,7 +100,3 @@ def _static(name: str) -> Response:
                 entry.read_bytes(), media_type=media_type, headers={"Content-Security-Policy": _POLICY}
             )
     raise NotFound("the page has no such file")
-
-
-def add_page_routes(router: list[Route], store: Store, **options: Any) -> None:
-    router.extend(page_routes(store, **options))

@@ -26,7 +26,7 @@ from failtrace_collector.forward.hold import Hold
 from failtrace_collector.forward.sender import Sender
 from failtrace_collector.jaeger.routes import jaeger_routes
 from failtrace_collector.metrics import health_route, metrics_route
-from failtrace_collector.page.routes import add_page_routes
+from failtrace_collector.page.routes import page_routes
 from failtrace_collector.pruner import Pruner
 from failtrace_collector.server.access import Access
 from failtrace_collector.server.address import Address
@@ -36,7 +36,6 @@ from failtrace_collector.server.intake import Intake
 from failtrace_collector.server.limits import BodyBudget, tune_process
 from failtrace_collector.server.otlp_routes import otlp_routes
 from failtrace_collector.server.routes import Route
-from failtrace_collector.server.routing import Router
 from failtrace_collector.server.sign_in import sign_in_route
 from failtrace_collector.server.tls import Tls
 from failtrace_collector.settling.settler import Settler
@@ -149,19 +148,19 @@ def _routes(settings: ServeSettings, database: Database, intake: Intake) -> list
         chosen = replace(settings.attribution, method=method or settings.attribution.method)
         return Attributor(chosen, database).revise(database.run(trace_id))
 
-    file, router = database_file(settings.db), Router()
-    add_page_routes(
-        router,
+    file = database_file(settings.db)
+    page = page_routes(
         database,
         services=database.services,
         methods=usable_methods(settings.attribution),
         find_path=path_to_failure,
+        needs_token=settings.access.needs_tokens,
     )
-    router.extend(jaeger_routes(database))
     return [
         *otlp_routes(intake),
         *api_routes(database, attribute, scratch=file.parent if file else None),
-        *router,
+        *page,
+        *jaeger_routes(database),
         health_route(database),
         metrics_route(database, [destination.name for destination in settings.destinations]),
         sign_in_route(settings.access, tls=settings.tls is not None),

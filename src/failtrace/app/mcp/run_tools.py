@@ -7,9 +7,9 @@ from typing import Annotated
 
 from pydantic import Field, StringConstraints
 
-from failtrace.app.labelling import cause_at
 from failtrace.app.mcp.replies import REPLY_TOKENS, as_json, fenced, paged
 from failtrace.core.errors import BadInput
+from failtrace.core.labelling import cause_at
 from failtrace.core.run import Mark, Outcome, Run, Step
 from failtrace.core.store import RunQuery, Store
 from failtrace.core.text import one_line
