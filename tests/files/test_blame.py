@@ -35,6 +35,7 @@ def test_the_guilty_span_and_the_root_carry_the_verdict():
             "failtrace.blame.reason": "wrong sum",
             "failtrace.blame.category": "other",
             "failtrace.blame.confidence": 0.7,
+            "failtrace.blame.certainty": "lead",
             "failtrace.blame.method": "backtrack",
             "failtrace.blame.verified": False,
         },

@@ -2,6 +2,7 @@ import gzip
 import json
 import shutil
 
+import duckdb
 import pytest
 from click.testing import CliRunner
 
@@ -66,7 +67,7 @@ def test_an_empty_folder_is_an_error(command, tmp_path):
 def test_a_long_import_shows_progress_on_stderr(command, monkeypatch):
     monkeypatch.setattr(files, "_PROGRESS_SECONDS", 0)
     result = command("import", "-", "--json", stdin=table())
-    assert "file 1 of 1" in result.stderr
+    assert "1 of 1" in result.stderr
     assert json.loads(result.stdout)["new_spans"] == 5
 
 
@@ -88,7 +89,7 @@ def test_importing_again_keeps_a_label_that_a_person_gave(command, db):
         store.save_label(trace_id, corrected)
     imported(command, WHO_AND_WHEN)
     with connect(db) as store:
-        assert store.label(trace_id) == corrected
+        assert [(cause.who, cause.when) for cause in store.label(trace_id).causes] == [("Lead", 1)]
 
 
 def test_a_who_and_when_export_reads_back_as_the_same_run(command):
@@ -140,6 +141,38 @@ def test_export_needs_something_to_export(command):
     assert "no run has a label" in command("export", "--labelled", expect=1).stderr
 
 
+def test_parquet_tables_join_runs_steps_and_verdicts(command, tmp_path):
+    command("export", "--format", "parquet", "--output", tmp_path / "it's empty")
+    assert duckdb.read_parquet(str(tmp_path / "it's empty" / "runs.parquet")).fetchall() == []
+    trace_id = imported(command, WHO_AND_WHEN)
+    imported(command, ROWS)
+    command("attribute", trace_id)
+    command("export", "--format", "parquet", "--output", tmp_path)
+    query = """
+        SELECT r.outcome, r.steps, v.agent, s.content, s.depends_on FROM '{0}/runs.parquet' r
+        LEFT JOIN '{0}/verdicts.parquet' v USING (trace_id)
+        LEFT JOIN '{0}/steps.parquet' s USING (trace_id, step) ORDER BY r.outcome
+    """
+    assert duckdb.sql(query.format(tmp_path)).fetchall() == [
+        ("failed", 5, "PriceFinder", "3 * 200 = 500", [2]),
+        ("unknown", 4, None, None, None),
+    ]
+    assert "needs --output" in command("export", "--format", "parquet", expect=2).stderr
+
+
+def test_the_import_and_the_verdict_say_what_was_left_out(command):
+    log = json.dumps([{**row, "tool_observation": "the shop is shut"} for row in ROWS])
+    said = "left out of the run: the field 'toolobservation' (4)"
+    assert said in command("import", "-", stdin=log).stderr
+    assert said in json.loads(command("attribute", "last", "--json").stdout)["warnings"]
+
+
+def test_an_otlp_export_has_the_expected_answer_of_a_mark(command):
+    command("mark", imported(command, ROWS), "--expected", "600 €")
+    assert only_run(command("export", "last", "--format", "otlp").stdout).expected == "600 €"
+
+
+@pytest.mark.slow
 def test_a_running_collector_blames_what_is_imported(command, db):
     with Collector(db) as collector:
         assert collector.await_verdict(imported(command, WHO_AND_WHEN)).who == "PriceFinder"

@@ -4,7 +4,8 @@ import copy
 import json
 import re
 
-from hypothesis import given
+import pytest
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from failtrace.core.errors import BadInput
@@ -13,6 +14,7 @@ from failtrace_collector.otlp.decode import decode_spans
 from failtrace_collector.otlp.encode import encode_spans
 from tests.files.test_logs import ANTHROPIC, OPENAI, RESPONSES, events
 from tests.files.test_trace_files import FORMS, jaeger_download
+from tests.support.formats import FORMATS
 from tests.support.logs import ROWS, SPANS, WHO_AND_WHEN, lines, only_run, otlp, table
 
 NAMES = sorted({n for names in vars(fields).values() if isinstance(names, tuple) for n in names})
@@ -70,6 +72,16 @@ def test_json_with_values_replaced_or_added(data):
             key = data.draw(st.sampled_from(NAMES))
         container[key] = data.draw(VALUES)
         check(json.dumps(document).encode())
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@settings(max_examples=20)
+@given(st.data())
+def test_known_formats_with_a_value_replaced(name, data):
+    document = json.loads(json.dumps(FORMATS[name]))
+    container, key = data.draw(st.sampled_from(list(slots(document))))
+    container[key] = data.draw(VALUES)
+    check(json.dumps(document).encode())
 
 
 @given(

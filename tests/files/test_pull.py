@@ -12,11 +12,15 @@ from failtrace.core.span import STATUS_ERROR
 from failtrace_collector.assembly import assemble
 from failtrace_collector.files import decoding, read
 from failtrace_collector.otlp.encode import encode_spans
-from failtrace_collector.pull import pull
+from failtrace_collector.pull import open_source
 from tests.support.captures import capture
 from tests.support.cli import failtrace_json, free_port
 from tests.support.jaeger import running_jaeger
 from tests.support.logs import SPANS, TRACE_ID, WHO_AND_WHEN
+
+
+def pull(url, trace_id, **headers):
+    return open_source(url, headers).trace(trace_id)
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +52,7 @@ def send(jaeger, spans):
     return jaeger.trace(spans[0].trace_id, len(spans))
 
 
+@pytest.mark.slow
 def test_a_log_comes_back_from_jaeger_as_the_same_run(jaeger):
     loaded = read(WHO_AND_WHEN)
     download = send(jaeger, loaded.batch.spans)
@@ -55,6 +60,7 @@ def test_a_log_comes_back_from_jaeger_as_the_same_run(jaeger):
     assert read(download).runs == loaded.runs
 
 
+@pytest.mark.slow
 def test_errors_and_parents_come_back_from_jaeger(jaeger):
     send(jaeger, SPANS)
     pulled = {span.span_id: span for span in pull(jaeger.url, TRACE_ID.lstrip("0")).spans}[SPANS[1].span_id]
@@ -65,6 +71,7 @@ def test_errors_and_parents_come_back_from_jaeger(jaeger):
     )
 
 
+@pytest.mark.slow
 def test_a_capture_in_jaeger_is_attributed_as_its_file_is(jaeger):
     batch = capture("langgraph-openinference-a")
     (run,) = assemble(batch)
@@ -74,6 +81,7 @@ def test_a_capture_in_jaeger_is_attributed_as_its_file_is(jaeger):
     assert failtrace_json("attribute", run.trace_id, "--from", jaeger.url)["trace_id"] == run.trace_id
 
 
+@pytest.mark.slow
 def test_a_trace_that_jaeger_lacks(jaeger):
     with pytest.raises(NotFound, match="has no trace"):
         pull(jaeger.url, "f" * 32)
@@ -133,6 +141,29 @@ def test_tempo_answers_for_a_missing_trace_with_an_empty_one():
         pull(url, TRACE_ID)
 
 
+def test_a_tenant_is_named_by_a_header():
+    routes = {OLD_ROUTE: (401, {}, "no org id")}
+    with server(routes) as (url, requests):
+        with pytest.raises(FailtraceError, match=r"no org id.*--from-header X-Scope-OrgID"):
+            pull(url, TRACE_ID)
+        routes[OLD_ROUTE] = (200, {}, {"batches": TEMPO})
+        assert pull(url, TRACE_ID, **{"X-Scope-OrgID": "shop"}).spans == SPANS
+    assert requests[-1].headers["X-Scope-OrgID"] == "shop"
+
+
+def test_of_a_trace_that_is_too_large_for_tempo_a_part_is_read_and_said_to_be_one():
+    batch = capture("langgraph-openinference-a")
+    trace_id = batch.trace_ids[0]
+    part = {"trace": MessageToDict(encode_spans(batch.spans)), "status": "PARTIAL", "message": "over 5 MB"}
+    routes = {f"/api/traces/{trace_id}": (422, {}, "trace exceeds max size")}
+    with server(routes) as (url, _):
+        with pytest.raises(FailtraceError, match=r"422.*exceeds max size"):
+            pull(url, trace_id)
+        routes[f"/api/v2/traces/{trace_id}"] = (200, {}, part)
+        (run,) = assemble(pull(url, trace_id))
+    assert "Tempo gave only part of the trace: over 5 MB" in [gap.text for gap in run.gaps]
+
+
 def test_a_password_is_sent_but_never_shown():
     with server({OLD_ROUTE: (401, {}, "")}) as (url, requests), pytest.raises(FailtraceError) as raised:
         pull(url.replace("//", "//me:hunter%402@"), TRACE_ID)
@@ -170,7 +201,7 @@ def test_a_reply_past_the_limit_is_refused(monkeypatch):
     [
         ("http://127.0.0.1:{port}", TRACE_ID, "cannot read from .*refused"),
         ("127.0.0.1:{port}", TRACE_ID, "must be like http://"),
-        ("http://127.0.0.1:{port}", "../services", "is no trace id"),
+        ("jaeger+http://127.0.0.1:{port}", "../services", "is no trace id"),
     ],
 )
 def test_mistakes_get_one_line(url, trace_id, message):

@@ -4,6 +4,9 @@ import csv
 import io
 import json
 
+from click.testing import CliRunner
+
+from failtrace.cli import main
 from failtrace.core.span import STATUS_ERROR, Event, Link, Origin, Span
 from failtrace_collector.files import read
 from failtrace_collector.otlp.encode import encode_spans
@@ -81,3 +84,14 @@ def otlp(spans):
 def only_run(source):
     (run,) = read(source.encode() if isinstance(source, str) else source).runs
     return run
+
+
+def told(run):
+    return [(step.agent, step.kind.value, step.content) for step in run.steps]
+
+
+def command(*arguments, expect=0, env=None):
+    """The command line, in this process."""
+    result = CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
+    assert result.exit_code == expect, result.output
+    return result

@@ -1,9 +1,11 @@
 """Stored runs as documents that other tools read."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from failtrace.core.attributes import EXPECTED
 from failtrace.core.blame import with_blame
 from failtrace.core.errors import FailtraceError, NotFound
 from failtrace.core.masking import Masker
@@ -25,9 +27,17 @@ def as_otlp(store: Store, trace_id: str) -> list[Document]:
     """The spans with the current verdict laid over them, then the log records if there are any."""
     batch = store.batch(trace_id)
     try:
-        spans = with_blame(batch.spans, store.run(trace_id), store.verdict(trace_id))
+        review = store.review(trace_id)
     except NotFound:
         spans = batch.spans  # a trace with no agent work
+    else:
+        run = review.run
+        # An expected answer that came from `mark` is on no span yet.
+        expected = {EXPECTED: run.expected} if run.expected else {}
+        spans = [
+            replace(span, attributes=span.attributes | expected) if span.span_id == run.root_span_id else span
+            for span in with_blame(batch.spans, run, review.verdict)
+        ]
     documents = [message_to_json(encode_spans(spans))]
     if batch.logs:
         documents.append(message_to_json(encode_logs(batch.logs)))

@@ -1,17 +1,19 @@
-"""Files into the store. One that cannot be read loses no other."""
+"""Files and pulled traces into the store. One that cannot be read loses no other."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
-from failtrace.core.errors import BadInput
+from failtrace.core.errors import FailtraceError
 from failtrace.core.label import Label, LabelSource
 from failtrace.core.span import Batch, LogRecord, Span
 from failtrace.core.store import Store
-from failtrace_collector.files import NotATrace, find_files, read
+from failtrace_collector.files import Loaded, NotATrace, find_files, read
+from failtrace_collector.files.load import left_out_of
 
-STANDARD_INPUT = Path("-")
+if TYPE_CHECKING:
+    from failtrace_collector.pull import Source
 
 # A large file goes in pieces, each far below what a collector accepts in one request.
 _PIECE_RECORDS = 2_000
@@ -40,33 +42,56 @@ class Imported:
     failed: list[Problem] = field(default_factory=list)
 
 
+Report = Callable[[str], None]
+
+
 def import_paths(
+    store: Store, paths: Sequence[Path], stdin: IO[bytes], *, warn: Report, progress: Report
+) -> Imported:
+    def load(name: str) -> Loaded:
+        return read(stdin, "standard input") if name == "-" else read(Path(name))
+
+    named = set(map(str, paths))
+    files = list(map(str, find_files(paths)))
+    return _import(store, files, load, may_skip=set(files) - named, warn=warn, progress=progress)
+
+
+def import_traces(
+    store: Store, source: "Source", trace_ids: Sequence[str], *, warn: Report, progress: Report
+) -> Imported:
+    def load(trace_id: str) -> Loaded:
+        batch = source.trace(trace_id)
+        return Loaded(batch, left_out=[f"{trace_id}: {text}" for text in left_out_of(batch)])
+
+    return _import(store, trace_ids, load, may_skip=(), warn=warn, progress=progress)
+
+
+def _import(
     store: Store,
-    paths: Sequence[Path],
-    stdin: IO[bytes],
+    names: Sequence[str],
+    load: Callable[[str], Loaded],
     *,
-    warn: Callable[[str], None],
-    progress: Callable[[str], None],
+    may_skip: Container[str],
+    warn: Report,
+    progress: Report,
 ) -> Imported:
     result = Imported()
-    files = find_files(paths)
-    named = set(paths)
     traces: dict[str, None] = {}
     labels: dict[str, Label] = {}
-    for number, path in enumerate(files, 1):
-        progress(f"reading file {number} of {len(files)}")
+    for number, name in enumerate(names, 1):
+        progress(f"reading {number} of {len(names)}")
         try:
-            loaded = read(stdin, "standard input") if path == STANDARD_INPUT else read(path)
-        except BadInput as error:
-            passed_over = isinstance(error, NotATrace) and path not in named
-            (result.skipped if passed_over else result.failed).append(Problem(str(path), str(error)))
+            loaded = load(name)
+        except FailtraceError as error:
+            passed_over = isinstance(error, NotATrace) and name in may_skip
+            (result.skipped if passed_over else result.failed).append(Problem(name, str(error)))
             continue
-        for warning in loaded.warnings:
+        for warning in (*loaded.warnings, *loaded.left_out):
             warn(warning)
         for piece in _pieces(loaded.batch):
             result.new_spans += store.add(piece)
             result.spans += len(piece.spans)
-            progress(f"file {number} of {len(files)}, {result.spans:,} spans stored")
+            progress(f"{number} of {len(names)}, {result.spans:,} spans stored")
         result.files += 1
         traces |= dict.fromkeys(record.trace_id for record in loaded.batch.logs)
         traces |= dict.fromkeys(loaded.batch.trace_ids)
@@ -83,6 +108,8 @@ def import_paths(
             progress(f"storing label {result.labels + 1:,} of {len(labels):,}")
             _keep_label(store, trace_id, label)
             result.labels += 1
+    if traces and not runs:
+        warn("there is no run: no span is a model call, a tool call or an agent's turn that is recognised")
     result.trace_ids, result.runs = list(runs), len(runs)
     return result
 

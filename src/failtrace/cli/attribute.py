@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -11,14 +11,20 @@ from failtrace.app.links import link_to_span, link_to_stored
 from failtrace.cli.destinations import destinations_from, header_option
 from failtrace.cli.options import attribution_options, db_option, json_option, setting
 from failtrace.cli.output import note, print_json, warn
-from failtrace.cli.verdict_view import WEAK_CONFIDENCE, print_verdict
+from failtrace.cli.sources import source_at, source_options
+from failtrace.cli.verdict_view import print_verdict
 from failtrace.core.blame import Blame
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.run import Outcome, Run
-from failtrace.core.span import Span
+from failtrace.core.span import Batch, Span
 from failtrace.core.text import printable
 from failtrace.core.verdict import Status, Verdict
 from failtrace_collector.forward.destination import Destination
+
+if TYPE_CHECKING:
+    from failtrace_collector.pull import Platform
+
+_TO_THE_SOURCE = "the source"
 
 
 class _Result(NamedTuple):
@@ -30,11 +36,14 @@ class _Result(NamedTuple):
 @click.command()
 @click.argument("target", metavar="TRACE_ID|FILE")
 @click.option("--expected", metavar="TEXT", help="The answer that the run should have given.")
-@click.option("--from", "source", metavar="URL", help="Read the trace from this Jaeger or Tempo.")
+@source_options
 @click.option(
     "--write-back",
-    metavar="URL",
-    help="With --from: add the verdict to that trace, through a URL such as `serve --forward` takes.",
+    metavar="[URL]",
+    is_flag=False,
+    flag_value=_TO_THE_SOURCE,
+    help="With --from: add the verdict to that trace, as the platform's score. Jaeger and Tempo need a URL"
+    " such as `serve --forward` takes.",
 )
 @header_option
 @setting(
@@ -49,7 +58,9 @@ class _Result(NamedTuple):
 def attribute(
     target: str,
     expected: str | None,
-    source: str | None,
+    source_url: str | None,
+    from_header: tuple[str, ...],
+    project: str | None,
     write_back: str | None,
     forward_header: tuple[str, ...],
     viewer: str | None,
@@ -63,20 +74,32 @@ def attribute(
     trace or log in any format that `import` reads, or - for standard input; nothing of it is stored.
     For a file of several runs, each that did not pass gets a verdict, and --json prints an array.
     """
-    if write_back is not None and not source:
+    if write_back is not None and not source_url:
         raise click.UsageError("--write-back needs --from; a stored run's verdict goes by `serve --forward`")
-    destinations = destinations_from(
-        "--write-back", [] if write_back is None else [write_back], forward_header
-    )
-    pulled: list[Span] = []
+    urls = [] if write_back in (None, _TO_THE_SOURCE, source_url) else [write_back or ""]
+    destinations = destinations_from("--write-back", urls, forward_header)
+    platform, pulled = None, Batch()
     try:
-        if source or is_file(target):
-            runs, pulled, page = _pulled(source, target) if source else (_read(target), [], None)
-            several, attributor = len(runs) > 1, Attributor(settings, db=db)
-            runs = [
-                expecting(run, expected) for run in runs if not several or run.outcome is not Outcome.PASSED
-            ]
-            results = [_linked(attributor.verdict(run), run, viewer or page) for run in runs]
+        if source_url:
+            from failtrace_collector.assembly import assemble
+            from failtrace_collector.pull import Platform
+
+            source = source_at(source_url, from_header, project)
+            if write_back and not urls and isinstance(source, Platform):
+                platform = source
+            elif write_back == _TO_THE_SOURCE:
+                raise click.UsageError("--write-back needs the URL at which this back end takes spans")
+            elif write_back and not urls:
+                destinations = destinations_from("--write-back", [write_back], forward_header)
+            pulled = source.trace(target)
+            runs = _some(assemble(pulled), f"trace {target}")
+            several, results = (
+                len(runs) > 1,
+                _attribute_all(runs, expected, settings, db, viewer or source.page),
+            )
+        elif is_file(target):
+            runs = _read(target)
+            several, results = len(runs) > 1, _attribute_all(runs, expected, settings, db, viewer)
         else:
             several, results = False, [_attribute_stored(target, expected, settings, db, viewer)]
     except FailtraceError as error:
@@ -89,12 +112,14 @@ def attribute(
         for link in filter(None, (result.link for result in results)):
             note(f"The guilty span: {link}")
     else:
-        _print_results(results, settings)
+        _print_results(results, target if is_file(target) and not source_url else None)
     if error_text := next((verdict.error for verdict in verdicts if verdict.status is Status.ERROR), None):
         raise click.ClickException(printable(error_text))
-    for destination in destinations:
-        for verdict, run, _ in results:
-            _write_back(destination, pulled, Blame.of(run.root_span_id, run.outcome, verdict))
+    for verdict, run, _ in results:
+        if platform:
+            _write_score(platform, target, pulled.spans, verdict)
+        for destination in destinations:
+            _write_back(destination, pulled.spans, Blame.of(run.root_span_id, run.outcome, verdict))
 
 
 def is_file(target: str) -> bool:
@@ -115,12 +140,20 @@ def _read(target: str) -> list[Run]:
     return _some(loaded.runs, target)
 
 
-def _pulled(source: str, trace_id: str) -> tuple[list[Run], list[Span], str | None]:
-    from failtrace_collector.assembly import assemble
-    from failtrace_collector.pull import pull_with_page
+def _attribute_all(
+    runs: list[Run], expected: str | None, settings: AttributionSettings, db: str, viewer: str | None
+) -> list[_Result]:
+    attributor = Attributor(settings, db=db)
+    chosen = [expecting(run, expected) for run in runs if len(runs) == 1 or run.outcome is not Outcome.PASSED]
+    return [_linked(attributor.verdict(run, others=runs), run, viewer) for run in chosen]
 
-    batch, page = pull_with_page(source, trace_id)
-    return _some(assemble(batch), f"trace {trace_id}"), batch.spans, page
+
+def _write_score(platform: "Platform", trace_id: str, spans: list[Span], verdict: Verdict) -> None:
+    if guilty := next((span for span in spans if span.span_id == verdict.span_id), None):
+        platform.write_back(trace_id, guilty, verdict)
+        note(f"The verdict was added to the trace in {platform.name}, under the name failtrace.")
+    else:
+        note("No step is blamed, so nothing was written.")
 
 
 def _write_back(destination: Destination, spans: list[Span], blame: Blame) -> None:
@@ -153,17 +186,13 @@ def _attribute_stored(
         return _Result(verdict, run, link_to_stored(viewer, db, store, run, verdict))
 
 
-def _print_results(results: list[_Result], settings: AttributionSettings) -> None:
+def _print_results(results: list[_Result], file: str | None) -> None:
     shown = [result for result in results if result.verdict.status is not Status.ERROR]
     for position, (verdict, run, link) in enumerate(shown):
         if position:
             click.echo()
-        print_verdict(verdict, run)
+        print_verdict(verdict, run, file)
         if link:
             click.echo(f"\nThe guilty span: {printable(link)}")
     if not results:
         note("Every run in it passed.")
-    weak = [run for verdict, run, _ in shown if verdict.confidence < WEAK_CONFIDENCE]
-    if weak and settings.judge is None:
-        more = "" if all(run.expected for run in weak) else "give the right answer with --expected, or "
-        note(f"\nFor a second opinion, {more}name a judge with --model.")

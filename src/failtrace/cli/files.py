@@ -4,12 +4,14 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 
 import click
 
 from failtrace.cli.options import db_option, json_option
 from failtrace.cli.output import note, print_json, warn
+from failtrace.cli.sources import source_at, source_options
 from failtrace.core.errors import BadInput, NotFound
 from failtrace.core.masking import Masker
 from failtrace.core.store import RunQuery
@@ -20,23 +22,51 @@ _RUNS_NAMED = 10
 
 
 @click.command("import")
-@click.argument(
-    "paths", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
+@click.argument("targets", metavar="FILE...", nargs=-1)
+@source_options
+@click.option(
+    "--limit",
+    type=click.IntRange(min=1),
+    default=100,
+    show_default=True,
+    help="With --from and no trace id: how many of the newest traces to take.",
 )
 @db_option
 @json_option
-def import_files(paths: tuple[Path, ...], db: str, as_json: bool) -> None:
-    """Store traces and logs from files.
+def import_files(
+    targets: tuple[str, ...],
+    source_url: str | None,
+    from_header: tuple[str, ...],
+    project: str | None,
+    limit: int,
+    db: str,
+    as_json: bool,
+) -> None:
+    """Store traces and logs from files, or from a server.
 
-    FILE is OTLP (JSON, JSON lines or protobuf), Jaeger's JSON, Who&When, a list of chat messages, or
-    a plain log as JSON, JSON lines or CSV; gzipped or not. It may be a folder, or - for standard input.
-    If a file cannot be read, the others are still stored, and the exit code is 1.
+    FILE is OTLP, an export of a tracing platform, a run that a framework or benchmark saved, chat messages,
+    or a plain log as JSON or CSV; gzipped or not. It may be a folder, or - for standard input.
+    With --from, give trace ids in its place, or none for a project's newest traces.
+    If one cannot be read, the others are still stored, and the exit code is 1.
     """
-    from failtrace.app.importing import import_paths
+    if not (targets or source_url):
+        raise click.UsageError("give FILE... or --from URL")
+    from failtrace.app.importing import import_paths, import_traces
     from failtrace_collector.client.connect import connect
 
-    with connect(db) as store:
-        result = import_paths(store, paths, sys.stdin.buffer, warn=warn, progress=_now_and_then(note))
+    progress = _now_and_then(note)
+    if source_url:
+        source = source_at(source_url, from_header, project)
+        trace_ids = list(dict.fromkeys(targets or islice(source.recent_ids(), limit)))
+        with connect(db) as store:
+            result = import_traces(store, source, trace_ids, warn=warn, progress=progress)
+        if not targets and len(trace_ids) == limit:
+            note(f"These are the newest {limit:,} traces; --limit takes more.")
+    else:
+        with connect(db) as store:
+            result = import_paths(
+                store, list(map(Path, targets)), sys.stdin.buffer, warn=warn, progress=progress
+            )
     for problem in result.skipped:
         note(f"skipped {problem.error}")
     for problem in result.failed:
@@ -50,7 +80,9 @@ def import_files(paths: tuple[Path, ...], db: str, as_json: bool) -> None:
         else:
             labelled = f"; {result.labels:,} labelled" if result.labels else ""
             new = _count(result.new_spans, "new span")
-            click.echo(f"Imported {held} from {_count(result.files, 'file')} ({new}{labelled}).")
+            click.echo(
+                f"Imported {held} from {_count(result.files, 'trace' if source_url else 'file')} ({new}{labelled})."
+            )
         if 0 < result.runs <= _RUNS_NAMED:
             click.echo("\n".join(result.trace_ids))
         if result.runs and result.new_spans:
@@ -58,7 +90,7 @@ def import_files(paths: tuple[Path, ...], db: str, as_json: bool) -> None:
     if result.failed:
         raise click.exceptions.Exit(1)
     if not result.files:
-        raise BadInput(f"found no trace or log in {', '.join(map(str, paths))}")
+        raise BadInput(f"found no trace or log in {', '.join(targets) or 'that project'}")
 
 
 @click.command()
@@ -66,10 +98,11 @@ def import_files(paths: tuple[Path, ...], db: str, as_json: bool) -> None:
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["who-and-when", "otlp"]),
+    type=click.Choice(["who-and-when", "otlp", "parquet"]),
     default="who-and-when",
     show_default=True,
-    help="Steps and labels as in the Who&When data set, or spans with their blame as OTLP/JSON lines.",
+    help="Steps and labels as in the Who&When data set, spans with their blame as OTLP/JSON lines, or tables"
+    " of runs, steps and verdicts.",
 )
 @click.option(
     "--labelled", is_flag=True, help="Every labelled run, with secrets masked, as a data set to share."
@@ -88,11 +121,15 @@ def export(
     """Write stored runs in a format that other tools, and `import`, read.
 
     TRACE_ID may be a unique prefix, or `last`. Several runs on standard output are JSON lines.
+    Parquet takes every run if none is named.
     """
+    if labelled and form != "who-and-when":
+        raise click.UsageError(f"--labelled writes who-and-when, since {form} has no place for labels")
+    if form == "parquet":
+        _export_tables(references, output, db, as_json)
+        return
     if labelled == bool(references):
         raise click.UsageError("give either TRACE_ID... or --labelled")
-    if labelled and form == "otlp":
-        raise click.UsageError("--labelled writes who-and-when, since OTLP has no place for labels")
     from failtrace.app import exporting
     from failtrace_collector.client.connect import connect
 
@@ -123,6 +160,23 @@ def export(
         click.echo(printable(f"Wrote {_count(len(written), 'file')} to {output}."))
     if labelled:
         note("Secrets in known forms are masked. Read the runs for anything else before you share them.")
+
+
+def _export_tables(references: tuple[str, ...], folder: Path | None, db: str, as_json: bool) -> None:
+    if folder is None:
+        raise click.UsageError("--format parquet needs --output DIR")
+    from failtrace_collector.client.connect import connect
+    from failtrace_collector.files.parquet import write_tables
+
+    with connect(db) as store:
+        named = list(dict.fromkeys(map(store.resolve, references)))
+        trace_ids = named or [summary.trace_id for summary in store.summaries(RunQuery())]
+        written = write_tables(map(store.review, trace_ids), folder)
+    if as_json:
+        print_json({"files": list(map(str, written))})
+    else:
+        names = ", ".join(path.name for path in written)
+        click.echo(printable(f"Wrote {_count(len(trace_ids), 'run')} to {folder}: {names}."))
 
 
 def _now_and_then(show: Callable[[str], None]) -> Callable[[str], None]:
