@@ -14,6 +14,7 @@ from failtrace_instrumentation import adapters, exits, feedback, run_context, th
 from failtrace_instrumentation import tracer as tracing
 from failtrace_instrumentation.calls import Workflow
 from failtrace_instrumentation.decorators import agent, tool
+from failtrace_instrumentation.final_answer import answer_in
 from failtrace_instrumentation.guard import guarded, warn_once
 from failtrace_instrumentation.replaying import Session
 
@@ -145,7 +146,8 @@ class RunHandle:
 
     def answer(self, value: object) -> None:
         """The run's final answer, which is compared with the expected one."""
-        self._open().set_content(names.ANSWER, _final_text(value) or value)
+        span = self._open()
+        span.set_content(names.ANSWER, guarded(answer_in)(value, span.memory.graph_result))
 
     def fail(self, reason: object = None) -> None:
         """The run failed, whatever its answer. This raises nothing."""
@@ -195,17 +197,3 @@ class RunHandle:
         if self._span is None:
             raise FailtraceError("this run has not begun; write `with failtrace.run(...) as run:`")
         return self._span
-
-
-@guarded
-def _final_text(value: object) -> str | None:
-    """A framework's result holds the whole chat, where the expected answer may well occur by chance."""
-    if isinstance(value, dict):
-        history = value.get("messages") if len(value) == 1 else None
-    else:
-        history = getattr(value, "messages", None) or getattr(value, "chat_history", None) or [value]
-    if not (isinstance(history, list) and history):
-        return None
-    last = history[-1]
-    content = last.get("content") if isinstance(last, dict) else getattr(last, "content", None)
-    return content if isinstance(content, str) else None

@@ -13,16 +13,25 @@ Translating is the adapter's own code, so it belongs in a `@guarded` function.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from failtrace.core import attributes as names
 from failtrace.core.history import WHOLE_INPUT, compact_form, digest, joint_hash, to_json
 from failtrace_instrumentation import tracer as tracing
-from failtrace_instrumentation.content import as_text, masked_json, parsed, plain
+from failtrace_instrumentation.content import as_text, masked_json, omitted, parsed, plain
 from failtrace_instrumentation.guard import guarded
-from failtrace_instrumentation.messages import Encoded, Message, Reply, answered_call, encode, message
+from failtrace_instrumentation.messages import (
+    Encoded,
+    HostedCall,
+    Message,
+    Reply,
+    answered_call,
+    encode,
+    message,
+)
+from failtrace_instrumentation.request_settings import provider_name, request_attributes
 from failtrace_instrumentation.spans import CLIENT, OpenSpan, current
 from failtrace_instrumentation.typed import pack
 
@@ -43,6 +52,14 @@ def replaying() -> bool:
     return tracing.active is not None and tracing.active.replay is not None
 
 
+def when_replaying(install: Callable[[], object]) -> None:
+    """For patches that only replay needs: they are made now, or when a replay first begins."""
+    if replaying():
+        install()
+    elif tracing.active:
+        tracing.active.replay_patches.append(install)
+
+
 def stop_replay(reason: str) -> None:
     """For a call that cannot be replayed, and so must not be made. Outside a replay it does nothing."""
     if tracing.active and tracing.active.replay:
@@ -58,6 +75,16 @@ def handoff(target: str, source: str | None = None, parent: OpenSpan | None = No
     span = OpenSpan(names.HANDOFF_OPERATION, target, parent, source)
     span.attributes[names.HANDOFF_TO] = target
     span.end()
+
+
+def hosted_call(call: HostedCall, model_call: OpenSpan) -> None:
+    """Record a tool that the provider ran, as a child of the model call."""
+    request = call.request
+    span = ToolCall(request.name, request.arguments, call_id=request.id, parent=model_call)
+    span.attributes[names.TOOL_TYPE] = names.HOSTED_TOOL
+    if call.error:
+        span.set_error(call.error, "ToolError")
+    span.finish(omitted("the provider does not return this result") if call.result is None else call.result)
 
 
 class Workflow(OpenSpan):
@@ -149,6 +176,7 @@ class ModelCall(_Call):
         messages: Iterable[Message | Encoded],
         *,
         provider: str | None = None,
+        settings: Mapping[str, Any] | None = None,
         parent: OpenSpan | None = None,
         agent: str | None = None,
         plumbing: bool = False,
@@ -156,11 +184,12 @@ class ModelCall(_Call):
         """`messages` is the whole input. A generator that translates runs under the guard."""
         super().__init__("chat", model, parent, agent, CLIENT)
         self.input: list[Encoded] = []
-        self.attributes["gen_ai.provider.name"] = provider or "unknown"
+        self.attributes["gen_ai.provider.name"] = provider_name(provider)
         if model:
             self.attributes["gen_ai.request.model"] = model
         if plumbing:
             self.mark_plumbing()
+        self._write_settings(settings or {})
         self._write_input(messages)
 
     def recorded(self) -> Reply | None:
@@ -183,6 +212,12 @@ class ModelCall(_Call):
         return self.input[-1].json, self.tracer.masker.text(self.last_said or "")
 
     @guarded
+    def _write_settings(self, settings: Mapping[str, Any]) -> None:
+        self.attributes.update(request_attributes(settings))
+        if not self.records:
+            self.attributes.pop("gen_ai.request.stop_sequences", None)
+
+    @guarded
     def _write_input(self, messages: Iterable[Message | Encoded]) -> None:
         if not self.tracer:
             return
@@ -192,7 +227,7 @@ class ModelCall(_Call):
         ]
         texts, digests, keys = zip(*whole, strict=True) if whole else ((), (), ())
         self.attributes[names.INPUT_HASH] = joint_hash(keys)
-        if whole and self.parent is None and (call_id := answered_call(whole[-1])):
+        if self.parent is None and (call_id := answered_call(whole)):
             for asker in self.tracer.sequels.askers(call_id)[:1]:
                 self._continue(asker)
         if not self.records:

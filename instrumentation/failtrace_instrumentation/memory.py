@@ -19,6 +19,8 @@ class RunMemory:
     """Earlier inputs that the compact form can build on, each with its span id."""
     requests: list[Asked] = field(default_factory=list)
     """Those that have not run yet."""
+    graph_result: tuple[Any, Any] = None, None
+    """The final state of the last graph that ended, and the answer in it."""
     cache: dict[Any, Any] = field(default_factory=dict)
     """For adapters."""
 

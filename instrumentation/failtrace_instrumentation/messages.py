@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from failtrace.core.history import digest, to_json
 from failtrace.core.masking import Masker
@@ -10,12 +10,15 @@ from failtrace_instrumentation.content import masked_json, omitted, parsed, plai
 
 Message = dict[str, Any]
 
+REPLAYED_ID = "failtrace_replayed"
+"""The id of a reply that a replay has made up."""
+
 _TEXT_BLOCKS = frozenset({"text", "input_text", "output_text", "refusal"})
 _MEDIA_BLOCKS = ("image", "audio", "video", "file", "document", "media")
 
 
 class ToolRequest(NamedTuple):
-    """A model's wish to call a tool."""
+    """A tool call that a model asks for."""
 
     id: str | None
     name: str
@@ -25,6 +28,15 @@ class ToolRequest(NamedTuple):
     @property
     def arguments_text(self) -> str:
         return self.arguments if isinstance(self.arguments, str) else to_json(self.arguments)
+
+
+class HostedCall(NamedTuple):
+    """A tool that the provider ran within a model call, such as a web search."""
+
+    request: ToolRequest
+    result: Any
+    """None if the provider does not say."""
+    error: str | None = None
 
 
 @dataclass(slots=True)
@@ -68,9 +80,9 @@ def message(
     return {"role": role, "name": plain(name), "parts": parts} if name else {"role": role, "parts": parts}
 
 
-def tool_response(call_id: str | None, content: Any) -> Message:
+def tool_response(call_id: str | None, content: Any, failed: bool = False) -> Message:
     part = {"type": "tool_call_response", "id": plain(call_id), "response": text_of(content)}
-    return {"role": "tool", "parts": [part]}
+    return {"role": "tool", "parts": [{**part, "is_error": True} if failed else part]}
 
 
 def from_openai(item: Mapping[str, Any]) -> Message:
@@ -93,6 +105,14 @@ def openai_tool_calls(item: Mapping[str, Any]) -> list[ToolRequest]:
     return requests
 
 
+def incomplete_reason(response: Mapping[str, Any]) -> str | None:
+    """The finish reason of a reply that OpenAI's Responses API has cut short."""
+    if response.get("status") != "incomplete":
+        return None
+    filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
+    return "content_filter" if filtered else "length"
+
+
 def text_of(content: Any) -> str:
     if isinstance(content, str):
         return plain_text(str(content))
@@ -113,9 +133,14 @@ def encode(item: Message, masker: Masker) -> Encoded:
     return Encoded(masked, masked_digest, key)
 
 
-def answered_call(item: Encoded) -> str | None:
-    """The id of the tool call whose result this message is."""
-    return parsed(item.json)["parts"][0]["id"] if item.json.startswith('{"role":"tool"') else None
+def answered_call(history: Sequence[Encoded]) -> str | None:
+    """The id of a tool call whose result has come since the model last spoke."""
+    for item in reversed(history):
+        if item.json.startswith('{"role":"tool"'):
+            return cast(str | None, parsed(item.json)["parts"][0]["id"])
+        if item.json.startswith('{"role":"assistant"'):
+            break
+    return None
 
 
 def without_ids(item: Message) -> Message:

@@ -20,7 +20,7 @@ from failtrace_instrumentation.guard import guarded
 from failtrace_instrumentation.patching import Function, Patches
 
 _SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
-_ADAPTED_SCOPES = ("autogen", "ag2")
+_ADAPTED_SCOPES = ("autogen", "ag2", "com.anthropic")
 """Frameworks whose native spans would only repeat ours, so we do not wake them."""
 _NAMES = frozenset(
     {

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,7 @@ _FLUSH_SECONDS = 3.0
 class Tracer:
     def __init__(self, env: Mapping[str, str], endpoint: str | None, replay: "Session | None") -> None:
         self.replay = replay
+        self.replay_patches: list[Callable[[], object]] = []
         self.masker = Masker()
         self.content = env.get("FAILTRACE_CONTENT", "").strip().lower() or "compact"
         # A bad variable must not stop the program, nor leak what the user meant to hide.
@@ -59,6 +60,12 @@ class Tracer:
         self.content = content or self.content
         if hasattr(self, "bridge"):
             self.bridge.origin.resource[CONTENT_MODE] = self.content
+
+    def set_replay(self, session: "Session | None") -> None:
+        """Begin or end a replay in a process that is being traced already."""
+        self.replay = session
+        while session and self.replay_patches:
+            self.replay_patches.pop()()
 
     def learn_secrets(self) -> None:
         """Programs load their .env file after tracing has begun, so this is asked before each run."""

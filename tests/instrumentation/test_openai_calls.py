@@ -9,10 +9,10 @@ from pydantic import BaseModel
 import failtrace
 from failtrace.core.span import STATUS_ERROR
 from failtrace_instrumentation import tracer
-from failtrace_instrumentation.adapters.openai import responses
+from failtrace_instrumentation.adapters.sdk import responses
 from failtrace_instrumentation.messages import Reply as Recorded
 from tests.support.model_server import Call, ModelServer, Raw, Reply
-from tests.support.tracing import agent_of, said, tracing
+from tests.support.tracing import agent_of, replayed, said, steps_of, tracing
 
 QUESTION = {"model": "m", "messages": [{"role": "user", "content": "A lamp?"}]}
 RESPONSE = {
@@ -155,3 +155,67 @@ def test_the_client_accepts_the_response_events_that_replay_makes_up(server, cli
 
     with client.responses.stream(model="m", input="A lamp?") as stream:
         assert stream.get_final_response().output_text == "600 USD"
+
+
+@pytest.mark.parametrize("index", [{"index": 0}, {}], ids=["index 0", "no index"])
+def test_streamed_calls_that_share_an_index_stay_apart(server, client, index, tmp_path):
+    pieces = [
+        {"id": "a", "function": {"name": "price", "arguments": '{"item": '}},
+        {"function": {"arguments": '"lamp"}'}},
+        {"id": "b", "function": {"name": "price", "arguments": '{"item": "desk"}'}},
+        {"function": {"name": "stock", "arguments": "{}"}},
+    ]
+    chunks = [{"choices": [{"index": 0, "delta": {"tool_calls": [piece | index]}}]} for piece in pieces]
+    server.script = lambda request: events(*chunks)
+
+    def program():
+        stream = client.chat.completions.create(**QUESTION, stream=True)
+        return [call.id for chunk in stream for call in chunk.choices[0].delta.tool_calls or () if call.id]
+
+    with tracing() as traced:
+        program()
+
+    [output] = json.loads(traced.one("chat").attributes["gen_ai.output.messages"])
+    assert [part["arguments"] for part in output["parts"]] == [{"item": "lamp"}, {"item": "desk"}, {}]
+    assert replayed(traced, program, tmp_path) == ["a", "b"]
+
+
+def test_tools_that_the_provider_ran_are_steps_before_the_reply(server, client):
+    hosted = [
+        {"type": "file_search_call", "id": "f", "queries": ["lamp"], "results": [{"text": "Lamp: 150"}]},
+        {"type": "code_interpreter_call", "id": "c", "code": "4*150", "outputs": [{"logs": "600"}]},
+        {"type": "mcp_call", "id": "m", "name": "stock", "arguments": "{}", "error": "timed out"},
+    ]
+    server.script = lambda request: Raw(200, RESPONSE | {"output": [*hosted, RESPONSE["output"][0]]})
+    with tracing() as traced:
+        WAYS["responses"](client)
+
+    steps = steps_of(traced)
+    assert [step.tool for step in steps[1::2]] == ["file_search", "code_interpreter", "stock", None]
+    assert [steps[2].content, steps[4].content, steps[-1].content] == ["Lamp: 150", "600", "Let me see"]
+    assert "timed out" in steps[6].error
+
+
+def test_a_replayed_raw_response_has_its_headers_but_no_cookie(server, client, tmp_path):
+    server.script = lambda request: Raw(200, RESPONSE, {"X-Remaining": "7", "Set-Cookie": "id=1"})
+
+    def program():
+        raw = client.responses.with_raw_response.create(model="m", input="A lamp?")
+        return raw.headers.get("x-remaining"), raw.headers.get("set-cookie"), raw.parse().output_text
+
+    with tracing() as traced:
+        program()
+
+    assert replayed(traced, program, tmp_path) == ("7", None, "Let me see")
+
+
+def test_a_calls_settings_and_tools_are_recorded(traced, client):
+    for description in ("A price.", "A price, in USD."):
+        tools = [{"type": "function", "function": {"name": "price", "description": description}}]
+        client.chat.completions.create(**QUESTION, temperature=0, max_completion_tokens=9, tools=tools)
+
+    first, second = (span.attributes for span in traced.spans("chat"))
+    assert (first["gen_ai.request.temperature"], first["gen_ai.request.max_tokens"]) == (0, 9)
+    assert list(json.loads(first["failtrace.request.tools"])) == ["price"]
+    assert first["failtrace.request.tools"] != second["failtrace.request.tools"]
+    assert first["failtrace.input.hash"] == second["failtrace.input.hash"]

@@ -14,7 +14,9 @@ from unittest import mock
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import failtrace
+from failtrace.core.replay import PLAN_VARIABLE, Plan, recording
 from failtrace.core.span import Batch
+from failtrace_collector.assembly import assemble
 from failtrace_collector.otlp.decode import decode_spans
 from failtrace_instrumentation import guard, tracer
 from failtrace_instrumentation.launch import traced_environment
@@ -104,6 +106,22 @@ def tracing(env=None, status=lambda body: 200, **options):
             failtrace.uninstrument()
     if faults:
         raise faults[0]
+
+
+def replayed(traced, program, folder):
+    """What `program` returns when its calls are answered from the spans of `traced`."""
+    Plan(traced.spans()[0].trace_id, recording(traced.batch())).write(folder / "plan.json")
+    with tracing({PLAN_VARIABLE: str(folder / "plan.json")}):
+        return program()
+
+
+def run_of(traced):
+    [run] = assemble(traced.batch())
+    return run
+
+
+def steps_of(traced):
+    return run_of(traced).steps
 
 
 def complaints(caplog):

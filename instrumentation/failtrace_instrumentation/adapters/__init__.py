@@ -12,6 +12,7 @@ from failtrace_instrumentation.patching import Patches
 ADAPTERS = {
     "langchain": "langchain_core",
     "openai": "openai",
+    "anthropic": "anthropic",
     "agentchat": "autogen_agentchat",
     "ag2": "ag2",
     "classic": "autogen",

@@ -89,11 +89,13 @@ class _Recorder(BaseMiddleware):
         options = options if isinstance(options, dict) else {}
         model = options.get("model") or getattr(agent.config, "model", None)
         self._model = model if isinstance(model, str) else None
+        self._settings = options
         self._streams = bool(options.get("stream") or getattr(agent.config, "streaming", False))
         self._provider = type(client).__name__.removesuffix("Client").removesuffix("Responses").lower()
 
     async def on_llm_call(self, call_next: Any, events: Sequence[Any], context: Any) -> Any:
-        with ModelCall(self._model, _messages(context.prompt, events), provider=self._provider) as call:
+        messages = _messages(context.prompt, events)
+        with ModelCall(self._model, messages, provider=self._provider, settings=self._settings) as call:
             if reply := call.recorded():
                 return await self._say(reply, context)
             response = await call_next(events, context)

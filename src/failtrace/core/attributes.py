@@ -38,6 +38,11 @@ REQUEST_TOOLS = "failtrace.request.tools"
 INPUT_HASH = "failtrace.input.hash"
 """Of the call's input before masking; replay matches calls by it."""
 
+# On an `execute_tool` span.
+TOOL_TYPE = "gen_ai.tool.type"
+HOSTED_TOOL = "extension"
+"""The type of a tool that the provider ran within a model call. Replay answers it with that call."""
+
 # On an `execute_tool` span; the second on a `chat` span too.
 OUTPUT_TYPE = "failtrace.output.type"
 """How to read `gen_ai.tool.call.result`: `text`, `json`, or `stream` (a JSON list of what was yielded)."""

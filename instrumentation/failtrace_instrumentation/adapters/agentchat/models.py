@@ -25,7 +25,7 @@ from failtrace_instrumentation.streams import traced_async_generator
 async def create(original: Function, client: Any, *args: Any, **kwargs: Any) -> Any:
     if inside_model_call():  # A cache or a subclass is passing the call on.
         return await original(client, *args, **kwargs)
-    with _begin(client, first_argument(args, kwargs, "messages")) as call:
+    with _begin(client, first_argument(args, kwargs, "messages"), kwargs) as call:
         if reply := call.recorded():
             return _to_result(reply)
         result = await original(client, *args, **kwargs)
@@ -39,7 +39,7 @@ def create_stream(original: Function, client: Any, *args: Any, **kwargs: Any) ->
         return stream
 
     def start() -> Any:
-        call = _begin(client, first_argument(args, kwargs, "messages"))
+        call = _begin(client, first_argument(args, kwargs, "messages"), kwargs)
 
         def on_item(item: object) -> None:
             if isinstance(item, CreateResult):
@@ -61,19 +61,32 @@ async def _replayed_stream(reply: Reply) -> AsyncGenerator[str | CreateResult, N
     yield _to_result(reply)
 
 
-def _begin(client: Any, history: Any) -> ModelCall:
-    settings = getattr(client, "_create_args", None)
-    model = settings.get("model") if isinstance(settings, dict) else None
+def _begin(client: Any, history: Any, options: dict[str, Any]) -> ModelCall:
+    if type(client).__name__ == "ChatCompletionCache":
+        client = client.client
+    settings = _settings(client, options) or {}
     provider = type(client).__name__.removesuffix("ChatCompletionClient").lower()
     around = current()
     team = around if isinstance(around, TeamRun) else None
     return ModelCall(
-        model,
+        settings.get("model"),
         _messages(history),
         provider=provider,
+        settings=settings,
         agent=team.manager if team else None,
         plumbing=team is not None and not team.manager_plans,
     )
+
+
+@guarded
+def _settings(client: Any, options: dict[str, Any]) -> dict[str, Any]:
+    return {
+        **getattr(client, "_create_args", {}),
+        "tools": [getattr(tool, "schema", tool) for tool in options.get("tools") or ()],
+        "tool_choice": getattr(options.get("tool_choice"), "name", options.get("tool_choice")),
+        "output_format": options.get("json_output"),
+        **(options.get("extra_create_args") or {}),
+    }
 
 
 def _messages(history: Any) -> Iterator[Message]:

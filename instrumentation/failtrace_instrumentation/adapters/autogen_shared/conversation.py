@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from failtrace_instrumentation.calls import ImpliedRun, Turn
+from failtrace_instrumentation.final_answer import STOP_WORD
 from failtrace_instrumentation.spans import OpenSpan, current
-
-STOP_WORD = "TERMINATE"
 
 
 class Conversation(ImpliedRun):

@@ -4,8 +4,9 @@ from typing import Any
 
 from failtrace.core.attributes import TASK
 from failtrace_instrumentation.adapters.autogen_shared import first_argument
-from failtrace_instrumentation.adapters.autogen_shared.conversation import STOP_WORD, Conversation, enclosing
+from failtrace_instrumentation.adapters.autogen_shared.conversation import Conversation, enclosing
 from failtrace_instrumentation.calls import Turn
+from failtrace_instrumentation.final_answer import STOP_WORD
 from failtrace_instrumentation.guard import guarded
 from failtrace_instrumentation.patching import Function
 from failtrace_instrumentation.spans import current

@@ -9,7 +9,7 @@ from autogen.io import IOStream
 from autogen.oai.oai_models import ChatCompletion
 
 from failtrace_instrumentation.adapters.classic.chats import selecting
-from failtrace_instrumentation.adapters.openai.completions import write_reply
+from failtrace_instrumentation.adapters.sdk.completions import write_reply
 from failtrace_instrumentation.calls import ModelCall, inside_model_call
 from failtrace_instrumentation.guard import guarded
 from failtrace_instrumentation.messages import Message, Reply, from_openai, openai_tool_calls, text_of
@@ -25,7 +25,9 @@ def create(original: Function, wrapper: Any, **config: Any) -> Any:
     # A chat's summary is asked for outside any turn.
     agent = None if around and around.agent else getattr(config.get("agent"), "name", None)
     provider = settings.get("api_type", "openai")
-    with ModelCall(model, _messages(config), provider=provider, agent=agent, plumbing=selecting()) as call:
+    with ModelCall(
+        model, _messages(config), provider=provider, settings=settings, agent=agent, plumbing=selecting()
+    ) as call:
         if reply := call.recorded():
             if settings.get("stream") and reply.text:
                 IOStream.get_default().send(StreamEvent(content=reply.text))

@@ -21,7 +21,7 @@ from failtrace_instrumentation.adapters.langchain.handler import (
     graph_control_flow,
     tool_state,
 )
-from failtrace_instrumentation.calls import ModelCall, replaying, stop_replay
+from failtrace_instrumentation.calls import ModelCall, replaying, stop_replay, when_replaying
 from failtrace_instrumentation.patching import Function, Patches
 from failtrace_instrumentation.run_context import expect_run
 from failtrace_instrumentation.spans import Transparent, control_flow, current
@@ -47,9 +47,8 @@ def install(patches: Patches) -> None:
     def attach_to_nodes() -> None:
         module = sys.modules["langgraph._internal._runnable"]
         wrap(module, "_set_config_context", _enter_context)
-        if replaying():
-            wrap(module.RunnableCallable, "invoke", replay.invoke_node)
-            wrap(module.RunnableCallable, "ainvoke", replay.invoke_node_async)
+        when_replaying(partial(wrap, module.RunnableCallable, "invoke", replay.invoke_node))
+        when_replaying(partial(wrap, module.RunnableCallable, "ainvoke", replay.invoke_node_async))
 
     def attach_to_loop() -> None:
         wrap(sys.modules["langgraph.pregel._loop"].PregelLoop, "_suppress_interrupt", _leave_loop)
@@ -66,8 +65,7 @@ def install(patches: Patches) -> None:
     wrap(BaseChatModel, "_aiter_v2_events", _events_async)
     patches.when_imported("langgraph._internal._runnable", attach_to_nodes)
     patches.when_imported("langgraph.pregel._loop", attach_to_loop)
-    if replaying():
-        replay.install(patches, handler)
+    when_replaying(partial(replay.install, patches, handler))
 
 
 def _enter_context(handler: Handler, original: Function, config: Any, *args: Any, **kwargs: Any) -> Any:

@@ -136,7 +136,10 @@ class Handler(BaseCallbackHandler):
             elif run.paused:
                 run.span.end("pause")
             elif isinstance(run.span, ImpliedRun) and run.span.has_children:
-                run.span.finish(state.answer_of(outputs, run.span))
+                answer = state.answer_of(outputs, run.span)
+                if run.span.parent:
+                    run.span.memory.graph_result = outputs, answer
+                run.span.finish(answer)
             else:
                 run.span.discard()  # A prompt template or a parser on its own is no run.
         finally:
@@ -241,6 +244,7 @@ class Handler(BaseCallbackHandler):
             if isinstance(history, str)
             else translate.input_messages(history, parent),
             provider=metadata.get("ls_provider"),
+            settings=parameters,
             parent=None if parent is current() else parent,
             agent=above.named_chain if above and not (parent and parent.agent) else None,
         )
@@ -315,4 +319,9 @@ def _finish_node(run: Run, result: Any, ended_by: str | None) -> None:
             name = str(getattr(target, "node", target))
             if name != "__end__" and name not in _AGENT_PARTS and not name.endswith(state.MIDDLEWARE_HOOKS):
                 handoff(name, turn.memory.cache.get("caller") if PLUMBING in turn.attributes else None, turn)
-    turn.end(ended_by)
+    turn.end("limit" if _hit_limit(run.name, result) else ended_by)
+
+
+def _hit_limit(node: str, result: Any) -> bool:
+    """LangChain's middlewares that limit model and tool calls can end an agent without an error."""
+    return "CallLimitMiddleware" in node and (state.updates_in(result) or {}).get("jump_to") == "end"

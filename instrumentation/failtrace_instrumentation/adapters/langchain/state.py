@@ -7,10 +7,10 @@ from langchain_core.messages import BaseMessage, ToolMessage
 
 from failtrace_instrumentation.adapters.langchain.translate import is_command, said
 from failtrace_instrumentation.content import fields_of, parsed, plain
+from failtrace_instrumentation.final_answer import ANSWER_KEYS, is_blank
 from failtrace_instrumentation.guard import guarded
 from failtrace_instrumentation.spans import OpenSpan
 
-_ANSWER_KEYS = ("structured_response", "final_answer", "answer", "output")
 _SCALARS = (str, int, float, bool, type(None))
 _ABSENT = object()
 MIDDLEWARE_HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent")
@@ -58,7 +58,7 @@ def task_of(state: Any) -> Any:
     if values is None:
         return said(_last(state)) if is_chat("", state) else state
     named = getattr(state, "model_fields_set", values)
-    given = {key: value for key, value in values.items() if key in named and not _is_blank(value)}
+    given = {key: value for key, value in values.items() if key in named and not is_blank(value)}
     return _single(
         {key: said(_last(value)) if is_chat(key, value) else value for key, value in given.items()}
     )
@@ -68,8 +68,8 @@ def answer_of(state: Any, workflow: OpenSpan) -> Any:
     values = _fields(state)
     if values is None:
         return said(_last(state)) if is_chat("", state) else state
-    for key in _ANSWER_KEYS:
-        if not _is_blank(values.get(key)):
+    for key in ANSWER_KEYS:
+        if not is_blank(values.get(key)):
             return values[key]
     chats = [_last(value) for key, value in values.items() if is_chat(key, value)]
     if chats and getattr(chats[0], "type", "ai") != "human" and (text := said(chats[0])):
@@ -186,10 +186,6 @@ def _fields(state: Any) -> dict[str, Any] | None:
 
 def _last(value: Any) -> Any:
     return value[-1] if type(value) is list and value else value
-
-
-def _is_blank(value: Any) -> bool:
-    return value is None or (type(value) in (str, list, dict) and not value)
 
 
 def _single(values: dict[str, Any]) -> Any:

@@ -13,6 +13,7 @@ from failtrace_instrumentation.messages import (
     Reply,
     ToolRequest,
     encode,
+    incomplete_reason,
     message,
     text_of,
     tool_response,
@@ -21,6 +22,7 @@ from failtrace_instrumentation.spans import OpenSpan
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant", "HumanMessageChunk": "user"}
 _CACHED_MESSAGES = 4_096
+_FINISH_KEYS = ("finish_reason", "stop_reason", "stopReason", "done_reason")
 _DERIVED = ("parsed", "tool_calls")
 
 
@@ -66,7 +68,7 @@ def to_reply(result: Any) -> Reply | None:
     return Reply(
         text_of(item.content) or item.additional_kwargs.get("refusal") or "",
         _requests(fields),
-        details.get("finish_reason") or details.get("stop_reason"),
+        next((details[key] for key in _FINISH_KEYS if details.get(key)), None) or incomplete_reason(details),
         usage.get("input_tokens"),
         usage.get("output_tokens"),
         details.get("model_name"),

@@ -4,7 +4,15 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from failtrace_instrumentation.messages import Message, Reply, from_openai, openai_tool_calls, text_of
+from failtrace_instrumentation.content import parsed
+from failtrace_instrumentation.messages import (
+    HostedCall,
+    Message,
+    Reply,
+    from_openai,
+    openai_tool_calls,
+    text_of,
+)
 
 Document = dict[str, Any]
 
@@ -18,7 +26,7 @@ def input_messages(body: Document) -> Iterator[Message]:
 def read_reply(documents: list[Document]) -> Reply | None:
     """From a whole completion, or from the chunks of a stream."""
     reply, texts = Reply(), []
-    calls: dict[int, Document] = {}
+    calls: list[Document] = []
     for document in documents:
         reply.model = document.get("model") or reply.model
         if usage := document.get("usage"):
@@ -33,12 +41,16 @@ def read_reply(documents: list[Document]) -> Reply | None:
             part = choice.get("message") or choice.get("delta") or {}
             content = part.get("content") or part.get("refusal") or ""
             texts.append(content if isinstance(content, str) else text_of(content))
-            for position, piece in enumerate(part.get("tool_calls") or ()):
-                _add_piece(calls, piece.get("index", position), piece)
-    reply.text, reply.tool_calls = "".join(texts), openai_tool_calls({"tool_calls": calls.values()})
+            for piece in part.get("tool_calls") or ():
+                _add_piece(calls, piece, is_whole="message" in choice)
+    reply.text, reply.tool_calls = "".join(texts), openai_tool_calls({"tool_calls": calls})
     if len(documents) == 1 and _holds_more(choices := documents[0].get("choices") or []):
         reply.native = {"choices": choices}
     return reply if texts else None
+
+
+def hosted_calls(reply: Reply) -> Iterator[HostedCall]:
+    return iter(())
 
 
 def write_reply(reply: Reply, body: Document) -> Document:
@@ -67,10 +79,14 @@ def write_reply(reply: Reply, body: Document) -> Document:
 def write_events(reply: Reply, body: Document) -> Iterator[str]:
     whole = write_reply(reply, body)
     choice, head = whole["choices"][0], {**whole, "object": "chat.completion.chunk", "usage": None}
-    for index, call in enumerate(choice["message"].get("tool_calls", ())):
-        call["index"] = index
+    # One call a chunk, as servers send them: many programs read only the first of a chunk.
+    calls = [{**call, "index": index} for index, call in enumerate(choice["message"].get("tool_calls") or ())]
+    deltas = [
+        {**choice["message"], "tool_calls": calls[:1] or None},
+        *({"tool_calls": [c]} for c in calls[1:]),
+    ]
     chunks = [
-        {**head, "choices": [{"index": 0, "delta": choice["message"], "finish_reason": None}]},
+        *({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas),
         {**head, "choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]},
     ]
     if (body.get("stream_options") or {}).get("include_usage"):
@@ -87,10 +103,23 @@ def _holds_more(choices: list[Document]) -> bool:
     return len(choices) > 1 or has_probabilities or not fields <= {"role", "content", "tool_calls"}
 
 
-def _add_piece(calls: dict[int, Document], index: int, piece: Document) -> None:
-    call = calls.setdefault(index, {"function": {"name": "", "arguments": ""}})
+def _is_complete(call: Document) -> bool:
+    return isinstance(parsed(call["function"]["arguments"]), dict)
+
+
+def _add_piece(calls: list[Document], piece: Document, is_whole: bool) -> None:
+    """Some servers give every call the index 0, or none. There a new id or a second name begins a call."""
     function = piece.get("function") or piece.get("custom") or {}
+    index, call_id = piece.get("index"), piece.get("id")
+    alike = [call for call in calls if index is None or call["index"] == index]
+    call = next((call for call in reversed(alike) if not call_id or call["id"] in (call_id, None)), None)
+    if (
+        call is None
+        or is_whole
+        or (function.get("name") and function.get("arguments") and _is_complete(call))
+    ):
+        calls.append(call := {"index": index, "id": None, "function": {"name": "", "arguments": ""}})
     arguments = function.get("arguments") or function.get("input") or ""
-    call["id"] = piece.get("id") or call.get("id")
+    call["id"] = call_id or call["id"]
     call["function"]["name"] = function.get("name") or call["function"]["name"]
     call["function"]["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)

@@ -4,10 +4,27 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from failtrace_instrumentation.messages import Message, Reply, ToolRequest, message, text_of, tool_response
+from failtrace_instrumentation.messages import (
+    REPLAYED_ID,
+    HostedCall,
+    Message,
+    Reply,
+    ToolRequest,
+    incomplete_reason,
+    message,
+    text_of,
+    tool_response,
+)
 
 Document = dict[str, Any]
-REPLAYED_ID = "resp_replayed"
+_HOSTED = {
+    "file_search_call": (("queries",), "results"),
+    "web_search_call": (("action",), "results"),
+    "code_interpreter_call": (("code",), "outputs"),
+    "image_generation_call": (("revised_prompt",), "result"),
+    "mcp_call": ((), "output"),
+}
+"""The tools that OpenAI runs itself, with the fields that hold their arguments and their result."""
 
 
 def input_messages(body: Document) -> Iterator[Message]:
@@ -35,6 +52,16 @@ def read_reply(documents: list[Document]) -> Reply | None:
     return Reply("".join(deltas)) if deltas else None
 
 
+def hosted_calls(reply: Reply) -> Iterator[HostedCall]:
+    for item in (reply.native or {}).get("output", ()):
+        if (kind := item.get("type")) in _HOSTED:
+            given, result = _HOSTED[kind]
+            arguments = item.get("arguments") or {name: item.get(name) for name in given}
+            request = ToolRequest(item.get("id"), item.get("name") or kind.removesuffix("_call"), arguments)
+            error = item.get("error") or ("failed" if item.get("status") == "failed" else None)
+            yield HostedCall(request, _shown(item.get(result)), error and str(error))
+
+
 def write_reply(reply: Reply, body: Document) -> Document:
     output: list[Document] = []
     if reply.text or not reply.tool_calls:
@@ -44,12 +71,16 @@ def write_reply(reply: Reply, body: Document) -> Document:
         output.append(
             {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments_text}
         )
+    cut_short = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(
+        reply.finish_reason or ""
+    )
     return {
         "id": REPLAYED_ID,
         "object": "response",
         "created_at": 0,
         "model": body.get("model"),
-        "status": "completed",
+        "status": "incomplete" if cut_short else "completed",
+        "incomplete_details": {"reason": cut_short} if cut_short else None,
         "output": [{**item, "status": "completed"} for item in output],
         "usage": dict(zip(("input_tokens", "output_tokens", "total_tokens"), reply.tokens, strict=True)),
         **(reply.native or {}),
@@ -86,13 +117,21 @@ def _whole_reply(whole: Document) -> Reply:
     output, usage = whole["output"] or [], whole.get("usage") or {}
     text = "".join(text_of(item.get("content")) for item in output if item.get("type") == "message")
     calls = [_request(item) for item in output if item.get("type") == "function_call"]
-    reason = "length" if whole.get("status") == "incomplete" else "tool_calls" if calls else "stop"
+    reason = incomplete_reason(whole) or ("tool_calls" if calls else "stop")
     # With its real id, a live call can continue a replayed one, for as long as the server keeps it.
     native = {"id": whole.get("id")}
     if any(item.get("type") not in ("message", "function_call") for item in output):
         native["output"] = output
     tokens = usage.get("input_tokens"), usage.get("output_tokens")
     return Reply(text, calls, reason, *tokens, whole.get("model"), native)
+
+
+def _shown(result: Any) -> Any:
+    """Logs and found passages as text, without the ids and scores around them."""
+    if not isinstance(result, list):
+        return result
+    texts = [item.get("logs") or item.get("text") for item in result]
+    return "\n\n".join(texts) if all(texts) else result
 
 
 def _request(item: Document) -> ToolRequest:
