@@ -1,173 +1,216 @@
-"""The key-free methods on every set: accuracy beside chance, and accuracy against coverage.
+"""The key-free methods on real and scripted runs, and the fit of their table of weights.
 
-    python -m benchmarks.accuracy PATH... [--replays FOLDER] [--fit]
+    python -m benchmarks.accuracy [--fit | --ablate]
 
-Each PATH is a folder that `failtrace bench` can score. The written runs in tests/evidence and the programs in
-unseen_apps.py are added. `--fit` prints the constants for attributor/evidence/calibration.py instead.
+Each real run is ranked by weights that were fitted without its system. `--fit` fits to every system and
+rewrites the shipped table. `--ablate` shows what each rule is worth on runs that it was not written for.
 """
 
 import argparse
-import itertools
 import json
-import math
-import sys
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from random import Random
 from statistics import fmean
 
-from benchmarks import unseen_apps
-from benchmarks.contrast import percent, record
-from failtrace.app.labelled import file_sets, without_expected
-from failtrace.core.run import Outcome, Run, StepKind, Symptom, SymptomKind
-from failtrace_attributor.evidence import analyse
-from failtrace_attributor.evidence.calibration import Calibration, confidences
-from failtrace_collector.client.connect import connect
-from tests.support.scripts import as_traced, faults, scenarios
+from benchmarks import contrast_apps, unseen_apps
+from benchmarks.real_runs import LABELLED_BY_PEOPLE, LABELLED_BY_SCRIPT, SETS, Case, real_set
+from benchmarks.scripted_runs import SCRIPTED, captures, traced, written
+from failtrace.app.labelled import without_expected
+from failtrace.core.run import Outcome, StepKind
+from failtrace.core.verdict import Certainty, Verdict
+from failtrace_attributor.evidence import Analysis, analyse
+from failtrace_attributor.evidence.graph import Role
+from failtrace_attributor.evidence.ranking import WEIGHTS_FILE
+from failtrace_attributor.learning.ranker import Candidates, Dataset, RankingExample
+from failtrace_attributor.scoring import Rate
+from tests.support.scripts import HELD_OUT, TUNED_ON
 
-THRESHOLDS = (0.3, 0.5, 0.8)
+FITTED_ON = {
+    "Who&When AG": 60,
+    "Who&When HC": 35,
+    "agentrx-magentic": 25,
+    "tau-retail": 30,
+    "agenthallu": 60,
+    "tracewake": 60,
+    "tau-airline": 15,
+    "tau2": 5,
+    "sentinel-organic": 15,
+    "written": 200,
+    "programs, contrast": 30,
+}
+"""How many runs each set counts as. Systems count about alike, and labels by script count little."""
+PENALTY = 1.0
+SIMILAR_RUNS = 20
 
-
-@dataclass(frozen=True)
-class Example:
-    run: Run
-    right: set[int]
-    similar: tuple[Run, ...] = ()
-
-
-def labelled(paths):
-    sets = file_sets(paths, lambda warning: print(warning, file=sys.stderr))
-    return {
-        name: [Example(case.run, {cause.when for cause in case.label.causes}) for case in cases.values()]
-        for name, cases in sets.items()
-    }
-
-
-def written(name):
-    return [Example(as_traced(s, s.expected), set(faults(s.script))) for s in scenarios(name)]
-
-
-def traced(apps, name):
-    """One run for each fault, so that the cases are as independent as the intervals take them to be."""
-    recorded = [(tuple(passed), failed) for passed, failed in (record(app, repeats=1) for app in apps)]
-    examples = [Example(run, {when}, passed) for passed, failed in recorded for run, when in failed]
-    return _with_and_without_contrast(name, examples)
+Scored = list[tuple[Case, Analysis]]
 
 
-def replayed(folder):
-    """The failed runs that `python -m benchmarks.replay --work FOLDER` left there."""
-    examples = []
-    for listing in sorted(folder.glob("*/cases.json")):
-        recorded = json.loads(listing.read_text())
-        with connect(str(listing.with_name("runs.duckdb"))) as store:
-            passed = tuple(map(store.run, recorded["passing"]))
-            examples += [Example(store.run(c["run"]), {c["when"]}, passed) for c in recorded["cases"]]
-    return _with_and_without_contrast("replay programs", examples)
+def all_sets() -> dict[str, list[Case]]:
+    sets = {name: real_set(name) for name in SETS}
+    sets |= {"captures": captures(), "written": written(*TUNED_ON), "written, held out": written(*HELD_OUT)}
+    for name, module in (("programs", contrast_apps), ("programs, held out", unseen_apps)):
+        cases = [case for app, planted in module.FAULTS.items() for case in traced(app, planted)]
+        sets |= {name: [replace(case, similar=()) for case in cases], f"{name}, contrast": cases}
+    return sets
 
 
-def _with_and_without_contrast(name, examples):
-    return {name: [replace(example, similar=()) for example in examples], f"{name}, contrast": examples}
+def analysed(cases: Iterable[Case]) -> Scored:
+    return [(case, analyse(case.run, case.similar)) for case in cases]
 
 
-def marked_failed(run):
-    """Without the expected answer, but with a person's word that the run failed."""
-    run = without_expected(run)
-    told = Symptom(SymptomKind.REPORTED, "marked as failed", run.steps[-1].index)
-    return run if run.outcome is Outcome.FAILED else replace(run, outcome=Outcome.FAILED, symptom=told)
+class Scorer:
+    """Gives verdicts with weights that never saw the run's system, and optionally without one rule."""
+
+    def __init__(self, labelled: Mapping[str, Scored], without: str = "") -> None:
+        self._labelled, self._without = labelled, without
+        self.weights = cache(self._fit)
+
+    def _fit(self, left_out: str = "") -> dict[str, float]:
+        examples = []
+        for name, worth in FITTED_ON.items():
+            for case, analysis in self._labelled[name]:
+                features = (self._reweighed(analysis, {}) if self._without else analysis).features
+                right = frozenset(at for at, index in enumerate(features) if index in case.right)
+                if right and case.system != left_out:
+                    candidates = Candidates(list(features.values()), [0.0] * len(features))
+                    examples.append(RankingExample(candidates, right, worth / len(self._labelled[name])))
+        return {name: round(weight, 2) for name, weight in Dataset(examples).fit(PENALTY).weights.items()}
+
+    def _reweighed(self, analysis: Analysis, weights: Mapping[str, float]) -> Analysis:
+        return Analysis(analysis.case, [f for f in analysis.findings if f.rule != self._without], weights)
+
+    def verdicts(self, scored: Scored) -> list[Verdict]:
+        systems = ("" if case.system == SCRIPTED else case.system for case, _ in scored)
+        pairs = zip(scored, map(self.weights, systems), strict=True)
+        return [self._reweighed(analysis, weights).verdict("") for (_, analysis), weights in pairs]
+
+    def hits(self, scored: Scored, among: int = 1) -> list[bool]:
+        return [
+            any(suspect.when in case.right for suspect in verdict.suspects[:among])
+            for (case, _), verdict in zip(scored, self.verdicts(scored), strict=True)
+        ]
+
+    def firm(self, scored: Scored) -> list[bool]:
+        """For each firm verdict, whether it is right."""
+        pairs = zip(scored, self.verdicts(scored), strict=True)
+        return [v.when in case.right for (case, _), v in pairs if v.certainty is Certainty.FIRM]
 
 
-def conditions(examples):
-    yield "shown", examples
-    if any(example.run.expected for example in examples):
-        yield "hidden, marked failed", [replace(e, run=marked_failed(e.run)) for e in examples]
-        if any(without_expected(example.run).outcome is not Outcome.FAILED for example in examples):
-            yield "hidden", [replace(e, run=without_expected(e.run)) for e in examples]
+def chance(case: Case, analysis: Analysis, draws: int) -> float:
+    """That so many different agent steps, drawn at random, hold a right one."""
+    nodes = (node for node in analysis.case.nodes if node.role is not Role.GIVEN)
+    steps = [node.step.index for node in nodes if node.step.kind is not StepKind.TOOL_RESULT]
+    wrong, missed = len(set(steps) - case.right), 1.0
+    for drawn in range(min(draws, len(steps))):
+        missed *= max(wrong - drawn, 0) / (len(steps) - drawn)
+    return 1 - missed
 
 
-def chance(example):
-    """Of a random agent step, worked out and not drawn."""
-    acts = [s.index for s in example.run.steps if s.kind not in (StepKind.TASK, StepKind.TOOL_RESULT)]
-    return len(example.right.intersection(acts)) / max(len(acts), 1)
+def best_constant(scored: Scored) -> float:
+    return max(Counter(index for case, _ in scored for index in case.right).values()) / len(scored)
 
 
-def report(sets):
-    accuracy = ["| Set | Answer | Cases | Blamed step | First suspect | Top 3 | Random agent step |"]
-    heads = " | ".join(f"From {threshold}" for threshold in THRESHOLDS)
-    coverage = [f"| Set | Answer | Mean confidence | All verdicts | {heads} |"]
-    for table in (accuracy, coverage):
-        table.append("|---" * (table[0].count("|") - 1) + "|")
-    for name, examples in sets.items():
-        for condition, cases in conditions(examples):
-            verdicts = [(analyse(e.run, e.similar).verdict(""), e.right) for e in cases]
-            ranks = [[s.when in right for s in verdict.suspects] for verdict, right in verdicts]
-            given = [(v.confidence, v.when in right) for v, right in verdicts if v.when is not None]
-            blamed = percent(verdict.when in right for verdict, right in verdicts)
-            tops = " | ".join(f"{fmean(any(rank[:n]) for rank in ranks):.0%}" for n in (1, 3))
-            luck = fmean(map(chance, cases))
-            accuracy.append(f"| {name} | {condition} | {len(cases)} | {blamed} | {tops} | {luck:.0%} |")
-            bands = ([hit for sure, hit in given if sure >= least] for least in (0, *THRESHOLDS))
-            cells = (
-                f"{sum(band)}/{len(band)} on {len(band) / len(cases):.0%}" if band else "none"
-                for band in bands
+def percent(hits: Iterable[bool]) -> str:
+    rate = Rate.of(hits)
+    return f"{100 * rate.value:.0f} ({100 * rate.low:.0f}-{100 * rate.high:.0f})"
+
+
+def table(heads: str, rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n| {heads} |\n|{'---|' * (heads.count('|') + 1)}")
+    for row in rows:
+        print(
+            f"| {' | '.join(f'{100 * c:.0f}' if isinstance(c, float) else str(c) for c in row)} |", flush=True
+        )
+
+
+def accuracy_rows(scorer: Scorer, labelled: Mapping[str, Scored]) -> Iterable[Sequence[object]]:
+    means = []
+    for name, scored in labelled.items():
+        first, three, firm = scorer.hits(scored), scorer.hits(scored, 3), scorer.firm(scored)
+        one, any_three = (fmean(chance(*pair, draws) for pair in scored) for draws in (1, 3))
+        blind = analysed(replace(case, run=without_expected(case.run)) for case, _ in scored)
+        rest = [fmean(scorer.hits(blind)), one, best_constant(scored), fmean(three), any_three]
+        yield name, len(scored), percent(first), *rest, f"{sum(firm)} of {len(firm)}"
+        means.append([fmean(first), *rest])
+        if name == LABELLED_BY_PEOPLE[-1]:
+            yield (
+                "**Mean of these six**",
+                "",
+                *(f"**{100 * fmean(c):.1f}**" for c in zip(*means, strict=True)),
+                "",
             )
-            mean = fmean([sure for sure, _ in given] or [0])
-            coverage.append(f"| {name} | {condition} | {mean:.2f} | {' | '.join(cells)} |")
-    print("\n".join([*accuracy, "", *coverage]))
 
 
-def false_blame(sets):
-    """How often a sound run is blamed when nothing says how it went."""
-    sound = {"written sound runs": [(s.run(), ()) for s in scenarios("sound_runs")]}
-    for name, examples in sets.items():
-        if programs := {id(e.similar): e.similar for e in examples if e.similar}.values():
-            runs = [(run, tuple(r for r in passed if r is not run)) for passed in programs for run in passed]
-            sound |= {name.removesuffix(", contrast"): [(run, ()) for run, _ in runs], name: runs}
-    print("\n| Sound runs | Runs | Blamed | From 0.5 |\n|---|---|---|---|")
-    for name, runs in sound.items():
-        unknown = {"outcome": Outcome.UNKNOWN, "symptom": None, "expected": None}
-        verdicts = [analyse(replace(run, **unknown), similar).verdict("") for run, similar in runs]
-        blamed = [verdict.confidence for verdict in verdicts if verdict.when is not None]
-        print(f"| {name} | {len(runs)} | {len(blamed)} | {sum(sure >= 0.5 for sure in blamed)} |")
+def passing_rows(scorer: Scorer, sets: Mapping[str, list[Case]]) -> Iterable[Sequence[object]]:
+    """Real runs with their outcome and expected answer hidden, as unmarked runs arrive."""
+    for name in SETS:
+        row: list[object] = []
+        for outcome in (Outcome.PASSED, Outcome.FAILED):
+            hidden = {"outcome": Outcome.UNKNOWN, "symptom": None, "expected": None}
+            cases = [replace(c, run=replace(c.run, **hidden)) for c in sets[name] if c.run.outcome is outcome]
+            given = Counter(verdict.certainty for verdict in scorer.verdicts(analysed(cases)))
+            row += [len(cases), given[Certainty.FIRM], given[Certainty.LEAD]]
+            if not cases and outcome is Outcome.PASSED:
+                break
+        else:
+            yield name, *row
 
 
-def fit(sets):
-    """The constants under which the first suspects' hits and misses are likeliest."""
-    observed = []
-    for examples in sets.values():
-        for _, cases in conditions(examples):
-            for example in cases:
-                found = analyse(example.run, example.similar)
-                if found.conclusive:
-                    observed.append((found.scores, found.case.plain, found.suspects[0].when in example.right))
-
-    def loss(calibration):
-        firsts = ((confidences(scores, plain, calibration)[0], hit) for scores, plain, hit in observed)
-        return -sum(math.log(sure if hit else 1 - sure) for sure, hit in firsts)
-
-    # The written runs share an author with the rules, so they may not take `unseen` below 0.2.
-    grid = itertools.product(
-        (0.7, 0.85, 1.0, 1.15), (0.2, 0.35, 0.5), (0.5, 1.0, 1.5, 2.0), (0, 0.3, 0.6, 1.0)
-    )
-    print(min(itertools.starmap(Calibration, grid), key=loss))
+def with_passing_runs(case: Case, cases: Sequence[Case], same_task: bool) -> Case:
+    passed = [c for c in cases if c.run.outcome is Outcome.PASSED and c.domain == case.domain]
+    others = [c.run for c in passed if c.task != case.task]
+    Random(case.task).shuffle(others)
+    own = [c.run for c in passed if same_task and c.task == case.task]
+    return replace(case, similar=(*own, *others)[:SIMILAR_RUNS])
 
 
-def main():
+def contrast_rows(scorer: Scorer, sets: Mapping[str, list[Case]]) -> Iterable[Sequence[object]]:
+    for name in LABELLED_BY_SCRIPT[:2]:
+        passed = {case.task for case in sets[name] if case.run.outcome is Outcome.PASSED}
+        failed = [case for case in sets[name] if case.right]
+        for title, cases, same_task in (
+            ("other tasks only", failed, False),
+            ("with the same task", [case for case in failed if case.task in passed], True),
+        ):
+            contrasted = analysed(with_passing_runs(case, sets[name], same_task) for case in cases)
+            both = (analysed(cases), contrasted)
+            yield name, title, len(cases), *(sum(scorer.hits(s, n)) for n in (1, 3) for s in both)
+
+
+def ablation_rows(labelled: Mapping[str, Scored]) -> Iterable[Sequence[object]]:
+    real = [pair for name in (*LABELLED_BY_PEOPLE, *LABELLED_BY_SCRIPT) for pair in labelled[name]]
+    unseen = [pair for name, scored in labelled.items() if "held out" in name for pair in scored]
+    fired = Counter(rule for _, found in (*real, *unseen) for rule in {f.rule for f in found.findings})
+    for rule in ("", *sorted(fired)):
+        scorer = Scorer(labelled, rule)
+        counts = (sum(score(part)) for part in (real, unseen) for score in (scorer.hits, scorer.firm))
+        yield rule or "none", fired[rule], *counts
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("paths", type=Path, nargs="+")
-    parser.add_argument("--replays", type=Path, help="a --work folder of benchmarks.replay")
     parser.add_argument("--fit", action="store_true")
+    parser.add_argument("--ablate", action="store_true")
     options = parser.parse_args()
-    sets = labelled(options.paths) | {"written runs": written("calibration_faults")}
+    sets = all_sets()
+    labelled = {name: found for name in sets if (found := analysed(c for c in sets[name] if c.right))}
+    scorer = Scorer(labelled)
     if options.fit:
-        fit(sets)
+        WEIGHTS_FILE.write_text(json.dumps(scorer.weights(), indent=2) + "\n")
+    elif options.ablate:
+        heads = "Rule left out | Fires in | Real, right | Firm and right | Held out, right | Firm and right"
+        table(heads, ablation_rows(labelled))
     else:
-        sets |= {
-            "terse runs, tuning": written("terse_faults"),
-            "terse runs, held out": written("held_out_faults"),
-        }
-        sets |= traced(unseen_apps.FAULTS, "unseen apps")
-        sets |= replayed(options.replays) if options.replays else {}
-        report(sets)
-        false_blame(sets)
+        heads = (
+            "Set | Runs | First suspect | Answer hidden | Random | Best constant | First three | Random three"
+        )
+        table(f"{heads} | Firm and right", accuracy_rows(scorer, labelled))
+        table("Set | Passed | Firm | Lead | Failed | Firm | Lead", passing_rows(scorer, sets))
+        heads = "Set | Passing runs | Failed runs | First: alone | Contrast | First three: alone | Contrast"
+        table(heads, contrast_rows(scorer, sets))
 
 
 if __name__ == "__main__":

@@ -19,12 +19,12 @@ LABELS = (3, 10, 25)
 DRAWS = 4
 
 
-def is_right(example, reading, model):
-    """As `auto` decides, without reading the run again for each model."""
+def is_right(example, features, model):
+    """As `auto` decides, without features the run again for each model."""
     if model and model.trusted and model.knows(example.run):
-        verdict = reading.verdict(model.steps.chances(reading.choice), model.steps.ranker)
+        verdict = features.verdict(model.steps.probabilities(features.candidates), model.steps.ranker)
     else:
-        verdict = reading.analysis.verdict("backtrack")
+        verdict = features.analysis.verdict("backtrack")
     return example.run.positions.get(verdict.when) in example.right
 
 
@@ -36,8 +36,8 @@ def row(examples):
             labelled = Random(draw).sample(examples, count)
             model, seen = trainer.fit(labelled), {asked[example] for example in labelled}
             pairs += [
-                (is_right(example, reading, model), is_right(example, reading, None))
-                for example, reading in trainer.readings.items()
+                (is_right(example, features, model), is_right(example, features, None))
+                for example, features in trainer.features.items()
                 if asked[example] not in seen
             ]
         yield " against ".join(f"{100 * fmean(column):.1f}" for column in zip(*pairs, strict=True))

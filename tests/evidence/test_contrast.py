@@ -1,7 +1,7 @@
 import pytest
 
-from benchmarks.contrast import hits, record
-from benchmarks.contrast_apps import payroll
+from benchmarks.contrast_apps import FAULTS, payroll
+from benchmarks.scripted_runs import traced
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import Outcome
 from failtrace_attributor.method import Context
@@ -76,5 +76,9 @@ def test_without_other_runs_it_says_what_is_missing():
 
 
 def test_it_gains_on_a_program_traced_for_real():
-    passed, failed = record(payroll, passing=12, repeats=1)
-    assert sum(hits(failed, passed)) >= sum(hits(failed, [])) + 2
+    cases = traced(payroll, FAULTS[payroll], passing=12)
+    alone = sum(backtrack(case.run, Context()).when in case.right for case in cases)
+    assert (
+        sum(contrast(case.run, Context(similar_runs=case.similar)).when in case.right for case in cases)
+        > alone
+    )

@@ -45,7 +45,7 @@ def check(run, similar=()):
     assert 0 <= verdict.confidence <= 1
     for suspect in verdict.suspects:
         assert analysis.path(suspect.when)[0] == suspect.when
-        assert all(map(math.isfinite, analysis.features(suspect.when).values()))
+        assert all(map(math.isfinite, analysis.features[suspect.when].values()))
         for evidence in suspect.evidence:
             step = run.step(evidence.when)
             assert evidence.quote in step.content or evidence.quote in (step.error or "")

@@ -7,7 +7,7 @@ import pytest
 
 from failtrace.core.run import Outcome, Run
 from failtrace.core.verdict import Category, Status
-from failtrace_attributor.evidence import analyse, rules, traits
+from failtrace_attributor.evidence import analyse, contrast, detectors
 from failtrace_attributor.evidence.finding import Rule
 from tests.support.cli import failtrace_json
 from tests.support.needs import ROOT, shared
@@ -175,11 +175,11 @@ def test_the_captures_are_blamed_with_confidence(shown, tmp_path):
 
 
 def test_the_manual_names_every_rule_and_category():
-    modules = [module for module in vars(rules).values() if hasattr(module, "Rule")]
+    modules = detectors.DETECTORS
     names = {rule.name for module in modules for rule in vars(module).values() if isinstance(rule, Rule)}
     manual = (ROOT / "docs" / "blame.md").read_text().partition("\n## Rules")[2]
     listed = set(re.findall(r"^\| `(\w+)` \|", manual, re.M))
-    assert listed == names | traits.CONTRAST_RULES | set(Category)
+    assert listed == names | contrast.CONTRAST_RULES | set(Category)
 
 
 def test_the_manuals_example_holds():

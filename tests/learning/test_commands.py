@@ -143,7 +143,7 @@ def test_exported_labels_train_and_score_as_the_stored_ones_do(logs, tmp_path):
 
 def test_beside_each_fitted_figure_stands_that_of_a_model_of_the_other_sets(tmp_path):
     write_logs(tmp_path / "sets/early", range(10), guilty=0)
-    for number in range(10, 20):  # The same words, and the opposite lesson.
+    for number in range(10, 20):  # The same words, and the opposite example.
         file = write_logs(tmp_path / "sets/late", [number], guilty=0, agents=tuple("wxyz")) / f"{number}.json"
         file.write_text(file.read_text().replace('"mistake_step": "0"', '"mistake_step": "3"'))
     for scored in answer("bench", tmp_path / "sets", "--folds", 5)["sets"]:

@@ -10,7 +10,7 @@ from failtrace.core.run import Outcome, Run, Step, StepKind
 from failtrace.core.verdict import Status
 from failtrace_attributor.judge import Judge, JudgeSettings
 from failtrace_attributor.learning import Example, TrainedModel, Trainer
-from failtrace_attributor.learning.reading import Reading
+from failtrace_attributor.learning.run_features import RunFeatures
 from failtrace_attributor.learning.training import questions
 from failtrace_attributor.method import Context
 from failtrace_attributor.methods import auto, backtrack, embedding
@@ -70,7 +70,7 @@ def test_nothing_that_betrays_an_injection_is_a_feature():
     run = NEW[0].run
     steps = tuple(replace(step, time_ns=7 * step.index, end_ns=99, span_id="ab" * 8) for step in run.steps)
     replay = replace(run, trace_id="cd" * 16, steps=steps, replay_of=NEW[1].run.trace_id, tokens=5)
-    assert Reading(replay, (), None).choice == Reading(run, (), None).choice
+    assert RunFeatures(replay, (), None).candidates == RunFeatures(run, (), None).candidates
     kept = Example.of(LabelledRun(replay, NEW[0].label), [NEW[1].run, NEW[2].run]).similar_runs
     assert kept == [NEW[2].run]
 

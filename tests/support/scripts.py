@@ -19,6 +19,7 @@ from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKin
 from failtrace_collector.outcome import decide
 
 TUNED_ON = ("planted_faults", "varied_faults", "wordy_faults", "broken_runs", "team_faults", "terse_faults")
+HELD_OUT = ("calibration_faults", "held_out_faults")
 _LINE = re.compile(r"(\w+)(?: -> (\w+))?([:>!]) ?(.*)")
 
 

@@ -1,147 +1,169 @@
-"""The result of reading a run for evidence."""
+"""A run's findings and ranked suspects, and the verdict that they support."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from failtrace.core.run import Outcome, Run
-from failtrace.core.verdict import Certainty, Suspect, Verdict
-from failtrace_attributor.evidence.calibration import confidences
+from failtrace.core.verdict import Category, Certainty, Suspect, Verdict
 from failtrace_attributor.evidence.case import Case
-from failtrace_attributor.evidence.finding import Finding
-from failtrace_attributor.evidence.ranking import STRONG, Standing, rank, weigh
-from failtrace_attributor.evidence.rules import findings_in
-from failtrace_attributor.evidence.rules.counterfactual import WRONG_FORMULA
-from failtrace_attributor.evidence.spectrum import contrasted
-from failtrace_attributor.evidence.traits import CONTRAST_RULES
+from failtrace_attributor.evidence.contrast import contrasted
+from failtrace_attributor.evidence.detectors import detect
+from failtrace_attributor.evidence.detectors.answer import inherited_values
+from failtrace_attributor.evidence.detectors.arithmetic import BAD_ARITHMETIC
+from failtrace_attributor.evidence.finding import Finding, quoted, short
+from failtrace_attributor.evidence.graph import Provenance
+from failtrace_attributor.evidence.ranking import fitted_weights, is_decisive, probabilities, step_features
+from failtrace_attributor.evidence.structure import PHRASES
 
-_ENOUGH_IF_FAILED = 0.15
-_ENOUGH_IF_DOUBTED = 0.3
-"""Where nothing says that the run failed, a hint is no ground for blame, but a finding is."""
-_ENOUGH_OTHERWISE = 0.45
-_HINTS = frozenset({"unasked_setting", "unmet_request"})
-"""Those that are raised without a failure."""
-_TELLING = 0.3
-_SUSPECTS_SHOWN = 10
+SUSPECTS_SHOWN = 10
 _FINDINGS_SHOWN = 3
+_FIRM_FROM = 0.5
+"""A firm verdict needs a decisive fault, in a step that is likelier than all others together."""
+_HIGHEST_CONFIDENCE = 0.95
 
 
 class Analysis:
-    def __init__(self, case: Case, findings: Iterable[Finding]) -> None:
+    def __init__(self, case: Case, findings: Sequence[Finding], weights: Mapping[str, float]) -> None:
         self.case = case
         self.run = case.run
-        self.findings: Sequence[Finding] = sorted(findings, key=lambda finding: -finding.weight)
-        """Strongest first."""
-        self._ranked = rank(case, self.findings)
-        self._standings = {standing.node.step.index: standing for standing in self._ranked}
+        self.findings = sorted(findings, key=lambda finding: not finding.is_fault)
+        """Faults come before hints."""
+        self.features = step_features(case, findings)
+        """By step index, for each step that could be blamed."""
+        self._weights = weights
+        self._probabilities = probabilities(self.features, weights)
+        self._first = next(iter(self._probabilities), None)
+        self._by_step: dict[int, list[Finding]] = {}
+        for finding in self.findings:
+            self._by_step.setdefault(finding.when, []).append(finding)
 
     @cached_property
-    def conclusive(self) -> bool:
-        if not self._ranked:
+    def is_firm(self) -> bool:
+        """Whether the first suspect holds the run's first decisive fault, and no rival comes close."""
+        if self._first is None or self.run.outcome is Outcome.PASSED:
             return False
-        case, first = self.case, self._ranked[0]
-        found = (finding.weight for finding in first.findings if finding.rule not in _HINTS)
-        if case.doubted and case.plain and max(found, default=0) >= _ENOUGH_IF_DOUBTED:
-            return True
-        enough = _ENOUGH_IF_FAILED if case.failed else _ENOUGH_OTHERWISE + 0.15 * (not case.plain)
-        return first.evidence >= enough
+        is_first_fault = self.features[self._first].get("decisive_fault") == 1
+        return is_first_fault and self._probabilities[self._first] >= _FIRM_FROM
 
-    @property
-    def scores(self) -> list[float]:
-        """The suspects' scores before calibration."""
-        return [standing.score for standing in self._ranked]
+    @cached_property
+    def blames(self) -> bool:
+        """A failed run always has a lead, unless its mistake was inherited. Any other run needs a finding."""
+        found = self.findings_at(self._first) if self._first is not None else ()
+        if self.run.outcome is Outcome.PASSED:
+            return any(finding.is_fault for finding in found)
+        if self._inherited:
+            return self.is_firm
+        return bool(found) or (self._first is not None and self.case.failed)
 
     @cached_property
     def suspects(self) -> tuple[Suspect, ...]:
-        """Every step that could be blamed, most suspect first. A score is the chance that it is decisive."""
-        chances = confidences(self.scores, self.case.plain)
-        trust = 0.5 if self.run.outcome is Outcome.PASSED else 1.0
-        if not self.case.failed and self._ranked:
-            # The weaker the evidence, the likelier that nothing went wrong at all.
-            trust *= min(0.4 + self._ranked[0].evidence, 1.0)
+        """Every step that could be blamed, likeliest first. A score is the chance that it is decisive."""
+        # The probabilities take it for granted that something went wrong.
+        scale = _HIGHEST_CONFIDENCE * (1.0 if self.case.failed or self.is_firm else 0.5)
         return tuple(
             Suspect.at(
-                standing.node.step,
-                chance * trust,
-                cause=self._is_cause(standing),
+                self.run.step(index),
+                scale * probability,
+                cause=self.blames and (index == self._first or self._is_further_cause(index)),
                 evidence=dict.fromkeys(
-                    item for finding in standing.findings[:_FINDINGS_SHOWN] for item in finding.evidence
+                    item for finding in self.findings_at(index)[:_FINDINGS_SHOWN] for item in finding.evidence
                 ),
             )
-            for standing, chance in zip(self._ranked, chances, strict=True)
+            for index, probability in self._probabilities.items()
         )
 
-    def _is_cause(self, standing: Standing) -> bool:
-        independent = standing.score >= STRONG + 0.1 and not standing.follows
-        # A formula that alone accounts for the whole miss is a rival to the first cause, and no second one.
-        independent = independent and not any(one.rule == WRONG_FORMULA.name for one in standing.findings[:1])
-        return self.conclusive and (standing is self._ranked[0] or independent)
+    def _is_further_cause(self, index: int) -> bool:
+        row = self.features[index]
+        return self.is_firm and "decisive_fault" in row and "follows_a_fault" not in row
 
     def findings_at(self, index: int) -> Sequence[Finding]:
-        return self._standings[index].findings if index in self._standings else ()
+        return self._by_step.get(index, ())
+
+    def reason(self, index: int) -> str:
+        """One sentence on why the step is suspect: its first finding, or else what ranked it."""
+        if findings := self.findings_at(index):
+            return findings[0].why
+        row, agent = self.features.get(index, {}), short(self.run.step(index).agent)
+        pulls = {
+            name: self._weights.get(name, 0.0) * row[name] for name in PHRASES if row.get(name, 0) >= 0.5
+        }
+        pulls.pop("is_lasting" if "first_lasting" in pulls else "", None)
+        grounds = [
+            PHRASES[name] for name in sorted(pulls, key=pulls.__getitem__, reverse=True) if pulls[name] > 0
+        ]
+        return (
+            f"{agent} {' and '.join(grounds[:2]) or 'acted here'}; nothing in the run shows that it is wrong."
+        )
 
     def corrections(self, index: int) -> list[str]:
-        """What the step's whole content should have been, where the evidence implies it; best first."""
+        """What the step's whole content may have been meant to be, for a replay to try; likeliest first."""
         return list(dict.fromkeys(found.correction for found in self.findings_at(index) if found.correction))
+
+    def fix(self, index: int) -> str | None:
+        """A correction that is known to be true: arithmetic or the expected answer confirms it."""
+        case, node = self.case, self.case.node(index)
+        if "follows_a_fault" in self.features.get(index, {}):
+            return None
+        for found in self.findings_at(index):
+            is_exact = found.rule == BAD_ARITHMETIC.name and not case.expected.text
+            # Any other new number in the step may have been worked out from the wrong one.
+            is_alone = all(value.key == found.wrong or not case.is_new(value, node) for value in node.numbers)
+            is_confirmed = is_exact or case.leads_to_expected(found.wrong, found.right)
+            if found.correction and is_decisive(case, found) and is_confirmed and is_alone:
+                return found.correction
+        return None
 
     def path(self, index: int) -> list[int]:
         """The steps from this one to where the failure showed, both included."""
         return [node.step.index for node in self.case.path(self.case.node(index))]
 
-    def features(self, index: int) -> dict[str, float]:
-        """What a learner may use. A name that is absent means 0."""
-        case = self.case
-        node = case.node(index)
-        standing = self._standings.get(index) or Standing(node)
-        failure = case.failure_of(node)
-        features = {f"rule:{finding.rule}": finding.weight for finding in reversed(standing.findings)}
-        return features | {
-            f"role:{node.role}": 1.0,
-            "evidence": standing.evidence,
-            "score": standing.score,
-            "first_suspect": float(bool(self._ranked) and standing is self._ranked[0]),
-            "follows_a_cause": float(standing.follows),
-            "feeds_failure": float(node.position in case.feeds_failure),
-            "call_failed": float(failure is not None),
-            "call_recovered": float(case.is_recovered(node)),
-            "has_result": float(node.result is not None),
-            "reacts_to_result": float(bool(node.heard)),
-            "reacts_to_failure": float(any(result.position in case.failures for result in node.heard)),
-            "novelty": len(node.fresh) / max(len(node.keys), 1),
-            "answer_words_introduced": math.log1p(len(node.fresh & case.answer.keys)),
-            "expected_words_held": len(node.keys & case.expected.keys) / max(len(case.expected.keys), 1),
-            "task_words_held": len(node.keys & case.task.keys) / max(len(case.task.keys), 1),
-        }
+    def uses(self, index: int) -> list[int]:
+        """The earlier steps whose work this one used."""
+        return [self.run.steps[position].index for position in sorted(self.case.node(index).parents)]
+
+    def source_of(self, text: str) -> list[Provenance]:
+        """Where each value in the text came from."""
+        return self.case.provenance(text)
+
+    @cached_property
+    def _inherited(self) -> str:
+        values = inherited_values(self.case) if self.run.inherited and self.case.failed else []
+        named = ", ".join(dict.fromkeys(short(value.text) for value in values))
+        return named and f"The answer rests on {named}, inherited from an earlier turn that is not stored."
 
     def verdict(self, method: str, warnings: Iterable[str] = ()) -> Verdict:
-        suspects = [
-            suspect for rank, suspect in enumerate(self.suspects) if rank < _SUSPECTS_SHOWN or suspect.cause
-        ]
-        if not self.conclusive:
-            why = "No rule found evidence against any step." if self.run.steps else "The run has no steps."
-            if self.findings:
-                why = "The evidence against each step is too weak to blame it."
+        suspects = [one for rank, one in enumerate(self.suspects) if rank < SUSPECTS_SHOWN or one.cause]
+        if not self.blames:
+            why = self._inherited or self._why_nobody()
             return Verdict.inconclusive(self.run, suspects, method=method, why=why, warnings=tuple(warnings))
-        # "Wrote 240 where the tool has 420" says more than "departs from the passing runs".
-        findings = self._ranked[0].findings
-        plain = (found for found in findings if found.weight >= _TELLING and found.rule not in CONTRAST_RULES)
-        finding = next(plain, findings[0])
+        when = suspects[0].when
+        findings = self.findings_at(when)
         return Verdict.blaming(
             self.run,
             suspects,
             method=method,
-            why=finding.why,
-            category=finding.category,
-            certainty=Certainty.FIRM if suspects[0].score >= 0.5 else None,
-            fix=next(iter(self.corrections(finding.when)), None),
-            warnings=tuple(warnings),
+            why=self.reason(when),
+            category=findings[0].category if findings else Category.OTHER,
+            certainty=Certainty.FIRM if self.is_firm else None,
+            fix=self.fix(when),
+            warnings=(*warnings, *filter(None, [self._inherited])),
         )
 
+    def _why_nobody(self) -> str:
+        if not self.run.steps:
+            return "The run has no steps."
+        if not self.features:
+            error = self.run.symptom.text if self.run.symptom and self.case.crashed else ""
+            return f"The run stopped before any agent acted{f', with {quoted(error, 200)}' if error else ''}."
+        return "Nothing shows that the run failed, or that a step went wrong."
 
-def analyse(run: Run, similar_runs: Sequence[Run] = ()) -> Analysis:
-    """`similar_runs` are runs of the same program that did not fail."""
+
+def analyse(
+    run: Run, similar_runs: Sequence[Run] = (), weights: Mapping[str, float] | None = None
+) -> Analysis:
+    """`similar_runs` are runs of the same program that did not fail. `weights` replace the fitted table."""
     case = Case(run)
-    findings = findings_in(case)
+    findings = detect(case)
     if similar_runs:
         findings = contrasted(case, findings, similar_runs)
-    return Analysis(case, weigh(case, findings))
+    return Analysis(case, findings, fitted_weights() if weights is None else weights)

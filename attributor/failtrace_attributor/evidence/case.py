@@ -1,59 +1,53 @@
-"""All that a rule may ask about a run."""
+"""A run's graph, with what detectors need to know of its failure."""
 
 import re
 from functools import cached_property
+from itertools import chain
 
 from failtrace.core.run import Outcome, Run, SymptomKind
+from failtrace.core.values import Key, Kind, Value, keys_in
 from failtrace_attributor.evidence.derivation import Derivation, Numbers
 from failtrace_attributor.evidence.failures import Failure, find_failures
 from failtrace_attributor.evidence.fields import totals
-from failtrace_attributor.evidence.graph import Graph, Node, Role
-from failtrace_attributor.evidence.units import PERCENT
-from failtrace_attributor.evidence.values import Key, Kind, Value
+from failtrace_attributor.evidence.graph import INHERITED, PARSE_LIMIT, Graph, Node, Role
+from failtrace_attributor.evidence.units import unit_of
 from failtrace_attributor.evidence.wording import STOP_WORDS, vocabulary
 
-_DENIALS = vocabulary("no not none yes true false")
-_RAISED = re.compile(r"(?!Assertion)[\w.]{1,80}(?:Error|Exception)\b")
-_RAN_OUT = re.compile(
+_YES_OR_NO = vocabulary("no not none yes true false")
+_EXCEPTION = re.compile(r"(?!Assertion)[\w.]{1,80}(?:Error|Exception)\b")
+_STEP_LIMIT = re.compile(
     r"recursion ?(?:limit|error)|max(?:imum)?(?: number of)?[ _]?(?:steps|turns|iter|rounds)", re.I
 )
-_SMALL_RUN = 40
+_MOST_WRONG_VALUES = 4
 
 
 class Case(Graph):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.failures = find_failures(self)
-        lacking = self.expected.keys - (STOP_WORDS - _DENIALS) - self.answer.keys
+        lacking = self.expected.keys - (STOP_WORDS - _YES_OR_NO) - self.answer.keys
         misses = bool(lacking) and run.answer is not None
         self.failed = run.outcome is Outcome.FAILED or (run.outcome is Outcome.UNKNOWN and misses)
-        """Also when the outcome rules could not decide, but the answer lacks part of the expected one."""
-        self.doubted = self.failed or (run.outcome is Outcome.UNKNOWN and not run.expected)
-        """Also when nothing says how the run went: whoever asks for a verdict suspects a failure."""
+        """Also when the outcome is unknown, but the answer lacks part of the expected one."""
         self._numbers: dict[int, Numbers] = {}
 
-    @cached_property
-    def plain(self) -> bool:
-        """Whether the run is a few terse steps, so that each word in it counts."""
-        return len(self.nodes) <= _SMALL_RUN and all(node.terse for node in self.authored())
-
     @property
-    def broke_off(self) -> bool:
+    def has_no_answer(self) -> bool:
         """Whether the run ended without an answer that could be right or wrong."""
-        return self.crashed or self.went_round or self.shows(SymptomKind.DIED)
+        return self.crashed or self.hit_limit or self.shows(SymptomKind.DIED)
 
-    @property
-    def went_round(self) -> bool:
-        """A report of failure may hide the limit behind it, so its words are read too."""
+    @cached_property
+    def hit_limit(self) -> bool:
+        """A test reports a step limit like any other exception, so the error's text is read too."""
         told = self.run.symptom.text[:500] if self.run.symptom else ""
-        last = (self.run.steps[-1].error or "")[:500] if self.run.steps else ""
-        return self.shows(SymptomKind.LOOP, SymptomKind.LIMIT) or bool(_RAN_OUT.search(f"{told}\n{last}"))
+        last = self.nodes[-1].error[:500] if self.nodes else ""
+        return self.shows(SymptomKind.LOOP, SymptomKind.LIMIT) or bool(_STEP_LIMIT.search(f"{told}\n{last}"))
 
     @property
     def crashed(self) -> bool:
-        """A test reports an exception in the same way as a failed assertion."""
+        """Also when a test reported an exception other than a failed assertion."""
         told = self.run.symptom.text if self.run.symptom and self.shows(SymptomKind.REPORTED) else ""
-        return self.shows(SymptomKind.ERROR) or bool(_RAISED.match(told))
+        return self.shows(SymptomKind.ERROR) or bool(_EXCEPTION.match(told))
 
     def shows(self, *kinds: SymptomKind) -> bool:
         return self.run.symptom is not None and self.run.symptom.kind in kinds
@@ -68,47 +62,96 @@ class Case(Graph):
     def numbers_at(self, node: Node) -> Numbers:
         """What the step had to calculate with."""
         if node.position not in self._numbers:
-            own = [value for value in node.values if self.known_before(value.key, node)]
-            sources = [source for source in self.before(node) if source.brief or source.data is not None]
-            sources.sort(key=lambda source: source not in node.heard and source.role is not Role.GIVEN)
-            near = [value for source in sources for value in source.values]
+            own = [value for value in node.numbers if not self.is_new(value, node)]
+            sources = sorted(
+                self.before(node), key=lambda s: s not in node.heard and s.role is not Role.GIVEN
+            )
+            near = (value for source in sources for value in source.numbers)
             sums = {total for source in sources if source.role is Role.RESULT for total in _totals(source)}
-            self._numbers[node.position] = Numbers([*own, *near], sums)
+            self._numbers[node.position] = Numbers(chain(own, near), sums)
         return self._numbers[node.position]
 
     def derive(self, value: Value, node: Node) -> Derivation | None:
         """How the step may have worked the value out, also from what it had worked out just before."""
         numbers = self.numbers_at(node)
-        derivation = numbers.reach(value)
-        own = (other for other in node.values if other.key in node.fresh and other.key != value.key)
-        earlier = [other for other in own if other.start < value.start or other.unit == PERCENT]
+        derivation = numbers.derive(value)
+        own = (other for other in node.numbers if other.key in node.fresh and other.key != value.key)
+        earlier = [other for other in own if other.start < value.start or other.unit == "%"]
         if earlier and (derivation is None or derivation.steps > 1):
-            return numbers.including(earlier[-3:]).reach(value) or derivation
+            return numbers.including(earlier[-3:]).derive(value) or derivation
         return derivation
 
     @cached_property
-    def wanted(self) -> Value | None:
-        """The number that the answer should have given."""
-        numbers = [value for value in self.expected.values if value.kind is Kind.NUMBER]
-        return next((value for value in numbers if value.key not in self.task.keys), None)
+    def expected_number(self) -> Value | None:
+        return next((value for value in self.expected.numbers if value.key not in self.task.keys), None)
 
     @cached_property
-    def vouched(self) -> set[Key]:
+    def known_right(self) -> set[Key]:
         """Values that must be right: the expected answer holds them, or follows from them."""
         keys = set(self.expected.keys)
-        if self.wanted and len(self.nodes) <= _SMALL_RUN:
-            stated = [value for node in (self.task, *self.nodes) if node.brief for value in node.values]
+        if self.expected_number:
             # That the right answer is half the wrong one does not make the wrong one right.
-            suspect = self.answer.keys - self.task.keys
-            derivation = Numbers([v for v in stated if v.key not in suspect], set()).reach(self.wanted)
+            doubtful = self.answer.keys - self.task.keys
+            stated = (v for node in (self.task, *self.nodes) for v in node.numbers if v.key not in doubtful)
+            derivation = Numbers(stated, set()).derive(self.expected_number)
             if derivation and not derivation.may_be_chance:
                 keys.update(derivation.operands)
         return keys
 
+    @cached_property
+    def missing_values(self) -> list[Value]:
+        """Those of the expected answer that the answer lacks. A lone capitalised word counts as a name."""
+        text = self.expected.text
+        named = [Value(Kind.NAME, text.lower(), text, 0)] if text.istitle() else []
+        return [value for value in self.expected.values or named if not self.answer.holds(value)]
+
+    @cached_property
+    def wrong_values(self) -> list[Value]:
+        """The values of the answer that are likeliest to be what is wrong with it."""
+
+        def doubtful(node: Node) -> list[Value]:
+            asked = {key for key in node.keys if self.is_given(key) and self.origins[key] != INHERITED}
+            return [value for value in node.values if value.key not in asked | self.known_right]
+
+        values, missing = doubtful(self.answer), self.missing_values
+        kinds = {value.kind for value in missing}
+        told = self.run.symptom if self.shows(SymptomKind.REPORTED, SymptomKind.JUDGED) else None
+        complaint = keys_in(told.text[:1000]) if told else set()
+        choices = [
+            [v for v in values if any((v.kind, unit_of(v)) == (m.kind, unit_of(m)) for m in missing)],
+            [v for v in values if v.kind in kinds],
+            # The last words may be a farewell, with the answer a message or two before.
+            *([v for v in doubtful(earlier) if v.kind in kinds] for earlier in self.conclusions[1:]),
+            [v for v in values if v.key in complaint],
+            [v for v in values if v.kind is not Kind.NAME and not self.expected.text],
+            [v for v in values if v.kind is not Kind.NAME or kinds != {Kind.NUMBER}],
+        ]
+        likeliest = next(filter(None, choices), [])
+        return list({value.key: value for value in likeliest}.values())[-_MOST_WRONG_VALUES:]
+
+    def leads_to_expected(self, wrong: Key | None, right: Key | None) -> bool:
+        """Whether the right value in place of the wrong one would have given the expected answer."""
+        if right is not None and right in self.known_right and right not in self.task.keys:
+            return True
+        target = self.expected_number
+        if not (target and isinstance(wrong, float) and isinstance(right, float) and wrong and right):
+            return False
+        return any(
+            abs(outcome - target.number) <= target.tolerance
+            for got in (value.number for value in self.wrong_values)
+            for outcome in (
+                got * right / wrong,
+                got * wrong / right,
+                got + right - wrong,
+                got - right + wrong,
+            )
+        )
+
 
 def _totals(result: Node) -> set[float]:
+    """The counts and sums that a reader may fairly take from a result."""
     if result.data is not None:
         return totals(result.data)
-    numbers = [value.number for value in result.values if value.kind is Kind.NUMBER]
-    counts = {float(result.text.strip().count(mark) + 1) for mark in "\n,;" if mark in result.text}
+    counts = {float(result.text.count(mark) + 1) for mark in "\n,;" if mark in result.text}
+    numbers = [value.number for value in result.numbers] if len(result.text) <= PARSE_LIMIT else []
     return counts | ({sum(numbers), sum(numbers) / len(numbers)} if len(numbers) > 2 else set())

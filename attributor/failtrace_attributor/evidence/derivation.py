@@ -1,13 +1,13 @@
 """Whether a new number follows from known ones, so that honest arithmetic is not taken for invention."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, permutations
 
-from failtrace_attributor.evidence.units import PERCENT, conversions
-from failtrace_attributor.evidence.values import Kind, Value, written
+from failtrace.core.values import Kind, Value, written
+from failtrace_attributor.evidence.units import conversions, unit_of
 
 _MOST_OPERANDS = 9
 
@@ -30,7 +30,7 @@ class Derivation:
 class Numbers:
     """The first few distinct numbers of `values`, and `totals`: counts and sums of lists."""
 
-    def __init__(self, values: Sequence[Value], totals: set[float]) -> None:
+    def __init__(self, values: Iterable[Value], totals: set[float]) -> None:
         distinct: dict[float, Value] = {}
         for value in values:
             if value.kind is Kind.NUMBER and value.number:
@@ -51,18 +51,18 @@ class Numbers:
         for total in self.totals:
             yield total, "the total {}", (total,)
         for value in self.values:
-            if value.unit:
-                for converted in conversions(value.number, value.unit):
-                    yield converted, f"{{}} {value.unit.name}", (value.number,)
+            if unit := unit_of(value):
+                for converted in conversions(value.number, unit):
+                    yield converted, f"{{}} {unit.name}", (value.number,)
         for one, other in permutations(self.values, 2):
             a, b = pair = one.number, other.number
             yield a / b, "{} / {}", pair
             if a > b:
                 yield a + b, "{} + {}", pair
-                yield a - b, "{} - {}", pair
                 yield a * b, "{} * {}", pair
-            if other.unit == PERCENT or b < 1:
-                rate, sign = (b / 100, "%") if other.unit == PERCENT else (b, "")
+            yield a - b, "{} - {}", pair
+            if other.unit == "%" or 0 < b < 1:
+                rate, sign = (b / 100, "%") if other.unit == "%" else (b, "")
                 yield a * rate, f"{{}} * {{}}{sign}", pair
                 yield a * (1 + rate), f"{{}} * (1 + {{}}{sign})", pair
                 yield a * (1 - rate), f"{{}} * (1 - {{}}{sign})", pair
@@ -73,16 +73,16 @@ class Numbers:
             yield self._table[place]
             place += 1
 
-    def reach(self, value: Value) -> Derivation | None:
+    def derive(self, value: Value) -> Derivation | None:
         """The simplest formula that gives the value without using it."""
         if value.kind is not Kind.NUMBER:
             return None
-        target, slack = value.number, value.tolerance
+        target, slack, unit = value.number, value.tolerance, unit_of(value)
         close = sorted(
             self._look_up(target - slack, target + slack), key=lambda entry: abs(entry[0] - target)
         )
         for _, template, operands in close:
-            unconverted = value.unit is not None and template == f"{{}} {value.unit.name}"
+            unconverted = unit is not None and template == f"{{}} {unit.name}"
             if not unconverted and (target not in operands or target in self.totals):
                 return Derivation(template, operands, 1)
         for known in self.values:
@@ -93,40 +93,16 @@ class Numbers:
                 return Derivation(template, operands, 1)
         return self._two_steps(target, min(slack, 0.005))
 
-    def nearest(self, value: Value) -> tuple[float, Derivation] | None:
-        """The sum or product that the value narrowly misses, as a slip in arithmetic would."""
-        numbers = [known.number for known in self.values[:6]]
-        sums = [(sum(trio), "{} + {} + {}", trio) for trio in combinations(numbers, 3)]
-        target = value.number
-        near = [
-            entry
-            for entry in (*self._look_up(target * 0.8, target * 1.25), *sums)
-            if len(entry[2]) > 1 and "/" not in entry[1] and abs(entry[0] - target) <= 0.2 * entry[0]
-            if not any(abs(operand - entry[0]) <= 0.05 * entry[0] for operand in entry[2])
-        ]
-        if not near or len(self.values) > 6:
-            return None
-        result, template, operands = min(near, key=lambda entry: abs(entry[0] - target))
-        return result, Derivation(template, operands, 1)
-
-    def shifted(self, value: Value) -> tuple[float, Derivation] | None:
-        """The product that the value would be, but for a misplaced decimal point."""
-        for target in (value.number / 10, value.number * 10):
-            for result, template, operands in self._look_up(target, target):
-                if "*" in template and value.number not in operands:
-                    return result, Derivation(template, operands, 1)
-        return None
-
     def _idioms(self, value: Value) -> Iterator[_Entry]:
         """Longer formulas so common that they count as one step."""
         numbers = [known.number for known in self.values]
         for a, b in permutations(numbers, 2):
-            if value.unit == PERCENT:
+            if value.unit == "%":
                 yield a / b * 100, "{} / {} * 100", (a, b)
                 yield abs(a - b) / b * 100, "the change to {} from {}", (a, b)
         for trio in combinations(numbers, 3):
             yield sum(trio), "{} + {} + {}", trio
-        for rate in (known.number for known in self.values if known.unit == PERCENT and known.number < 100):
+        for rate in (known.number for known in self.values if known.unit == "%" and 0 < known.number < 100):
             for amount, times in permutations(numbers, 2):
                 if times.is_integer() and 1 < times <= 50 and rate not in (amount, times):
                     yield amount * (1 + rate / 100) ** times, "{} * (1 + {}%) ^ {}", (amount, rate, times)
@@ -136,8 +112,8 @@ class Numbers:
         for known in self.values:
             c = known.number
             inverses = [("+ {}", target - c, 1.0), ("- {}", target + c, 1.0)]
-            inverses += [("* {}", target / c, 1 / c), ("/ {}", target * c, c)]
-            if known.unit == PERCENT and c < 100:
+            inverses += [("* {}", target / c, 1 / abs(c)), ("/ {}", target * c, abs(c))]
+            if known.unit == "%" and 0 < c < 100:
                 for tail, factor in (
                     ("* (1 + {}%)", 1 + c / 100),
                     ("* (1 - {}%)", 1 - c / 100),

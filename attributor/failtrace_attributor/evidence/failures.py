@@ -1,13 +1,13 @@
-"""Which calls failed, whose fault each failure is, and which ones the run got over."""
+"""Failed calls and crashes, and whether the run recovered from each."""
 
 import re
 from collections import defaultdict
 from dataclasses import dataclass
 from enum import StrEnum
 
+from failtrace.core.values import Key, keys_in
 from failtrace_attributor.evidence.fields import leaves
 from failtrace_attributor.evidence.graph import Graph, Node, Role
-from failtrace_attributor.evidence.values import Key, keys_in
 from failtrace_attributor.evidence.wording import STOP_WORDS, is_negated, share, stems
 
 _ERROR_OPENING = re.compile(
@@ -29,7 +29,7 @@ _REFUSAL = re.compile(
     re.I,
 )
 _OWN_ERROR = re.compile(r"Error(?::| (?:executing|calling|running|invoking))|An error")
-_TALLY = re.compile(r"\b\d{1,9} (?:tests? )?passed\b")
+_TEST_COUNT = re.compile(r"\b\d{1,9} (?:tests? )?passed\b")
 _INSPECTS = stems("log grep tail test pytest lint scan audit diagnostics alerts ci health monitor validate")
 _NOTHING = re.compile(
     r"\W*(?:null|none)?\W*$|.{0,60}\b(?:not found|nothing found|0 results"
@@ -44,11 +44,12 @@ _OUTAGE = re.compile(
     r"|(?:key|token|certificate) (?:has )?expired",
     re.I,
 )
+_EXCEPTION = re.compile(r"[\w.]{1,80}(?:Error|Exception)\b")
 _BAD_STATUS = frozenset({"failed", "failure", "declined", "rejected", "denied", "timeout"})
 _LOOK_AHEAD = 40
 
 
-class Trouble(StrEnum):
+class FailureKind(StrEnum):
     REFUSED = "refused"
     """The tool works, and would not take the call."""
     OUTAGE = "outage"
@@ -59,9 +60,15 @@ class Trouble(StrEnum):
 class Failure:
     node: Node
     text: str
-    """Word for word from the step's error or content."""
-    trouble: Trouble
+    """The step's error, or the content that reports one."""
+    kind: FailureKind
     recovered: bool = False
+
+    @property
+    def message(self) -> str:
+        """The line that says what went wrong; a traceback has it last."""
+        named = [line for line in self.text[-2000:].splitlines() if _EXCEPTION.match(line)]
+        return (named[-1] if named else self.text)[:200]
 
 
 def find_failures(graph: Graph) -> dict[int, Failure]:
@@ -85,19 +92,19 @@ def find_failures(graph: Graph) -> dict[int, Failure]:
     return failures
 
 
-def trouble_in(error: str) -> Trouble:
+def kind_of(error: str) -> FailureKind:
     gist = error[-500:].strip().rpartition("\n")[2] if "Traceback" in error else error[:500]
-    return Trouble.OUTAGE if _OUTAGE.search(gist) else Trouble.REFUSED
+    return FailureKind.OUTAGE if _OUTAGE.search(gist) else FailureKind.REFUSED
 
 
 def _failure(node: Node) -> Failure | None:
-    text = node.step.error or (_reported_error(node) if node.role is Role.RESULT else None)
+    text = node.error or (_reported_error(node) if node.role is Role.RESULT else None)
     if text:
-        return Failure(node, text, trouble_in(text))
+        return Failure(node, text, kind_of(text))
     # An empty result means nothing when the trace holds no content at all.
     asked = node.caller and node.caller.role is not Role.HANDOFF and node.caller.arguments
     if asked and node.text.strip() and len(node.text) < 200 and _NOTHING.match(node.text):
-        return Failure(node, node.text, Trouble.EMPTY)
+        return Failure(node, node.text, FailureKind.EMPTY)
     return None
 
 
@@ -126,7 +133,7 @@ def _reported_error(node: Node) -> str | None:
 def is_check(result: Node) -> bool:
     """Tests, scans and log searches exist to report trouble, and have worked when they do."""
     named = result.author.role is Role.CALL and not _INSPECTS.isdisjoint(stems(result.tool))
-    return named or (result.brief and bool(_TALLY.search(result.text)))
+    return named or bool(_TEST_COUNT.search(result.text[-300:]))
 
 
 def _subject(result: Node) -> set[Key]:
@@ -153,8 +160,8 @@ def _fell_back(graph: Graph, failed: Node, failures: dict[int, Failure]) -> bool
         if not result or result.position in failures or result.tool == failed.tool:
             continue
         if node.step.agent == call.step.agent and node.role is Role.CALL:
-            sibling = share(name, stems(result.tool)) >= 0.5 and not call.changes_the_world
-            same_question = bool(subject) and subject <= _subject(result) and not node.changes_the_world
+            sibling = share(name, stems(result.tool)) >= 0.5 and not call.is_lasting
+            same_question = bool(subject) and subject <= _subject(result) and not node.is_lasting
             if sibling or same_question:
                 return True
     return False

@@ -1,4 +1,4 @@
-"""What a number is a number of: the JSON key above it, or the words beside it."""
+"""Numbers with their labels: the JSON key above each, or the words beside it."""
 
 import ast
 import json
@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from failtrace_attributor.evidence.units import UNITS, Unit
-from failtrace_attributor.evidence.values import Kind, Value, values_in
+from failtrace.core.values import Kind, Value, find_values
+from failtrace_attributor.evidence.units import UNITS, Unit, unit_of
 from failtrace_attributor.evidence.wording import STOP_WORDS, stems, words
 
 _MOST_FIELDS = 300
-_MOST_RECORDS = 60
 _BOUNDARY = re.compile(r"[,;.!?()\n\d]|\b(?:and|but|so|or|with|from|to|than|while|which)\b", re.I)
 # In "120 a night" and "480 for the stay", what follows is not what the number counts.
 _OTHER_THING = re.compile(r"/|\b(?:a|an|per|each|every|for|in|on|at|by|after|before)\b", re.I)
@@ -64,16 +63,6 @@ def leaves(data: Any) -> list[tuple[str, Any]]:
     return list(islice(scalars, _MOST_FIELDS))
 
 
-def tables(data: Any) -> Iterator[list[dict[str, Any]]]:
-    """Each set of like records: a list of objects, or an object of objects."""
-    for _, item in _containers(data):
-        rows = list(item.values()) if isinstance(item, dict) else item
-        if not isinstance(rows, list) or not 1 < len(rows) <= _MOST_RECORDS:
-            continue
-        if all(isinstance(row, dict) and row.keys() == rows[0].keys() for row in rows):
-            yield [dict(leaves(row)) for row in rows]
-
-
 def totals(data: Any) -> set[float]:
     """The counts, sums and means that a reader may fairly take from the data."""
     found = {float(len(item)) for _, item in _containers(data) if isinstance(item, list | dict)}
@@ -107,9 +96,9 @@ def fields_in(text: str, values: Sequence[Value], data: Any) -> list[Field]:
     found = []
     for name, item in leaves(data):
         if is_number(item):
-            found.append(Field(_label(name), name, abs(float(item)), str(abs(item)), unit_named(name)))
+            found.append(Field(_label(name), name, float(item), str(item), unit_named(name)))
         elif isinstance(item, str) and len(item) <= 200 and not item.isalpha():
-            for field in fields_in(item, values_in(item), None):
+            for field in fields_in(item, find_values(item), None):
                 label, unit = field.label or _label(name), field.unit or unit_named(name)
                 found.append(Field(label, field.name or name, field.number, field.text, unit))
     return found
@@ -120,7 +109,7 @@ def _from_prose(text: str, value: Value) -> Field:
     after = _OTHER_THING.split(_BOUNDARY.split(text[value.end : value.end + 40])[0])[0]
     near = words(" ".join([*before.split()[-4:], *after.split()[:3]]))
     name = " ".join(word for word in near if word not in STOP_WORDS)
-    return Field(_label(name), name, value.number, value.text, value.unit)
+    return Field(_label(name), name, value.number, value.text, unit_of(value))
 
 
 def _label(name: str) -> frozenset[str]:

@@ -1,16 +1,19 @@
-"""A finding: one rule's case against one step."""
+"""A finding: a checkable fact about one step, with the quotes that show it."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from failtrace.core.run import StepKind
 from failtrace.core.text import one_line
+from failtrace.core.values import Key
 from failtrace.core.verdict import Category, Evidence
 from failtrace_attributor.evidence.graph import GIVEN, Node, Role
-from failtrace_attributor.evidence.values import Key
+from failtrace_attributor.evidence.wording import without_colour
 
 _QUOTE_MARGIN = 45
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
+_QUOTE_END = re.compile(r"(?<=[.!?])\s|\n|\x1b\[[0-9;?]{0,40}[A-Za-z]")
+_LEADING_PADDING = re.compile(r"(?:\s|\x1b\[[0-9;?]{0,40}[A-Za-z])*+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,14 +21,14 @@ class Finding:
     rule: str
     category: Category
     when: int
-    weight: float
-    """From 0 to 1: how strongly this alone points at the step."""
     why: str
     evidence: tuple[Evidence, ...]
+    is_fault: bool
+    """Whether the run itself shows that the step is wrong. Otherwise the finding is only a hint."""
     wrong: Key | None = None
     right: Key | None = None
     correction: str | None = None
-    """The step's whole content as it should have been."""
+    """The step's whole content as it may have been meant. It is worth a replay, but need not be true."""
 
 
 Citation = tuple[Node, str]
@@ -36,61 +39,56 @@ Citation = tuple[Node, str]
 class Rule:
     name: str
     category: Category
+    is_fault: bool = False
 
     def at(
         self,
         node: Node,
-        weight: float,
         why: str,
         *,
         quote: str = "",
         beside: Iterable[Citation] = (),
         wrong: Key | None = None,
         right: Key | None = None,
-        correction: str | None = None,
+        changes: dict[str, str] | None = None,
         category: Category | None = None,
     ) -> Finding:
-        """`why` goes on from the agent's name: "passed 0 as denominator"."""
+        """`why` follows the agent's name: "passed 0 as denominator". `changes` make the correction."""
         cited = [(other, part) for other, part in [(node, quote), *beside] if other.position != GIVEN]
+        if category is None and node.role is Role.CALL and self.category in _OF_A_VALUE:
+            category = Category.WRONG_TOOL_ARGUMENT
         return Finding(
             self.name,
             category or self.category,
             node.step.index,
-            weight,
             f"{short(node.step.agent)} {why}",
             tuple(Evidence(self.name, other.step.index, excerpt(other, part)) for other, part in cited),
+            self.is_fault,
             wrong,
             right,
-            correction if correction != node.step.content else None,
+            _corrected(node, changes) if changes else None,
         )
+
+
+_OF_A_VALUE = (Category.INVENTED_VALUE, Category.MISREAD_RESULT, Category.WRONG_CALCULATION)
 
 
 def excerpt(node: Node, part: str = "") -> str:
     """The part with a few whole words of its sentence on either side, word for word."""
-    error = node.step.error or ""
-    text = error if not node.text.strip() or (part and part in error and part not in node.text) else node.text
-    start = _find(text, part[:200]) if part else len(text) - len(text.lstrip())
-    end = start + min(len(part), 200)
-    before = _SENTENCE_END.split(text[max(0, start - _QUOTE_MARGIN) : start])[-1]
-    room = _QUOTE_MARGIN * (1 if part else 3)
-    after = _SENTENCE_END.split(text[end : end + room])[0]
+    in_error = not node.text or (part and part in node.error and part not in node.text)
+    text = (node.step.error or "") if in_error else node.step.content
+    part = part[:200]
+    found = part and (_whole(part).search(text) or re.search(re.escape(part), text))
+    padding = _LEADING_PADDING.match(text)
+    start, end = found.span() if found else (padding.end() if padding else 0,) * 2
+    before = _QUOTE_END.split(text[max(0, start - _QUOTE_MARGIN) : start])[-1]
+    room = _QUOTE_MARGIN * (1 if found else 3)
+    after = _QUOTE_END.split(text[end : end + room])[0]
     if len(before) == _QUOTE_MARGIN < start and " " in before:
         before = before.partition(" ")[2]
     if len(after) == room < len(text) - end and " " in after:
         after = after.rpartition(" ")[0]
     return (before + text[start:end] + after).strip()
-
-
-def _find(text: str, part: str) -> int:
-    """Where the part stands by itself, or else where it first stands, or else 0."""
-    if part not in text and len(lowered := text.lower()) == len(text):
-        text, part = lowered, part.lower()
-    first = start = text.find(part)
-    for _ in range(20):
-        if start < 0 or not (text[start - 1 : start].isalnum() or text[start + len(part) :][:1].isalnum()):
-            break
-        start = text.find(part, start + 1)
-    return start if start >= 0 else max(first, 0)
 
 
 def _whole(*parts: str) -> re.Pattern[str]:
@@ -99,31 +97,31 @@ def _whole(*parts: str) -> re.Pattern[str]:
     return re.compile(rf"(?<![^\W_])(?<!\d[.,])(?:{choices})(?![.,]?\d)(?!(?<=[^\W\d])[^\W_])", re.I)
 
 
-def replaced(node: Node, changes: dict[str, str]) -> str:
-    """The step's content with all the changes made at once, so that two values can trade places."""
+def _corrected(node: Node, changes: dict[str, str]) -> str | None:
+    """All changes are made at once, so that two values can trade places."""
+    text = without_colour(node.step.content).strip()
     lowered = {old.lower(): new for old, new in changes.items() if old}
-    if not lowered:
-        return node.step.content
-    return _whole(*lowered).sub(lambda match: lowered.get(match[0].lower(), match[0]), node.step.content)
+    changed = _whole(*lowered).sub(lambda match: lowered.get(match[0].lower(), match[0]), text)
+    return changed if changed != text else None
 
 
 def short(text: object, limit: int = 60) -> str:
     return one_line(str(text), limit)
 
 
+def quoted(text: str, limit: int = 90) -> str:
+    return f'"{short(text, limit).rstrip(".")}"'
+
+
 def place(node: Node) -> str:
     """How a reason refers to another step."""
-    if node.position == GIVEN or node.step.kind == "task":
+    if node.position == GIVEN or node.step.kind is StepKind.TASK:
         return "the task"
     if node.role is Role.RESULT:
         return f"the {short(node.tool)} result at step {node.step.index}"
     return f"{short(node.step.agent)}'s step {node.step.index}"
 
 
-def quoted(text: str, limit: int = 90) -> str:
-    return f'"{short(text, limit).rstrip(".")}"'
-
-
-def did(node: Node) -> str:
+def used(node: Node) -> str:
     """How a reason says that the step used a value."""
     return f"called {short(node.tool)} with" if node.role is Role.CALL else "wrote"

@@ -1,35 +1,29 @@
-"""What a step is like, in terms that hold across the tasks of one program, so that runs can be compared."""
+"""Traits: what a step is like, in terms that hold across the tasks of one program."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from failtrace.core.values import Key, keys_in
 from failtrace.core.verdict import Category
 from failtrace_attributor.evidence.case import Case
 from failtrace_attributor.evidence.fields import is_number, leaves
+from failtrace_attributor.evidence.finding import Rule
 from failtrace_attributor.evidence.graph import Node, Role
-from failtrace_attributor.evidence.values import Key, Kind, keys_in, shape
+from failtrace_attributor.evidence.units import unit_of
+from failtrace_attributor.evidence.wording import shape
 
 Slot = tuple[str, ...]
 TURN = "a turn of"
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 
 
-@dataclass(frozen=True, slots=True)
-class Aspect:
-    rule: str
-    category: Category
-    strength: float
-    """How telling it is when a step differs from every passing run in this way."""
-
-
-MOVE = Aspect("unusual_move", Category.WRONG_TOOL, 0.9)
-ARGUMENT = Aspect("unusual_argument", Category.WRONG_TOOL_ARGUMENT, 1.0)
-SOURCE = Aspect("unusual_source", Category.MISREAD_RESULT, 0.9)
-RESULT = Aspect("unusual_result", Category.TOOL_FAILURE, 0.7)
-CHANGED_RESULT = Aspect("changed_result", Category.TOOL_FAILURE, 1.0)
-OUTPUT = Aspect("unusual_output", Category.OTHER, 0.75)
-CONTRAST_RULES = frozenset(aspect.rule for aspect in (MOVE, ARGUMENT, SOURCE, RESULT, CHANGED_RESULT, OUTPUT))
+MOVE = Rule("unusual_move", Category.WRONG_TOOL)
+ARGUMENT = Rule("unusual_argument", Category.WRONG_TOOL_ARGUMENT)
+SOURCE = Rule("unusual_source", Category.MISREAD_RESULT)
+RESULT = Rule("unusual_result", Category.TOOL_FAILURE)
+CHANGED_RESULT = Rule("changed_result", Category.TOOL_FAILURE)
+OUTPUT = Rule("unusual_output", Category.OTHER)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +31,11 @@ class Trait:
     """One question about a step, and this step's answer to it."""
 
     node: Node
-    aspect: Aspect
+    rule: Rule
     slot: Slot
     """The same in every run where the question arises. Its first item words the question."""
     value: str
     quote: str = ""
-    copied: bool = False
-    """The answer was handed to the step, so if it is odd, that began earlier."""
 
 
 def traits_of(case: Case) -> Iterator[Trait]:
@@ -66,9 +58,9 @@ def traits_of(case: Case) -> Iterator[Trait]:
             yield Trait(
                 node, RESULT, (f"{node.tool} returns",), "an error" if node.step.error else _form(node)
             )
-            if node.brief and node.caller.arguments and node.position not in case.failures:
+            if node.caller.arguments and node.position not in case.failures:
                 question = f"given the same arguments, {node.tool} returns"
-                yield Trait(node, CHANGED_RESULT, (question, node.caller.text), node.text)
+                yield Trait(node, CHANGED_RESULT, (question, node.caller.text), node.text[:2000])
     if previous:
         yield Trait(previous, MOVE, (_what_follows(previous),), "the end of the run")
 
@@ -96,24 +88,26 @@ def _call(case: Case, call: Node) -> Iterator[Trait]:
         subject, text = f"{call.tool}'s {name}", json.dumps(item, ensure_ascii=False)[:200]
         quote = text.strip('"')
         held = keys_in(quote)
-        copied = held.isdisjoint(call.fresh) and any(map(case.origin, held))
-        yield Trait(call, ARGUMENT, (f"{subject} is",), text, quote, copied)
+        # If a value that was handed to the step is odd, that began earlier.
+        is_own = not held.isdisjoint(call.fresh) or not any(map(case.origin, held))
+        if is_own:
+            yield Trait(call, ARGUMENT, (f"{subject} is",), text, quote)
         yield Trait(call, ARGUMENT, (f"{subject} has the form",), _type(item), quote)
-        if is_number(item):
-            yield Trait(call, ARGUMENT, (f"{subject} is of the size",), _size(item), quote, copied)
-        keys = [value.key for value in call.values if value.text == quote.lstrip("-")]
+        if is_own and is_number(item):
+            yield Trait(call, ARGUMENT, (f"{subject} is of the size",), _size(item), quote)
+        keys = [value.key for value in call.values if value.text == quote]
         if keys:
             yield Trait(call, SOURCE, (f"{subject} comes from",), _source(case, call, keys[0]), quote)
 
 
 def _message(case: Case, node: Node) -> Iterator[Trait]:
-    if not node.brief or not node.text:
+    if not node.text or (node.figures and not node.has_few_figures):
         return
     subject = _move(node)
     if node.data is not None or not node.values:
         yield Trait(node, OUTPUT, (f"{subject} has the form",), _form(node))
-    numbers = [value for value in node.values if value.kind is Kind.NUMBER][: len(_ORDINALS)]
-    if case.task.terse and not node.heard and node.position <= 2:
+    numbers = node.numbers[: len(_ORDINALS)]
+    if not node.heard and node.position <= 2:
         yield Trait(node, OUTPUT, (f"{subject} repeats",), f"{len(node.stems & case.task.stems)} task words")
     yield Trait(node, OUTPUT, (f"{subject} holds",), f"{len(numbers)} number{'s' * (len(numbers) != 1)}")
     for ordinal, value in zip(_ORDINALS, numbers, strict=False):
@@ -121,7 +115,7 @@ def _message(case: Case, node: Node) -> Iterator[Trait]:
         slot = (f"{which} in {subject} comes from", str(len(numbers)))
         yield Trait(node, SOURCE, slot, _source(case, node, value.key), value.text)
     # With the same inputs, the same output is due.
-    given = [other for other in case.before(node, 3) if other.brief]
+    given = [other for other in case.before(node, 3) if other.has_few_figures]
     stated = ", ".join(sorted({value.text for value in node.values if value.key in node.fresh}))
     inputs = sorted({str(value.key) for other in given for value in other.values})
     if stated and inputs:
@@ -140,7 +134,7 @@ def _source(case: Case, node: Node, key: Key) -> str:
         return "no simple source"
     source = case.origin(key)
     if source is None:
-        stated = [value.key for value in case.task.values if value.kind is Kind.NUMBER]
+        stated = [value.key for value in case.task.numbers]
         return f"number {stated.index(key) + 1} of the task" if key in stated else "the task"
     if source.role is not Role.RESULT:
         return _move(source)
@@ -177,5 +171,5 @@ def _form(node: Node) -> str:
         return "{" + ", ".join(sorted(map(str, node.data))[:20]) + "}"
     if node.data is not None:
         return "a list" if node.data else "an empty list"
-    units = sorted({value.unit.name for value in node.values if value.unit})
+    units = sorted({unit.name for value in node.numbers if (unit := unit_of(value))})
     return f"text with {' and '.join(units)}" if units else "text"

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from failtrace.core.values import Value
+
 
 class Unit(NamedTuple):
     name: str
@@ -65,16 +67,21 @@ _TABLE: dict[str, dict[str, float | None]] = {
 }
 
 UNITS = {
-    spelling: Unit(spellings.split()[0], measures, size)
+    form: Unit(spellings.split()[0], measures, size)
     for measures, sizes in _TABLE.items()
     for spellings, size in sizes.items()
     for spelling in spellings.split()
+    for form in (spelling, spelling.removesuffix("s") if len(spelling) > 3 else spelling)
 }
 PERCENT = UNITS["%"]
 
 
+def unit_of(value: Value) -> Unit | None:
+    return UNITS.get(value.unit)
+
+
 def clash(one: Unit | None, other: Unit | None) -> bool:
-    """Two units of the same thing that are not the same unit."""
+    """Whether they are different units of the same quantity, such as pounds and kilograms."""
     return one is not None and other is not None and one.measures == other.measures and one != other
 
 

@@ -1,7 +1,8 @@
-"""Words: which ones carry meaning, when two texts say the same, and when one word is a slip for another."""
+"""Words: stop words, stems, negation and typos."""
 
 import re
 from collections.abc import Iterable, Set
+from difflib import get_close_matches
 from functools import lru_cache
 
 
@@ -18,9 +19,8 @@ STOP_WORDS = vocabulary("""
     up us ve very want was we were what when where which while who why will with would yes yet you your
 """)
 
-TASK_PARTS = re.compile(r"[,;.] (?:and |then ){0,2}| (?:and then|and|then) ")
-"""What stands between the parts of a task."""
-
+_TYPO_SIMILARITY = 0.8
+_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]{0,40}[A-Za-z]")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+")
 _NEGATION = re.compile(
     r"\b(?:no|not|never|none|nothing|without|cannot|unable|neither|nor|non|zero|out of)\b|n['\u2019]t\b"
@@ -30,9 +30,19 @@ _NEGATION = re.compile(
 _CLAUSE_END = re.compile(r"[.,;!?](?:\s|$)|\n|\b(?:but|so|and)\b")
 
 
+def without_colour(text: str) -> str:
+    return _TERMINAL_CODE.sub("", text) if "\x1b" in text else text
+
+
+def normalised(text: str) -> str:
+    """Without colour codes, blank lines or runs of spaces, none of which may change a verdict."""
+    lines = (" ".join(line.split()) for line in without_colour(text).splitlines())
+    return "\n".join(filter(None, lines))
+
+
 @lru_cache(maxsize=16384)
 def stem(word: str) -> str:
-    """Crude, but it joins book, books, booked and booking, which is all that the rules need."""
+    """Crude, but it joins book, books, booked and booking, which is all that the detectors need."""
     word = word.lower()
     for ending in ("ations", "ation", "ings", "ing", "ies", "ied", "ed", "s"):
         if word.endswith(ending) and len(word) - len(ending) >= 3 and not word.endswith("ss"):
@@ -53,14 +63,14 @@ def stems(text: str) -> frozenset[str]:
     return frozenset(stem(word) for word in distinct if len(word) > 1)
 
 
-def spelling(text: str, root: str) -> str:
-    """The first word of the text that has this stem, as it is written there."""
-    return next((word for word in _WORD.findall(text) if stem(word) == root), root)
-
-
 def share(part: Set[object], whole: Set[object]) -> float:
     """How much of `part` is in `whole`."""
     return len(part & whole) / len(part) if part else 0.0
+
+
+def shape(identifier: str) -> str:
+    """B-204 and XY-7 are both `a-9`."""
+    return re.sub(r"\d+", "9", re.sub(r"[^\W\d_]+", "a", identifier))
 
 
 def is_negated(text: str, start: int) -> bool:
@@ -68,31 +78,8 @@ def is_negated(text: str, start: int) -> bool:
     return bool(_NEGATION.search(_CLAUSE_END.split(text[max(0, start - 50) : start])[-1]))
 
 
-def closest_slip(word: str, candidates: Iterable[str]) -> str | None:
-    """The candidate that `word` is most likely a typing slip for."""
-    allowed = 1 if len(word) < 8 else 2
-    near = (
-        (_edits(word, other), other)
-        for other in candidates
-        if other != word
-        and abs(len(other) - len(word)) <= allowed
-        and len(word) <= 60
-        and len(set(word) ^ set(other)) <= 2 * allowed
-    )
-    edits, best = min(near, default=(allowed + 1, None))
-    return best if edits <= allowed else None
-
-
-def _edits(left: str, right: str) -> int:
-    """Edit distance in which exchanging two neighbours counts once."""
-    before: list[int] = []
-    above = list(range(len(right) + 1))
-    for i, a in enumerate(left, 1):
-        row = [i]
-        for j, b in enumerate(right, 1):
-            cost = min(above[j] + 1, row[-1] + 1, above[j - 1] + (a != b))
-            if i > 1 and j > 1 and a == right[j - 2] and b == left[i - 2]:
-                cost = min(cost, before[j - 2] + 1)
-            row.append(cost)
-        before, above = above, row
-    return above[-1]
+def closest_typo(word: str, candidates: Iterable[str]) -> str | None:
+    """The candidate that differs from `word` by a letter or two, or by two characters changing places."""
+    others = [other for other in candidates if other != word and abs(len(other) - len(word)) <= 2]
+    swapped = (other for other in others if other[0] == word[0] and sorted(other) == sorted(word))
+    return next(iter(get_close_matches(word[:60], others, 1, _TYPO_SIMILARITY) or swapped), None)

@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from failtrace.core.errors import FailtraceError
 from failtrace.core.text import one_line, well_formed
 
@@ -15,7 +17,7 @@ DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 """The ONNX export of sentence-transformers/all-MiniLM-L6-v2."""
 INSTALL_HINT = "install failtrace's `embed` extra"
 
-_LIBRARIES = ("numpy", "onnxruntime", "tokenizers", "huggingface_hub")
+_LIBRARIES = ("onnxruntime", "tokenizers", "huggingface_hub")
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
 _POOLING = "1_Pooling/config.json"
 _TOKENS = 64
@@ -55,8 +57,6 @@ class Encoder:
 
     def embed(self, texts: Sequence[str]) -> Any:
         """A matrix with a row of length 1 for each text. `texts` must not be empty."""
-        import numpy as np
-
         excerpts = [_excerpt(text) for text in texts]
         with self._lock:
             if len(self._known) > _REMEMBERED:
@@ -69,8 +69,6 @@ class Encoder:
             return np.stack([self._known[text] for text in excerpts])
 
     def _encode(self, texts: list[str]) -> Any:
-        import numpy as np
-
         rows = [self._tokens(text) for text in texts]
         ids = np.zeros((len(rows), max(map(len, rows))), dtype=np.int64)
         mask = np.zeros_like(ids)

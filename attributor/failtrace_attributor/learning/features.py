@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from sys import intern
 
+from failtrace.core.values import Key
 from failtrace_attributor.evidence import Analysis
 from failtrace_attributor.evidence.case import Case
 from failtrace_attributor.evidence.graph import Node
@@ -39,7 +40,9 @@ def step_features(analysis: Analysis, norms: Norms) -> list[Features]:
     signs = _with_firsts(_signs(case, norms))
     general = []
     for node, marks in zip(case.nodes, signs, strict=True):
-        row = {f"evidence:{name}": value for name, value in analysis.features(node.step.index).items()}
+        row = {
+            f"evidence:{name}": value for name, value in analysis.features.get(node.step.index, {}).items()
+        }
         general.append({name: value for name, value in (row | marks | _amounts(case, node)).items() if value})
     rows = []
     for node, own, place in zip(case.nodes, general, _places(case), strict=True):
@@ -50,6 +53,11 @@ def step_features(analysis: Analysis, norms: Norms) -> list[Features]:
             row |= _scaled(family, general[position] if 0 <= position < len(general) else {})
         rows.append(row | _identity(case, node) | _wording(node))
     return rows
+
+
+def _marks(node: Node) -> set[Key]:
+    """The keys of its figures and names."""
+    return node.figures | {value.key for value in node.values}
 
 
 def _scaled(family: str, row: Features) -> Features:
@@ -79,14 +87,14 @@ def _places(case: Case) -> Iterator[Features]:
 
 def _signs(case: Case, norms: Norms) -> Iterator[set[str]]:
     """What is simply true or false of each step."""
-    answer = case.answer.marks - case.task.keys
+    answer = _marks(case.answer) - case.task.keys
     wrong = answer - case.expected.keys
-    right = case.expected.marks - case.task.keys
+    right = _marks(case.expected) - case.task.keys
     latest: dict[str, Node] = {}
     for node, departures in zip(case.nodes, norms.departures(case), strict=True):
         text, earlier = node.text[:4000], latest.get(move(node.step))
         following = case.after(node, 1)
-        new = node.fresh & node.marks
+        new = node.fresh & _marks(node)
         signs = {
             "holds code": "```" in text,
             "asks a question": "?" in text[-200:],
@@ -108,7 +116,7 @@ def _signs(case: Case, norms: Norms) -> Iterator[set[str]]:
             "makes a call that fails": case.failure_of(node),
             "makes a call that works": node.result and not case.failure_of(node),
             "follows a failure": any(result.position in case.failures for result in node.heard),
-            "changes the world": node.changes_the_world,
+            "changes the world": node.is_lasting,
         }
         latest[move(node.step)] = node
         own = {f"sign:{name}" for name, holds in signs.items() if holds and node.authored}
@@ -126,14 +134,14 @@ def _with_firsts(signs: Iterator[set[str]]) -> Iterator[Features]:
 
 
 def _amounts(case: Case, node: Node) -> Features:
-    new = node.fresh & node.marks
+    new = node.fresh & _marks(node)
     following = case.after(node, 1)
     return {
         "amount:length": math.log1p(len(node.text)) / 4,
         "amount:new values": math.log1p(len(new)) / 3,
         "amount:new values used later": math.log1p(sum(case.used_after(key, node) for key in new)) / 3,
-        "amount:share of the answer": share(case.answer.marks, node.keys),
-        "amount:share of the answer brought in": share(case.answer.marks, node.fresh),
+        "amount:share of the answer": share(_marks(case.answer), node.keys),
+        "amount:share of the answer brought in": share(_marks(case.answer), node.fresh),
         "amount:new in the next step": share(following[0].keys, following[0].fresh) if following else 0.0,
     }
 

@@ -1,11 +1,13 @@
-"""L-BFGS, on numpy's arrays or on anything that has their arithmetic."""
+"""L-BFGS with a backtracking line search. It is too little code to be worth installing SciPy for."""
 
 from collections import deque
 from collections.abc import Callable
-from typing import Any
 
-Array = Any
-Objective = Callable[[Array], tuple[float, Array]]
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = NDArray[np.float64]
+Objective = Callable[[Vector], tuple[float, Vector]]
 """The loss at a point, and its gradient there."""
 
 _MEMORY = 6
@@ -14,10 +16,10 @@ _SETTLED = 3e-4
 _SMALLEST_STEP = 1e-8
 
 
-def minimise(objective: Objective, start: Array) -> Array:
+def minimise(objective: Objective, start: Vector) -> Vector:
     point = start
     loss, gradient = objective(point)
-    history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
+    history: deque[tuple[Vector, Vector, float]] = deque(maxlen=_MEMORY)
     for _ in range(_MOST_ITERATIONS):
         direction = _direction(gradient, history)
         slope, step = gradient @ direction, 1.0
@@ -39,7 +41,7 @@ def minimise(objective: Objective, start: Array) -> Array:
     return point
 
 
-def _direction(gradient: Array, history: deque[tuple[Array, Array, float]]) -> Array:
+def _direction(gradient: Vector, history: deque[tuple[Vector, Vector, float]]) -> Vector:
     """The gradient, bent by the curvature that the last few moves showed."""
     if not history:
         return gradient * (1 / max((gradient @ gradient) ** 0.5, 1.0))

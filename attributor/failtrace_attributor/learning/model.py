@@ -11,8 +11,8 @@ from failtrace.core.records import from_json, to_json
 from failtrace.core.run import Run
 from failtrace.core.verdict import Verdict
 from failtrace_attributor.learning.encoder import load_encoder
-from failtrace_attributor.learning.reading import Reading
-from failtrace_attributor.learning.selection import Chooser
+from failtrace_attributor.learning.run_features import RunFeatures
+from failtrace_attributor.learning.selection import CalibratedRanker
 
 _FORMAT = "failtrace-model"
 _VERSION = 1
@@ -29,9 +29,9 @@ class TrainedModel:
     encoder: str | None
     trusted: bool
     """Whether it did at least as well as the evidence alone on held-out runs."""
-    steps: Chooser
+    steps: CalibratedRanker
     voters: tuple[str, ...] = ()
-    vote: Chooser | None = None
+    vote: CalibratedRanker | None = None
     """Fitted to exactly these voters."""
 
     def knows(self, run: Run) -> bool:
@@ -41,15 +41,15 @@ class TrainedModel:
         return 2 * len(set(run.agents).intersection(self.agents)) >= max(len(run.agents), 1)
 
     def verdict(self, run: Run, similar_runs: Sequence[Run]) -> Verdict:
-        reading = Reading(run, similar_runs, load_encoder(self.encoder) if self.encoder else None)
-        vectors, weights = reading.choice.vectors, self.steps.ranker.embedding_weights
+        features = RunFeatures(run, similar_runs, load_encoder(self.encoder) if self.encoder else None)
+        vectors, weights = features.candidates.embeddings, self.steps.ranker.embedding_weights
         if run.steps and len(weights) != (0 if vectors is None else vectors.shape[1]):
             raise BadInput(f"the model does not fit its encoder {self.encoder}; run failtrace train again")
-        chances = self.steps.chances(reading.choice)
+        probabilities = self.steps.probabilities(features.candidates)
         if self.knows(run):
-            return reading.verdict(chances, self.steps.ranker)
+            return features.verdict(probabilities, self.steps.ranker)
         warning = "The model was trained on another system, and may do worse than chance on this one."
-        return reading.verdict([chance / 2 for chance in chances], self.steps.ranker, [warning])
+        return features.verdict([chance / 2 for chance in probabilities], self.steps.ranker, [warning])
 
     def to_document(self) -> str:
         return json.dumps({"format": _FORMAT, "version": _VERSION, **to_json(self)}, allow_nan=False)

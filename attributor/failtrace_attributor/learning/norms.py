@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from failtrace.core.run import Run, Step
+from failtrace.core.values import Key
 from failtrace_attributor.evidence.graph import Graph, Node
-from failtrace_attributor.evidence.values import Key
-from failtrace_attributor.evidence.wording import STOP_WORDS
 
 _READ = 600
 _WORD = re.compile(r"[^\W\d]+")
@@ -82,7 +81,7 @@ def sketch(graph: Graph) -> Sketches:
 
 
 def _content(node: Node) -> frozenset[Key]:
-    return frozenset(node.keys - STOP_WORDS) if node.brief else frozenset()
+    return frozenset(node.terms) if len(node.text) <= _READ else frozenset()
 
 
 def _source(graph: Graph, key: Key) -> str:

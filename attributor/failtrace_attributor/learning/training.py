@@ -9,8 +9,8 @@ from failtrace.core.label import Label, LabelledRun
 from failtrace.core.run import Run
 from failtrace_attributor.learning.encoder import Encoder
 from failtrace_attributor.learning.model import TrainedModel
-from failtrace_attributor.learning.ranker import Lesson, likeliest
-from failtrace_attributor.learning.reading import METHOD, Reading
+from failtrace_attributor.learning.ranker import RankingExample, likeliest
+from failtrace_attributor.learning.run_features import METHOD, RunFeatures
 from failtrace_attributor.learning.selection import assign_folds, select
 from failtrace_attributor.learning.vote import Poll, Votes
 
@@ -70,10 +70,10 @@ class Trainer:
     ) -> None:
         """With `voters`, each model also holds a vote that is fitted to them."""
         self._examples, self._encoder, self._voters, self._progress = examples, encoder, voters, progress
-        self.readings: dict[Example, Reading] = {}
+        self.features: dict[Example, RunFeatures] = {}
         for example in examples:
-            self.readings[example] = Reading(example.run, example.similar_runs, encoder)
-            progress("reading runs", len(self.readings), len(examples))
+            self.features[example] = RunFeatures(example.run, example.similar_runs, encoder)
+            progress("reading runs", len(self.features), len(examples))
         self._questions = dict(zip(examples, questions(examples), strict=True))
 
     @property
@@ -83,23 +83,24 @@ class Trainer:
     def fit(self, examples: Sequence[Example] | None = None) -> TrainedModel:
         examples = self._examples if examples is None else examples
         groups = [self._questions[example] for example in examples]
-        lessons = [
-            Lesson(self.readings[example].choice, example.right, weight)
+        rankings = [
+            RankingExample(self.features[example].candidates, example.right, weight)
             for example, weight in zip(examples, _balance(examples), strict=True)
         ]
-        steps, held_out = select(lessons, groups)
+        steps, held_out = select(rankings, groups)
         gain = sum(
-            (likeliest(chances) in lesson.right) - (likeliest(lesson.choice.prior) in lesson.right)
-            for lesson, chances in zip(lessons, held_out, strict=True)
+            (likeliest(probabilities) in ranking.right)
+            - (likeliest(ranking.candidates.prior) in ranking.right)
+            for ranking, probabilities in zip(rankings, held_out, strict=True)
         )
         vote = None
         if self._voters:
             polls = []
-            for example, lesson, chances in zip(examples, lessons, held_out, strict=True):
+            for example, ranking, probabilities in zip(examples, rankings, held_out, strict=True):
                 # Held out, or the vote would trust the model as much as it deserves on runs that it has seen.
-                cast = {**example.votes, METHOD: self.readings[example].verdict(chances, steps.ranker)}
+                cast = {**example.votes, METHOD: self.features[example].verdict(probabilities, steps.ranker)}
                 poll = Poll(example.run, {voter: cast[voter] for voter in self._voters if voter in cast})
-                polls.append(replace(lesson, choice=poll.choice()))
+                polls.append(replace(ranking, candidates=poll.candidates()))
             vote, _ = select(polls, groups)
         services = {example.run.service for example in examples}
         return TrainedModel(

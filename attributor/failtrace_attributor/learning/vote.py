@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from failtrace.core.run import Run
-from failtrace.core.verdict import Category, Evidence, Status, Suspect, Usage, Verdict
+from failtrace.core.verdict import Category, Certainty, Evidence, Status, Suspect, Usage, Verdict
+from failtrace_attributor.evidence.analysis import SUSPECTS_SHOWN
 from failtrace_attributor.evidence.finding import excerpt, short
 from failtrace_attributor.evidence.graph import Graph
-from failtrace_attributor.learning.ranker import Choice, Features, likeliest
-from failtrace_attributor.learning.reading import SUSPECTS_SHOWN
-from failtrace_attributor.learning.selection import Chooser
+from failtrace_attributor.learning.ranker import Candidates, Features, likeliest
+from failtrace_attributor.learning.selection import CalibratedRanker
 
 METHOD = "ensemble"
 Votes = Mapping[str, Verdict]
@@ -51,7 +51,7 @@ class Poll:
                 shares[self._named[voter]] += _FIRST_CHOICE / len(self._votes)
         return shares
 
-    def choice(self) -> Choice:
+    def candidates(self) -> Candidates:
         """For a fitted vote, which learns whom to trust, and who tends to name a neighbour of the cause."""
         floor = _UNNAMED / max(len(self._run.steps), 1)
         rows: list[Features] = [{f"role:{node.role}": 1.0} for node in self._graph.nodes]
@@ -68,16 +68,16 @@ class Poll:
                     rows[position][f"{voter}:later than its step"] = 1.0
                 if step.agent == self._votes[voter].who:
                     rows[position][f"{voter}:its agent"] = 1.0
-        return Choice(rows, [math.log(share + _UNNAMED) for share in self.shares()])
+        return Candidates(rows, [math.log(share + _UNNAMED) for share in self.shares()])
 
-    def verdict(self, chooser: Chooser | None, warnings: Sequence[str] = ()) -> Verdict:
+    def verdict(self, ranker: CalibratedRanker | None, warnings: Sequence[str] = ()) -> Verdict:
         if not self._named:
             shares = self.shares()
             why = f"No voter blames a step: {', '.join(self._votes)}."
             verdict = Verdict.inconclusive(self._run, self._suspects(shares, None), method=METHOD, why=why)
-        elif chooser:
-            chances = chooser.chances(self.choice())
-            verdict = self._blame(likeliest(chances), chances)
+        elif ranker:
+            probabilities = ranker.probabilities(self.candidates())
+            verdict = self._blame(likeliest(probabilities), probabilities)
         else:
             verdict = self._blame_by_count()
         verdicts = self._votes.values()
@@ -101,16 +101,17 @@ class Poll:
                 means[position] += chance / len(self._votes)
         return self._blame(winner, [min(mean, means[winner]) for mean in means])
 
-    def _blame(self, winner: int, chances: Sequence[float]) -> Verdict:
+    def _blame(self, winner: int, probabilities: Sequence[float]) -> Verdict:
         backers = [self._votes[voter] for voter, named in self._named.items() if named == winner]
         best = max(backers, key=lambda vote: vote.confidence, default=None)
         reason = best.why if best else "The fitted vote prefers this step to those that the voters name."
         return Verdict.blaming(
             self._run,
-            self._suspects(chances, winner),
+            self._suspects(probabilities, winner),
             method=METHOD,
             why=f"{reason or ''} {self._tally(winner)}".strip(),
             category=(best and best.category) or Category.OTHER,
+            certainty=Certainty.FIRM if any(v.certainty is Certainty.FIRM for v in backers) else None,
             fix=next((vote.fix for vote in backers if vote.fix), None),
         )
 
@@ -126,7 +127,7 @@ class Poll:
             parts.append(f"none by {', '.join(silent)}")
         return f"{'The voters disagree' if len(camps) > 1 else 'Votes'}: {'; '.join(parts)}."
 
-    def _suspects(self, chances: Sequence[float], winner: int | None) -> list[Suspect]:
+    def _suspects(self, probabilities: Sequence[float], winner: int | None) -> list[Suspect]:
         """Every step that a voter blames is among them, with a `vote:NAME` item in its evidence."""
         evidence: dict[int, list[Evidence]] = defaultdict(list)
         further_causes = set()
@@ -138,13 +139,13 @@ class Poll:
                 evidence[suspect.when] += suspect.evidence
                 if suspect.cause and vote.status is Status.BLAMED and self._named.get(voter) == winner:
                     further_causes.add(suspect.when)
-        order = sorted(range(len(chances)), key=lambda at: (at != winner, -chances[at]))
+        order = sorted(range(len(probabilities)), key=lambda at: (at != winner, -probabilities[at]))
         suspects = []
         for rank, at in enumerate(order):
             step = self._run.steps[at]
             cause = at == winner or step.index in further_causes
-            if cause or at in self._named.values() or (rank < SUSPECTS_SHOWN and chances[at]):
+            if cause or at in self._named.values() or (rank < SUSPECTS_SHOWN and probabilities[at]):
                 # A rule's quote says more than a vote's, so it leads.
                 items = sorted(dict.fromkeys(evidence[step.index]), key=lambda e: e.rule.startswith("vote:"))
-                suspects.append(Suspect.at(step, chances[at], cause=cause, evidence=items))
+                suspects.append(Suspect.at(step, probabilities[at], cause=cause, evidence=items))
         return suspects

@@ -248,7 +248,7 @@ def _mislabels(text: str, wrong: Key, right: Key, later_text: str) -> bool:
 
 
 def _weight(analysis: Analysis, step: Step) -> float:
-    return max((finding.weight for finding in analysis.findings_at(step.index)), default=0.0)
+    return max((float(finding.is_fault) for finding in analysis.findings_at(step.index)), default=0.0)
 
 
 def _replacements(old: str, new: str) -> Iterator[tuple[Key, Key]]:

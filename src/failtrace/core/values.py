@@ -11,6 +11,7 @@ from datetime import date
 from decimal import Decimal
 from enum import StrEnum
 from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 Key = str | float
@@ -53,17 +54,26 @@ _TIME = re.compile(
     r"(?: ?(?P<half>[ap])\.?m\b)?",
     re.IGNORECASE | re.ASCII,
 )
+_TIME_HINT = re.compile(r"[0-9][0-9]?(?::| ?[apAP][mM])")
 _LEAP_YEAR = 2000
 """Stands in for a year that was not written, so that February 29 is a date."""
 
 _DIGITS = re.compile(r"[0-9]+")
-_TOKEN = re.compile(r"[^\W_]++(?:(?:[-_./@]|(?<=\d)[,':](?=\d))[^\W_]++)*+")
+_MASKED = r"(?<=\[)(?:email|phone|card|iban):[a-p]{12}(?=\])"
+"""What `failtrace.core.masking` puts in the place of personal data, the same for the same value."""
+_TOKEN = re.compile(rf"(?:{_MASKED}|[^\W_]++(?:(?:[-_./@]|(?<=\d)[,':](?=\d))[^\W_]++)*+)")
+_VALUE_TOKEN = re.compile(
+    rf"(?<![^\W_])(?:(?![a-z]++(?![-_./@:]?[^\W_]))|(?=(?:{'|'.join(NUMBER_WORDS)})\b)){_TOKEN.pattern}"
+)
+"""A token, unless it is a plain word in lower case."""
 _ONLY_NUMBERS = re.compile(r"[\d.,':/x-]++(?:-?[a-z]{1,12})?")
+_GROUPED = re.compile(r"\d,\d{3}(?!\d)|\d\.\d")
 _WORD = re.compile(r"[^\W\d_]+")
-_PATH = re.compile(r"@|\w/.*[./]|\w\w\.[a-z]{2,4}$")
+_PATH = re.compile(r"[@:]|\w/.*[./]|\w\w\.[a-z]{2,4}$")
 _CURRENCIES = {"$": "usd", "dollar": "usd", "€": "eur", "euro": "eur", "£": "gbp", "¥": "jpy"}
 _CURRENCIES |= {code: code for code in ("usd", "eur", "gbp", "jpy", "chf", "cad", "aud", "inr", "cny")}
-_UNIT_AFTER = re.compile(r" ?([%€£$¥]|°?[A-Za-z]{1,12}\b)")
+_UNIT_AFTER = re.compile(r"\*{0,2}[ -]?(?:US )?([%€£$¥]|°?[A-Za-z]{1,12}\b)")
+_PUNCTUATION = "\"'`*#|,:;!?(){}<>"
 _LONGEST_TOKEN = 200
 _LONGEST_AMOUNT = 7
 """A row of more digits than this, with no separator, is an identifier."""
@@ -177,7 +187,7 @@ def find_values(text: str) -> list[Value]:
     """Every value, in order of appearance. The numbers of list items are none."""
     found = list(_dates_and_times(text))
     covered = {place for value in found for place in range(value.start, value.end)}
-    for match in _TOKEN.finditer(text):
+    for match in _VALUE_TOKEN.finditer(text):
         token = match[0]
         is_word = token.islower() and token.isalpha() and token not in NUMBER_WORDS
         if not is_word and match.start() not in covered and len(token) <= _LONGEST_TOKEN:
@@ -190,7 +200,7 @@ def keys_in(text: str) -> set[Key]:
 
     It is generous, and quick enough for long documents. A negative number also gives its size.
     """
-    chunks = set(text.lower().split())
+    chunks = set(map(str.strip, set(text.lower().split()), repeat(_PUNCTUATION)))
     words = set(filter(str.isalpha, chunks))
     keys: set[Key] = {*words, *(float(NUMBER_WORDS[word]) for word in words.intersection(NUMBER_WORDS))}
     for chunk in chunks - words:
@@ -205,6 +215,8 @@ def keys_in(text: str) -> set[Key]:
 
 @lru_cache(maxsize=16384)
 def _chunk_keys(chunk: str) -> tuple[Key, ...]:
+    if (word := chunk.strip(".[]")).isalpha() and word not in NUMBER_WORDS:
+        return (word,)
     words = _WORD.findall(chunk)
     keys: list[Key] = [*words, *(float(NUMBER_WORDS[word]) for word in words if word in NUMBER_WORDS)]
     keys += (_identifier_key(token) for token in _TOKEN.findall(chunk) if not token.isalpha())
@@ -212,9 +224,9 @@ def _chunk_keys(chunk: str) -> tuple[Key, ...]:
         for match in _NUMBER.finditer(chunk):
             number, other = float(_decimal(match)), _other_reading(match)
             keys += (number, abs(number), number if other is None else other)
-        if "," in chunk and "." not in chunk:  # It may be a list.
+        if "," in chunk and ("[" in chunk or not _GROUPED.search(chunk)):  # It may be a list.
             keys += (float(row) for row in rows if len(row) <= 30)
-        if len(rows) > 1 or words:
+        if len(rows) > 1 or chunk.rstrip(".").endswith(("am", "pm")):
             keys += (key for value in _dates_and_times(chunk) for key in value.keys)
     return tuple(keys)
 
@@ -261,7 +273,7 @@ def _dates_and_times(text: str) -> Iterator[Value]:
     for day in find_dates(text):
         first, *second = (f"{reading:%m-%d}" for reading in day.readings)
         yield Value(Kind.DATE, first, text[day.start : day.end], day.start, "", next(iter(second), None))
-    for match in _TIME.finditer(text):
+    for match in filter(None, (_TIME.match(text, hint.start()) for hint in _TIME_HINT.finditer(text))):
         hour = int(match["hour"])
         if match["half"]:
             hour = hour % 12 + 12 * (match["half"].lower() == "p")
@@ -298,7 +310,8 @@ def _identifier_key(token: str) -> str:
 
 
 def _unit(text: str, start: int, end: int) -> str:
-    if currency := _CURRENCIES.get(text[start - 1 : start]):
+    before = text[max(0, start - 4) : start].lower()
+    if currency := _CURRENCIES.get(before[-1:]) or _CURRENCIES.get(before.removesuffix(" ")):
         return currency
     following = _UNIT_AFTER.match(text, end)
     word = following[1].lower() if following else ""
