@@ -3,6 +3,7 @@
 The programs are in stacks/, and only their model is scripted.
 """
 
+import os
 import random
 import subprocess
 from collections import Counter
@@ -118,6 +119,7 @@ ORDERS = ("We are working to address the following user request:", "Price both i
 AGENTCHAT = {
     "orchestrated": Story([*(f"MagenticOneOrchestrator: {order}" for order in ORDERS), *FINDER], TOTAL),
     "loop": Story(LOOP, "no match", "loop"),
+    "failed_selection": Story([*FINDER, "SelectorGroupChatManager fails"], symptom="error"),
     "endless_review": Story(review(69), "Draft 70.", "limit"),
 }
 CLASSIC = {
@@ -212,7 +214,10 @@ def traced(stack, folder):
     program, *instrumentor = stack.split()
     python = python_of(ENVIRONMENTS.get(program, "stacks"))
     command = [python, Path(__file__).parent / "stacks" / f"{program}_programs.py", folder, *instrumentor]
-    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900)
+    environment = os.environ | {"DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1"}
+    result = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900, env=environment
+    )
     assert result.returncode == 0, result.stderr
     batches = {
         path.stem: Batch(

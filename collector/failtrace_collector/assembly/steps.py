@@ -143,10 +143,13 @@ class _StepBuilder:
         is_run_limit = fault.is_limit and (last is not None or fault.type != "TimeoutError")
         if frame.in_call or frame.showed_error or (is_run_limit and self.transcript.steps):
             return
-        if last is not None and last.kind is not StepKind.TOOL_RESULT and frame.agent in (None, last.agent):
+        follows_request = last is not None and last.kind is StepKind.TASK
+        is_reply = last is not None and not follows_request and last.kind is not StepKind.TOOL_RESULT
+        if last is not None and is_reply and frame.agent in (None, last.agent):
             last.error, frame.showed_error = error, True
-        elif frame.agent is not None:
-            step = self.transcript.add(frame.agent, StepKind.MESSAGE, error, node.span, frame.before)
+        elif frame.agent is not None or follows_request:
+            agent = frame.agent or span_name(node)
+            step = self.transcript.add(agent, StepKind.MESSAGE, error, node.span, frame.before)
             step.error = error
             frame.ended_with([step])
 

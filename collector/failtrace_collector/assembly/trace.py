@@ -9,6 +9,7 @@ from failtrace_collector.dialects.autogen import Delivery
 from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.detect import read_span
 from failtrace_collector.dialects.messages import ASSISTANT, USER, Message
+from failtrace_collector.dialects.values import name_of
 
 # OTLP span flags: whether the sender knew where the parent was, and whether it was in another process.
 _KNOWS_PARENT, _REMOTE_PARENT = 0x100, 0x200
@@ -36,6 +37,16 @@ def _is_outermost(node: SpanReader) -> bool:
     while above is not None and above.role is Role.OTHER:
         above = above.parent
     return above is None and node.parent is not None
+
+
+def _show_failed_selection(node: SpanReader) -> None:
+    """Choosing a speaker is no step unless it fails. Else the error would be laid on whoever spoke last."""
+    name = node.attributes.get("gen_ai.agent.name")
+    if name is None and node.parent is not None:
+        name = node.parent.attributes.get("recipient_agent_class")
+    node.role, node.agent = Role.TURN, name_of(name) or "speaker_selection"
+    for child in node.children:
+        child.role, child.chooses_speaker = Role.PLUMBING, False
 
 
 def request_in(messages: Sequence[Message]) -> str | None:
@@ -122,10 +133,13 @@ class Trace:
                 if node.named_by_graph:
                     node.agent = parent.graph_name
                 elif parent.picks_speakers and node.role is Role.MODEL:
-                    node.role = Role.PLUMBING
+                    node.role, node.chooses_speaker = Role.PLUMBING, True
                 children[parent].append(node)
         for parent, below in children.items():
             parent.children = below
+        for node in self.by_id.values():
+            if node.chooses_speaker and node.fault:
+                _show_failed_selection(node)
         for top in self.tops:
             self._walk(top)
         if len(self.nodes) < len(self.by_id):

@@ -84,6 +84,8 @@ class SpanReader:
     """A part that is the whole workflow if only the application's own spans lie above it."""
     picks_speakers = False
     """A model call directly below it only chooses who speaks next."""
+    chooses_speaker = False
+    """It is such a call, and so plumbing."""
     tool: str | None = None
     call_id: str | None = None
     retrieves = False

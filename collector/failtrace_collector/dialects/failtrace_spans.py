@@ -22,6 +22,7 @@ class FailtraceSpan(GenAI):
         if self.fault and self.ended_by == LIMIT:
             self.fault = self.fault._replace(is_limit=True)
         if is_true(get(keys.PLUMBING)):
+            self.chooses_speaker |= self.role is Role.MODEL
             # A shared tool node is no agent, but the tools that it runs are steps.
             self.role, self.agent = Role.PART if self.role is Role.TURN else Role.PLUMBING, None
         elif self.role is Role.HANDOFF:

@@ -34,9 +34,9 @@ INPUT_MESSAGES, OUTPUT_MESSAGES = "gen_ai.input.messages", "gen_ai.output.messag
 ROLES = {
     **dict.fromkeys(("chat", "text_completion", "completion", "generate_content"), Role.MODEL),
     **dict.fromkeys(("invoke_workflow", "invoke_graph", "invoke_swarm", "conversation"), Role.WORKFLOW),
-    **dict.fromkeys(("create_agent", "speaker_selection"), Role.PLUMBING),
     **dict.fromkeys(("execute_tool", "execute_code"), Role.TOOL),
     **dict.fromkeys(("invoke_agent", "await_human_input"), Role.TURN),
+    "create_agent": Role.PLUMBING,
     HANDOFF_OPERATION: Role.HANDOFF,
 }
 _LOOKUPS = {"retrieval": "gen_ai.retrieval.query.text", "search_memory": "gen_ai.memory.query.text"}
@@ -64,8 +64,8 @@ class GenAI(SpanReader):
                 self.fault = SpanError("", "")
         elif self.role is Role.WORKFLOW:
             self.agent = None
-        elif self.agent in _CLASSIC_SELECTORS:
-            self.role = Role.PLUMBING
+        elif self.agent in _CLASSIC_SELECTORS or operation == "speaker_selection":
+            self.role, self.chooses_speaker = Role.PLUMBING, True
         elif self.role is Role.TURN:
             if self.agent in _CLASSIC_MANAGERS:
                 self.role, self.agent = Role.WORKFLOW, None

@@ -80,9 +80,8 @@ def import_files(
         else:
             labelled = f"; {result.labels:,} labelled" if result.labels else ""
             new = _count(result.new_spans, "new span")
-            click.echo(
-                f"Imported {held} from {_count(result.files, 'trace' if source_url else 'file')} ({new}{labelled})."
-            )
+            origins = _count(result.files, "trace" if source_url else "file")
+            click.echo(f"Imported {held} from {origins} ({new}{labelled}).")
         if 0 < result.runs <= _RUNS_NAMED:
             click.echo("\n".join(result.trace_ids))
         if result.runs and result.new_spans:

@@ -98,6 +98,13 @@ async def selected():
 
 
 @scenario
+async def failed_selection():
+    client = OpenAIChatCompletionClient(model=MODEL)
+    options = {"kind": SelectorGroupChat, "model_client": client, "allow_repeated_speaker": True}
+    await team(agent("broken"), agent("finder"), **options).run(task=TASK)
+
+
+@scenario
 async def garbled():
     garbler = agent("garbler", [], output_content_type=Total)
     members = agent("finder"), garbler, agent("writer")

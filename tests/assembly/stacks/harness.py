@@ -67,6 +67,8 @@ def script(request):
         return _respond(request)
     if "is_request_satisfied" in request.last_text:
         return _ledger(is_done=FOUND in request.text)
+    if "select the next role" in request.text and "broken" in request.text and FOUND in request.text:
+        return Raw(400, {"error": {"message": "the model is unwell"}})
     if "select the next role" in request.text:
         return "writer" if FOUND in request.text else "finder"
     introduced = re.search(r"You are (\w+)\. Play", request.text)
