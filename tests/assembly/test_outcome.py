@@ -7,8 +7,11 @@ from hypothesis import strategies as st
 from failtrace.core import attributes
 from failtrace.core.answers import compare
 from failtrace.core.run import Mark, Outcome
-from failtrace.core.span import Event
-from failtrace_collector.outcome import decide
+from failtrace.core.span import Batch, Event, LogRecord
+from failtrace_collector.assembly import decide
+from failtrace_collector.files import read
+from failtrace_collector.otlp.encode import encode_logs, encode_spans
+from failtrace_collector.otlp.json_form import message_to_json
 from tests.support.genai import Tracer, raised
 from tests.support.needs import ROOT
 
@@ -246,3 +249,20 @@ def test_a_number_matches_in_any_format_and_another_does_not(number, form):
 def test_any_text_can_be_compared(first, second):
     assert compare(first, second) in Outcome
     assert compare(first + "x", first + "X") is PASSED
+
+
+def judged_by_response_id(trace_id):
+    tracer = Tracer()
+    for reply in ("r1", "r2"):
+        with tracer.agent("clerk"):
+            tracer.chat("400 EUR.", attributes={"gen_ai.response.id": reply})
+    (event,) = evaluated(label="fail")["events"]
+    fields = event.attributes | {"gen_ai.response.id": "r2"}
+    return Batch(tracer.spans, [LogRecord(trace_id, "", event.name, attributes=fields)])
+
+
+@pytest.mark.parametrize("trace_id", ["", "ab" * 16])
+def test_an_evaluation_in_a_file_finds_its_reply_by_the_response_id(trace_id):
+    batch = judged_by_response_id(trace_id)
+    document = [message_to_json(encode_spans(batch.spans)), message_to_json(encode_logs(batch.logs))]
+    assert list(map(verdict, read(document).runs)) == ["unknown", "reported"]

@@ -438,3 +438,39 @@ def test_a_turn_knows_its_conversation_metadata_model_and_what_came_before(trace
         "tags": "beta",
     }
     assert run.inherited == ("Is the desk in stock?", "Yes, at 200 EUR.")
+
+
+@pytest.mark.parametrize("attributes", [{"gen_ai.agent.name": "chooser"}, {}])
+@pytest.mark.parametrize("fails", [True, False])
+def test_choosing_a_speaker_is_a_step_only_if_it_fails(tracer, attributes, fails):
+    ending = raised("APIError", "the model is down") if fails else {}
+    with tracer.workflow(**ending):
+        tracer.turn("clerk", "40 EUR.")
+        with tracer.operation("speaker_selection", attributes, **ending):
+            tracer.chat("writer", **ending)
+    chooser = attributes.get("gen_ai.agent.name", "speaker_selection")
+    failure = [(chooser, "APIError: the model is down")] * fails
+    assert [(step.agent, step.error) for step in tracer.run().steps[1:]] == [("clerk", None), *failure]
+
+
+def test_an_error_right_after_a_persons_reply_is_not_theirs(tracer):
+    with tracer.workflow(), tracer.agent("clerk"):
+        tracer.chat("Which lamp?")
+        with tracer.operation("execute_event_loop_cycle", **raised("KeyError", "brass")):
+            tracer.turn("user", "The brass one.")
+    assert [(step.agent, step.error) for step in tracer.run().steps[2:]] == [
+        ("user", None),
+        ("clerk", "KeyError: brass"),
+    ]
+
+
+def test_tools_that_a_provider_ran_come_before_the_reply_that_uses_them(tracer):
+    said = {"gen_ai.output.messages": json.dumps([text("assistant", "40 EUR.")])}
+    with tracer.workflow(), tracer.agent("clerk"), tracer.operation("chat model", said):
+        tracer.tool("file_search", "Lamp: 40 EUR").attributes[attributes.TOOL_TYPE] = attributes.HOSTED_TOOL
+    steps = tracer.run().steps[1:]
+    assert [(step.kind, step.depends_on) for step in steps] == [
+        ("tool_call", (0,)),
+        ("tool_result", (1,)),
+        ("message", (2,)),
+    ]

@@ -1,6 +1,6 @@
 import copy
 
-from failtrace.core.blame import with_blame
+from failtrace.app.exporting import with_blame
 from failtrace.core.verdict import Category, Suspect, Verdict
 from failtrace_collector.files import read
 from tests.support.logs import WHO_AND_WHEN

@@ -7,9 +7,13 @@ import pytest
 from click.testing import CliRunner
 
 from failtrace.cli import files, main
+from failtrace.core.attributes import EXPECTED
+from failtrace.core.blame import BLAMED, FAILED_RUN
 from failtrace.core.label import Cause, Label
 from failtrace_collector.client.connect import connect
 from failtrace_collector.files import find_files, read
+from failtrace_collector.otlp.encode import encode_spans
+from tests.daemon.test_conversation import chat
 from tests.support.captures import capture_files
 from tests.support.collector import Collector
 from tests.support.logs import ROWS, SPANS, TRACE_ID, WHO_AND_WHEN, only_run, otlp, table
@@ -183,3 +187,18 @@ def test_an_otlp_export_holds_the_whole_run(command, name):
     path = capture_files(name)[0]
     command("import", path)
     assert only_run(command("export", "last", "--format", "otlp").stdout) == only_run(path)
+
+
+def test_blame_reaches_an_earlier_turn_in_a_file_and_is_exported_on_its_span(command, tmp_path):
+    tracer = chat()
+    first, _, last = tracer.runs()
+    tracer.spans[-1].attributes[EXPECTED] = "56 EUR"
+    (file := tmp_path / "chat.pb").write_bytes(encode_spans(tracer.spans).SerializeToString())
+    origin = json.loads(command("attribute", file, "--json").stdout)[-1]["origin"]
+    assert (origin["trace_id"], origin["span_id"]) == (first.trace_id, first.steps[3].span_id)
+
+    command("import", file)
+    command("attribute", last.trace_id)
+    spans = read(command("export", first.trace_id, "--format", "otlp").stdout_bytes).batch.spans
+    blamed = {span.span_id: span.attributes[FAILED_RUN] for span in spans if BLAMED in span.attributes}
+    assert blamed == {origin["span_id"]: last.trace_id}

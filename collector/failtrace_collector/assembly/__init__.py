@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from failtrace.core.blame import VERDICT_SPAN
 from failtrace.core.run import Mark, Run
 from failtrace.core.span import Batch, LogRecord, Span
+from failtrace_collector.assembly.evaluations import with_their_replies
 from failtrace_collector.assembly.joining import Joins, group, joins_of
 from failtrace_collector.assembly.runs import build_run
 from failtrace_collector.assembly.trace import Trace, has_top
 from failtrace_collector.dialects import logged
 from failtrace_collector.outcome import decide
 
-__all__ = ["Joins", "assemble", "assemble_with_joins", "is_complete", "joins"]
+__all__ = ["Joins", "assemble", "assemble_with_joins", "decide", "is_complete", "joins"]
 
 _NO_JOINS = Joins(frozenset(), frozenset())
 
@@ -45,7 +46,7 @@ def _read(batch: Batch) -> tuple[list[Run], list[Trace]]:
     for span in _received(batch.spans):
         spans[span.trace_id].append(span)
     records: dict[str, list[LogRecord]] = defaultdict(list)
-    for record in batch.logs:
+    for record in with_their_replies(batch):
         records[record.trace_id].append(record)
     logs, traces = [], []
     for trace_id, members in spans.items():

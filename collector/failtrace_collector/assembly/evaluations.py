@@ -5,13 +5,17 @@ counts only where the evaluation's name settles its meaning.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from failtrace.core.blame import is_own_evaluation
 from failtrace.core.run import Outcome
+from failtrace.core.span import Batch, LogRecord
 from failtrace_collector.dialects.base import SpanReader
-from failtrace_collector.dialects.values import text_of
+from failtrace_collector.dialects.values import name_of, text_of
+from failtrace_collector.otlp.replies import RESPONSE_ID
 
 _EVENT = "gen_ai.evaluation.result"
 _PASSING_LABELS = frozenset({"pass", "passed", "correct", "success", "ok"})
@@ -44,6 +48,25 @@ def evaluated(nodes: Sequence[SpanReader]) -> tuple[Outcome, str | None]:
         if said is Outcome.PASSED:
             outcome = said
     return outcome, None
+
+
+def with_their_replies(batch: Batch) -> list[LogRecord]:
+    """The log records. An evaluation that names a reply is moved to the model call that gave it."""
+    if not any(record.event_name == _EVENT for record in batch.logs):
+        return batch.logs
+    calls = defaultdict(list)
+    for span in batch.spans:
+        if response_id := name_of(span.attributes.get(RESPONSE_ID)):
+            calls[response_id].append(span)
+
+    def moved(record: LogRecord) -> LogRecord:
+        named = calls[text_of(record.attributes.get(RESPONSE_ID))] if record.event_name == _EVENT else []
+        # Some servers give every reply the same id, which then names none.
+        if len({span.trace_id for span in named}) != 1 or named[0].trace_id == record.trace_id:
+            return record
+        return replace(record, trace_id=named[0].trace_id, span_id=min(span.span_id for span in named))
+
+    return list(map(moved, batch.logs))
 
 
 def _evaluations(nodes: Sequence[SpanReader]) -> Iterator[dict[str, Any]]:

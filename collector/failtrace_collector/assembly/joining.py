@@ -15,6 +15,7 @@ from failtrace.core.attributes import EXPECTED, REPLAY_OF, REPORTED_OUTCOME
 from failtrace_collector.assembly.trace import Trace, request_in
 from failtrace_collector.dialects import autogen
 from failtrace_collector.dialects.base import PAUSE, Role
+from failtrace_collector.otlp.replies import RESPONSE_ID, trace_id_of_reply
 
 _THREAD, _TEAM, _RELAY, _CALL = "thread:", "team:", "relay:", "call:"
 _JUDGED = frozenset({EXPECTED, REPORTED_OUTCOME})
@@ -39,7 +40,7 @@ def joins_of(trace: Trace) -> Joins:
         if trace.opening[0].role is not Role.MODEL:
             _by_thread(trace, offers, seeks)
         _by_relay(trace, offers, seeks)
-    return Joins(frozenset(offers), frozenset(seeks))
+    return Joins(frozenset(offers), frozenset(seeks | _evaluation_of_answer(trace)))
 
 
 def group(traces: Sequence[Trace], known: Mapping[str, Joins]) -> list[list[Trace]]:
@@ -95,6 +96,13 @@ def _linked(trace: Trace) -> set[str]:
             (trusted if node.own or isinstance(node, autogen.Delivery) else others).add(link.trace_id)
     others.discard(trace.id)
     return (trusted | (others if len(others) == 1 and trace.has_agent_work else set())) - {trace.id}
+
+
+def _evaluation_of_answer(trace: Trace) -> set[str]:
+    """Where an evaluation of the last reply would be stored. A key for every reply would slow ingest."""
+    ids = (node.attributes.get(RESPONSE_ID) for node in reversed(trace.nodes) if node.role is Role.MODEL)
+    last = next(filter(None, ids), None)
+    return {trace_id_of_reply(str(last))} if last else set()
 
 
 def _may_link(earlier: Trace, later: Trace) -> bool:

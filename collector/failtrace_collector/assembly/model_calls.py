@@ -1,5 +1,6 @@
 """The steps that a model call makes, and what its input tells about steps that have no span."""
 
+from failtrace.core.attributes import HOSTED_TOOL, TOOL_TYPE
 from failtrace.core.run import StepKind
 from failtrace.core.tool_calls import write_call
 from failtrace_collector.assembly.lineage import Sources
@@ -13,8 +14,8 @@ from failtrace_collector.dialects.messages import ASSISTANT, SYSTEM, USER, Messa
 _PROMPT_KINDS = (StepKind.TASK, StepKind.TOOL_CALL, StepKind.HANDOFF)
 
 
-def add_model_call(transcript: Transcript, node: SpanReader, frame: Frame) -> None:
-    agent, duplicate = frame.agent or "", node.duplicate
+def open_model_call(transcript: Transcript, node: SpanReader, frame: Frame) -> None:
+    duplicate = node.duplicate
     given = node.inputs()
     if duplicate and not given and not node.base:
         given = duplicate.inputs()
@@ -25,7 +26,24 @@ def add_model_call(transcript: Transcript, node: SpanReader, frame: Frame) -> No
         _read_input(transcript, node, frame, given)
         sources = _sources(transcript, node, frame, given)
     transcript.tokens += node.tokens() or (duplicate.tokens() if duplicate else 0)
+    if _runs_tools(node):
+        frame.before = sources
+    else:
+        _add_reply(transcript, node, frame, sources)
 
+
+def close_model_call(transcript: Transcript, node: SpanReader, frame: Frame) -> None:
+    if _runs_tools(node):
+        _add_reply(transcript, node, frame, frame.before)
+
+
+def _runs_tools(node: SpanReader) -> bool:
+    """The provider ran tools inside the call, so the reply comes after their results."""
+    return any(child.attributes.get(TOOL_TYPE) == HOSTED_TOOL for child in node.children)
+
+
+def _add_reply(transcript: Transcript, node: SpanReader, frame: Frame, sources: Sources) -> None:
+    agent = frame.agent or ""
     steps = transcript.add_reply(agent, _reply(node), node.span, sources)
     if node.fault:
         steps = steps or [transcript.add(agent, StepKind.MESSAGE, str(node.fault), node.span, sources)]

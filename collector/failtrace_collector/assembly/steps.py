@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from failtrace.core.run import StepKind
-from failtrace_collector.assembly.model_calls import add_model_call
+from failtrace_collector.assembly.model_calls import close_model_call, open_model_call
 from failtrace_collector.assembly.naming import name_the_unnamed, span_name
 from failtrace_collector.assembly.timeline import Frame, timeline_of
 from failtrace_collector.assembly.tool_calls import add_handoff, close_tool, open_tool
@@ -13,6 +13,7 @@ from failtrace_collector.assembly.transcript import Transcript, clean
 from failtrace_collector.dialects.base import Role, SpanError, SpanReader
 from failtrace_collector.dialects.values import mapping, text_of
 
+_NO_REPLIES = (StepKind.TASK, StepKind.TOOL_RESULT)
 _INTERNAL = 1
 """The span kind of what is neither a request nor its handling."""
 
@@ -40,7 +41,7 @@ class _StepBuilder:
         if node.is_duplicate:
             return
         if role is Role.MODEL:
-            add_model_call(transcript, node, frame)
+            open_model_call(transcript, node, frame)
         elif role is Role.TOOL:
             if node.retrieves and not transcript.steps:
                 self._request_before_lookup(node, frame)
@@ -57,6 +58,8 @@ class _StepBuilder:
         role, parent = node.role, frame.parent
         if role is Role.MODEL or role is Role.TOOL:
             frame.has_work = True
+            if role is Role.MODEL and not node.is_duplicate:
+                close_model_call(self.transcript, node, frame)
         elif not node.is_duplicate and (role is Role.TURN or role is Role.PART):
             if node.fault:
                 self._error(node, frame, node.fault)
@@ -144,8 +147,7 @@ class _StepBuilder:
         if frame.in_call or frame.showed_error or (is_run_limit and self.transcript.steps):
             return
         follows_request = last is not None and last.kind is StepKind.TASK
-        is_reply = last is not None and not follows_request and last.kind is not StepKind.TOOL_RESULT
-        if last is not None and is_reply and frame.agent in (None, last.agent):
+        if last is not None and last.kind not in _NO_REPLIES and frame.agent in (None, last.agent):
             last.error, frame.showed_error = error, True
         elif frame.agent is not None or follows_request:
             agent = frame.agent or span_name(node)

@@ -8,13 +8,14 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from failtrace.core.errors import BadInput
-from failtrace.core.span import Batch, Span
+from failtrace.core.span import Batch, LogRecord, Span
 from failtrace_collector.files.decoding import Warn
 from failtrace_collector.files.spans.ids import BASE64_ID
 from failtrace_collector.jaeger import decode as jaeger
 from failtrace_collector.otlp.decode import decode_logs, decode_spans
 from failtrace_collector.otlp.ids import valid_ids
 from failtrace_collector.otlp.json_form import message_from_json
+from failtrace_collector.otlp.replies import give_trace_id
 from failtrace_collector.otlp.wire import TooLarge, parse_protobuf
 
 _Request = TypeVar("_Request", ExportTraceServiceRequest, ExportLogsServiceRequest)
@@ -50,7 +51,7 @@ def from_json(document: Any) -> Batch | None:
     if not _SPAN_KEYS.isdisjoint(document):
         batch.spans = decode_spans(message_from_json(document, ExportTraceServiceRequest()))
     if not _LOG_KEYS.isdisjoint(document):
-        batch.logs = decode_logs(message_from_json(document, ExportLogsServiceRequest()))
+        batch.logs = _logs(message_from_json(document, ExportLogsServiceRequest()))
     return batch
 
 
@@ -81,6 +82,14 @@ def with_valid_ids(batch: Batch, warn: Warn) -> Batch:
     return Batch(spans, logs)
 
 
+def _logs(request: ExportLogsServiceRequest) -> list[LogRecord]:
+    for by_resource in request.resource_logs:
+        for by_scope in by_resource.scope_logs:
+            for record in by_scope.log_records:
+                give_trace_id(record)
+    return decode_logs(request)
+
+
 def _has_valid_ids(span: Span) -> bool:
     return valid_ids(*map(bytes.fromhex, (span.trace_id, span.span_id, span.parent_id)))
 
@@ -90,7 +99,7 @@ def _from_message(data: bytes) -> Batch | None:
     spans = decode_spans(_parsed(data, ExportTraceServiceRequest))
     if any(map(_has_valid_ids, spans)):
         return Batch(spans)
-    logs = decode_logs(_parsed(data, ExportLogsServiceRequest))
+    logs = _logs(_parsed(data, ExportLogsServiceRequest))
     return Batch(logs=logs) if any(len(record.trace_id) == 32 for record in logs) else None
 
 

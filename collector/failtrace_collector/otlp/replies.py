@@ -1,0 +1,22 @@
+"""An evaluation may name the reply that it judges by `gen_ai.response.id`, and carry no trace id.
+
+Such a log record is kept under a trace id made from that id, which the judged trace can work out too.
+"""
+
+from hashlib import sha256
+
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+
+RESPONSE_ID = "gen_ai.response.id"
+
+
+def trace_id_of_reply(response_id: str) -> str:
+    return sha256(f"{RESPONSE_ID} {response_id}".encode(errors="replace")).hexdigest()[:32]
+
+
+def give_trace_id(record: LogRecord) -> None:
+    """Does nothing unless the record is an evaluation that has a response id and no trace id."""
+    if not any(record.trace_id):
+        fields = {field.key: field.value.string_value for field in record.attributes}
+        if fields.get(RESPONSE_ID) and "gen_ai.evaluation.name" in fields:
+            record.trace_id = bytes.fromhex(trace_id_of_reply(fields[RESPONSE_ID]))
