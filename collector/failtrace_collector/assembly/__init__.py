@@ -7,7 +7,7 @@ from failtrace.core.blame import VERDICT_SPAN
 from failtrace.core.run import Mark, Run
 from failtrace.core.span import Batch, LogRecord, Span
 from failtrace_collector.assembly.evaluations import with_their_replies
-from failtrace_collector.assembly.joining import Joins, group, joins_of
+from failtrace_collector.assembly.joining import Joins, group, joins_of, joins_of_evaluations
 from failtrace_collector.assembly.runs import build_run
 from failtrace_collector.assembly.trace import Trace, has_top
 from failtrace_collector.dialects import logged
@@ -27,7 +27,9 @@ def assemble_with_joins(batch: Batch) -> tuple[list[Run], dict[str, Joins]]:
     """Also what ties each trace to others. Traces that this brings together may still be several runs."""
     logs, traces = _read(batch)
     found = {trace.id: joins_of(trace) for trace in traces}
-    return _runs(logs, traces, found, None), defaultdict(lambda: _NO_JOINS, found)
+    return _runs(logs, traces, found, None), defaultdict(
+        lambda: _NO_JOINS, joins_of_evaluations(batch.logs) | found
+    )
 
 
 def joins(spans: Sequence[Span]) -> Joins:

@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from failtrace.core.attributes import EXPECTED, REPLAY_OF, REPORTED_OUTCOME
+from failtrace.core.span import LogRecord
 from failtrace_collector.assembly.trace import Trace, request_in
 from failtrace_collector.dialects import autogen
 from failtrace_collector.dialects.base import PAUSE, Role
@@ -40,7 +41,14 @@ def joins_of(trace: Trace) -> Joins:
         if trace.opening[0].role is not Role.MODEL:
             _by_thread(trace, offers, seeks)
         _by_relay(trace, offers, seeks)
-    return Joins(frozenset(offers), frozenset(seeks | _evaluation_of_answer(trace)))
+    return Joins(frozenset(offers | _last_reply(trace)), frozenset(seeks))
+
+
+def joins_of_evaluations(logs: Sequence[LogRecord]) -> dict[str, Joins]:
+    """An evaluation that is stored under a reply's id seeks the trace that offers that reply."""
+    named = ((record.trace_id, record.attributes.get(RESPONSE_ID)) for record in logs)
+    alone = (trace_id for trace_id, reply in named if reply and trace_id == trace_id_of_reply(str(reply)))
+    return {trace_id: Joins(frozenset(), frozenset({trace_id})) for trace_id in alone}
 
 
 def group(traces: Sequence[Trace], known: Mapping[str, Joins]) -> list[list[Trace]]:
@@ -98,7 +106,7 @@ def _linked(trace: Trace) -> set[str]:
     return (trusted | (others if len(others) == 1 and trace.has_agent_work else set())) - {trace.id}
 
 
-def _evaluation_of_answer(trace: Trace) -> set[str]:
+def _last_reply(trace: Trace) -> set[str]:
     """Where an evaluation of the last reply would be stored. A key for every reply would slow ingest."""
     ids = (node.attributes.get(RESPONSE_ID) for node in reversed(trace.nodes) if node.role is Role.MODEL)
     last = next(filter(None, ids), None)

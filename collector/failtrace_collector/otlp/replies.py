@@ -1,6 +1,6 @@
 """An evaluation may name the reply that it judges by `gen_ai.response.id`, and carry no trace id.
 
-Such a log record is kept under a trace id made from that id, which the judged trace can work out too.
+Such a log record is kept under a trace id made from that id, which the judged trace offers as a join key.
 """
 
 from hashlib import sha256
