@@ -15,28 +15,23 @@ import time
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
-from math import comb
 from pathlib import Path
 from random import Random
 from statistics import median
 from urllib.parse import urlencode
 
-import failtrace
 from benchmarks.contrast_apps import FAULTS
-from failtrace.app.attribution import AttributionSettings, Attributor
-from failtrace.core.label import Cause, Label
+from benchmarks.grouping import record
 from failtrace.report.comparison import compare
-from failtrace_collector.client.spool import collect
 from failtrace_collector.database import open_database
 from failtrace_collector.files import read
-from failtrace_collector.store.runs import COLUMNS, RunRow
+from failtrace_collector.store.runs import COLUMNS
 from tests.report.shop import SUM, tally_of
 from tests.support import cli
 from tests.support.browser import chromium
 from tests.support.collector import Collector
 from tests.support.postgres import Postgres
 
-RUNS_PER_FAULT, PASSING_PER_FAILED = 8, 4
 MONTH_NS = 30 * 86_400 * 10**9
 COMMANDS = {
     "`report`": (),
@@ -44,56 +39,6 @@ COMMANDS = {
     "`report --format html`": ("--format", "html"),
     "`report --compare 1.0 1.1`": ("--compare", "1.0", "1.1"),
 }
-
-
-def record(location):
-    """Real runs' rows, oldest first, each with the fault that was planted in it."""
-    random = Random(0)
-    plan = [(app, fault) for app in FAULTS for fault in FAULTS[app]] * RUNS_PER_FAULT
-    plan += [(app, None) for app, _ in plan] * PASSING_PER_FAILED
-    random.shuffle(plan)
-    with collect(location) as collection:
-        failtrace.instrument(endpoint=collection.endpoint)
-        for app, fault in plan:
-            app(random, fault)
-        failtrace.uninstrument()
-    with open_database(location) as database:
-        database.assemble(collection.trace_ids)
-        attributor = Attributor(AttributionSettings("auto", None, ()), database)
-        while job := database.claim(600):
-            database.finish(job, attributor.verdict(database.run(job.trace_id)))
-        sql = f"SELECT {', '.join(COLUMNS)} FROM runs ORDER BY at_ns"
-        rows = database.engine.read(lambda session: session.execute(sql))
-    return [(planted, RunRow(*row)) for planted, row in zip(plan, rows, strict=True)]
-
-
-def grouping(location, recorded):
-    """Pairs of failed runs: those with one planted fault should share a pattern, and no others."""
-
-    def line(name, rows):
-        found = [(planted, row.pattern or row.trace_id) for planted, row in rows]
-        both, one_fault, one_pattern = (
-            sum(comb(size, 2) for size in Counter(keys).values())
-            for keys in (found, *zip(*found, strict=True))
-        )
-        patterns = len({row.pattern for _, row in rows} - {None})
-        return f"| {name} | {patterns} | {both / one_fault:.0%} | {both / one_pattern:.0%} |"
-
-    faulty = [(planted, row) for planted, row in recorded if planted[1] and row.outcome == "failed"]
-    yield f"| {len(faulty)} runs of {len(dict(faulty))} faults | Patterns | Recall | Precision |"
-    yield "|---|--:|--:|--:|"
-    yield line("Blamed with no judge", faulty)
-    with open_database(location) as database:
-        for (app, fault), row in faulty:
-            run = database.run(row.trace_id)
-            step = next(
-                step for step in run.steps if (step.agent, step.kind, step.tool) == FAULTS[app][fault]
-            )
-            database.save_label(run.trace_id, Label((Cause(step.agent, step.index),)))
-        yield line(
-            "The true step labelled",
-            [(planted, database.reader.row(row.trace_id)) for planted, row in faulty],
-        )
 
 
 def long_run(collector, repeats, steps=3000):
@@ -211,8 +156,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
         # An installed package has its bytecode, whatever this shell says.
         os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(Path(folder, "bytecode")))
-        recorded = record(str(Path(folder, "recorded.duckdb")))
-        print(*grouping(str(Path(folder, "recorded.duckdb")), recorded), "", sep="\n", flush=True)
+        recorded = record(str(Path(folder, "recorded.duckdb")), FAULTS)
         rows = [row for _, row in recorded]
         file = fill(str(Path(folder, "typical.duckdb")), copies(rows, total, 1))
         columns["DuckDB file"] = commands(file, repeats)

@@ -18,6 +18,7 @@ from tests.support import stored
 from tests.support.collector import failed_run
 
 pytestmark = pytest.mark.slow
+NO_POLLING = "Object.defineProperty(document, 'hidden', {value: true})"
 ATTACK = """"'><img src=x onerror="window.hit=1"><script>window.hit=1</script></textarea><b id=injected>"""
 
 
@@ -75,13 +76,18 @@ def test_a_run_shows_its_verdict_evidence_and_path_and_works_by_keyboard(collect
     expect(page.locator("#step-2 .text")).to_have_count(0)
 
 
-def test_a_lead_is_a_reading_list_and_accuses_nobody(store, page):
+def test_a_lead_is_a_reading_list_and_accuses_nobody(collector, store, page):
     trace_id = blame(store, stored.settle(store, Batch(failed_run(1))), 3, 1, 2, 0, certainty=None)
     page.goto(f"/runs/{trace_id}")
     expect(page.locator(".verdict h2")).to_have_text("No firm evidence. Start with clerk, step 3")
     expect(page.locator(".reading a")).to_have_text([f"clerk, step {when}" for when in (3, 1, 2)])
-    expect(page.locator(".verdict")).to_contain_text(f"failtrace replay {trace_id[:12]} --bisect")
+    expect(page.locator(".shell").first).to_have_text(
+        f"failtrace replay {trace_id[:12]} --bisect --db {collector.url} -- python app.py"
+    )
     expect(page.locator(".guilty")).to_have_count(0)
+    log_id = blame(store, log_of(store, ["Go.", "Gone."]), 1, certainty=None)
+    page.goto(f"/runs/{log_id}")
+    expect(page.locator(".shell")).to_have_text([re.compile(f"failtrace attribute {log_id[:12]} --model")])
 
 
 def test_a_long_run_is_folded_and_can_be_linked_and_searched(store, page):
@@ -155,6 +161,7 @@ def test_a_proof_shows_its_curve_and_changed_words_and_outlasts_marks_and_opinio
     expect(page.locator(".verdict")).to_contain_text("succeeds 5 of 6 times; unchanged, 0 of 6")
     expect(page.locator(".point title").nth(1)).to_have_text("Live from step 3: passed 7 of 8 replays")
     expect(page.locator(".cell :is(del, ins)")).to_have_text(["450", "200"])
+    page.locator("#expected").fill("600 USD")
     press(page, "Mark failed")
     expect(page.locator(".history")).to_contain_text("Marked failed")
     page.get_by_label("Method").select_option("backtrack")
@@ -204,7 +211,7 @@ def test_a_second_viewer_sees_labels_replays_and_deletion_and_keeps_what_they_ty
 def test_a_viewer_who_is_behind_cannot_confirm_over_a_correction_or_undo_it(store, page):
     trace_id = blamed(store, failed_run(1))
     store.mark(trace_id, Mark(Outcome.FAILED))
-    page.add_init_script("Object.defineProperty(document, 'hidden', {value: true})")  # Stops the polling.
+    page.add_init_script(NO_POLLING)
     page.goto(f"/runs/{trace_id}")
     expect(page.locator(".verdict h2")).to_be_visible()
     for step, button in ((1, "Confirm the blame"), (2, "Undo")):
@@ -213,6 +220,21 @@ def test_a_viewer_who_is_behind_cannot_confirm_over_a_correction_or_undo_it(stor
         expect(page.locator(".verdict h2")).to_have_text(f"clerk, step {step}")
         expect(page.get_by_role("alert")).to_be_visible()
         assert store.verdict(trace_id).when == step
+
+
+def test_a_viewer_who_is_behind_cannot_put_blame_on_a_passed_run(store, new_viewer):
+    trace_id = blamed(store, failed_run(1))
+    ann, bo = new_viewer(), new_viewer()
+    bo.add_init_script(NO_POLLING)
+    for tab in (ann, bo):
+        tab.goto(f"/runs/{trace_id}")
+        expect(tab.locator(".verdict h2")).to_have_text("clerk, step 3")
+    press(ann, "Mark passed")
+    expect(ann.locator(".verdict h2")).to_have_text("This run passed")
+    press(bo, "Attribute again")
+    expect(bo.locator(".verdict h2")).to_have_text("This run passed")
+    ann.goto("/")
+    expect(ann.locator("tbody td").nth(2)).to_have_text("")
 
 
 def test_a_conversation_leads_to_the_turn_where_the_mistake_began(store, page):

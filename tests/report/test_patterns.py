@@ -148,6 +148,7 @@ def test_leads_are_counted_apart_and_break_no_handoff(database):
 
 
 def test_a_mistake_from_an_earlier_turn_is_grouped_where_it_began(database):
+    database.announcements.enable()
     *earlier, one, other = add(database, [None, None, SUM, ROUTE])
     for first, last in zip(earlier, (one, other), strict=True):
         origin = BlameOrigin(first, "researcher", 2)
@@ -157,6 +158,8 @@ def test_a_mistake_from_an_earlier_turn_is_grouped_where_it_began(database):
     found = report(database)
     assert [(one.who, one.kind, one.count) for one in found.patterns] == [("researcher", "message", 2)]
     assert (found.agents[0].who, found.handoffs) == ("researcher", ())
+    (news,) = database.announcements.claim(0)
+    assert (news.who, news.trace_id, news.origin.trace_id) == ("researcher", one, earlier[0])
 
 
 def test_a_label_moves_a_run_to_the_pattern_of_its_step(database):

@@ -64,7 +64,7 @@ def test_confirming_a_proof_keeps_it(database):
     assert verdict.suspects[0].evidence == proof.suspects[0].evidence
 
 
-def test_a_proof_outlives_marks_but_not_a_refutation_or_another_expected_answer(database):
+def test_a_proof_outlives_marks_and_failed_replays_but_not_another_expected_answer(database):
     run = database.run(settle(database, team(1)))
     proof = replayed(blame(run))
     database.save_verdict(proof)
@@ -78,7 +78,11 @@ def test_a_proof_outlives_marks_but_not_a_refutation_or_another_expected_answer(
     database.undo(run.trace_id)
     assert standing(database, run.trace_id) == ("accountant", Certainty.PROVEN)
     database.save_verdict(replayed(blame(run), verified=False))
-    assert standing(database, run.trace_id) == ("accountant", Certainty.LEAD)
+    assert database.verdict(run.trace_id) == proof
+    database.mark(run.trace_id, Mark(Outcome.FAILED, ""))
+    assert database.verdict(run.trace_id) == proof
+    database.save_verdict(replayed(blame(run, "writer")))
+    assert standing(database, run.trace_id) == ("writer", Certainty.PROVEN)
 
 
 def test_nothing_stands_while_the_run_is_passed(database):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from failtrace.core.verdict import BlameOrigin
 from failtrace_collector.store import runs
 from failtrace_collector.store.engine import Engine, Session
 from failtrace_collector.store.patterns import blamed_step
@@ -25,6 +26,7 @@ class NewPattern:
     service: str
     version: str
     certainty: str | None = None
+    origin: BlameOrigin | None = None
 
 
 class Announcements:
@@ -80,7 +82,7 @@ def _claim(session: Session, lease_seconds: float) -> list[NewPattern]:
 
 def _described(session: Session, run: RunRow) -> NewPattern:
     step = blamed_step(session, run)
-    example = run.why, run.trace_id, run.step, run.service, run.version, run.certainty
+    example = run.why, run.trace_id, run.step, run.service, run.version, run.certainty, run.blame_origin
     return NewPattern(run.pattern or "", step.who, step.tool, step.category, *example)
 
 

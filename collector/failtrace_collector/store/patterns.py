@@ -1,9 +1,8 @@
 """Assigns each blamed failure to a pattern when its verdict is saved, so that a report only has to count.
 
 A pattern is identified by facts of the blamed step, never by the wording of a reason. The agent, tool and
-category make its family, and the kind of step, its source and its error
-tell the family's patterns apart. The table holds only digests of both,
-because it outlives the runs.
+category make its family, and the kind of step, its source and its error tell the family's patterns apart.
+The table holds only digests of both, because it outlives the runs.
 """
 
 import json

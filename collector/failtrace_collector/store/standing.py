@@ -48,15 +48,14 @@ def latest_verdict(run: RunRow, revisions: Sequence[Revision]) -> Verdict | None
 
 
 def _proof(run: RunRow, revisions: Sequence[Revision]) -> Verdict | None:
-    """A proof ends when later replays of its step fail, or when another answer is expected."""
-    refuted: set[int] = set()
+    """The latest proof, unless it took another answer for a success than the one expected now.
+
+    Later replays that prove nothing do not end it: their correction or their budget may have been poor.
+    """
     for revision in reversed(revisions):
-        verdict = revision.verdict
-        if verdict is None or verdict.verification is None:
-            continue
-        if verdict.verified and verdict.when not in refuted and revision.expected in (None, run.expected):
-            return verdict
-        refuted.update(trial.when for trial in verdict.verification.tried if trial.trials and not trial.note)
+        is_other_goal = revision.expected and run.expected and revision.expected != run.expected
+        if revision.verdict and revision.verdict.verified and not is_other_goal:
+            return revision.verdict
     return None
 
 

@@ -10,6 +10,7 @@ from failtrace.core.verdict import Category
 from failtrace.report.comparison import Comparison
 from failtrace.report.intervals import interval
 from failtrace.report.overview import Overview
+from failtrace.report.suggestions import only_leads
 
 _COLOURED, _AGENTS, _CHANGES = 4, 10, 8
 _HALF, _WHOLE = Frame(580, 320, paper=False), Frame(1180, paper=False)
@@ -60,6 +61,8 @@ def _name(pattern: PatternInfo) -> str:
     what = pattern.category.replace("_", " ")
     if pattern.category == Category.OTHER:
         what = pattern.tool or pattern.source or pattern.kind or what
+    elif only_leads(pattern):
+        what += "?"
     return f"{one_line(pattern.who, 14)}: {what}"
 
 

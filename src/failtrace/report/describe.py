@@ -184,7 +184,7 @@ def _entry(
         facts,
         badge,
         tuple(example.trace_id for example in pattern.examples),
-        () if is_over else next_commands(first.trace_id, first.certainty),
+        () if is_over else next_commands(first.trace_id, first.certainty, first.service),
         rates,
         sparkline(rates) if rates else "",
     )

@@ -88,7 +88,7 @@ _BY_ERROR = (
 def suggestion(pattern: PatternInfo) -> Phrase:
     who, tool = pattern.who, pattern.tool
     if only_leads(pattern):
-        return phrase("These are only leads. Prove one before you change {who}.", who=who)
+        return phrase("These are only leads. Settle one before you change {who}.", who=who)
     with_tool, without = _ADVICE.get(pattern.category, _ADVICE[Category.OTHER])
     advice = (tool and with_tool) or without
     if pattern.category == Category.TOOL_FAILURE:
@@ -101,8 +101,11 @@ def only_leads(pattern: PatternInfo) -> bool:
     return all(example.certainty == Certainty.LEAD for example in pattern.examples)
 
 
-def next_commands(trace_id: str, certainty: str | None) -> tuple[Command, ...]:
+def next_commands(trace_id: str, certainty: str | None, service: str) -> tuple[Command, ...]:
     """The commands that prove a run's verdict, if it is not proven yet, and then check a fix."""
+    if not service:  # A plain log has no service, and no recorded calls to replay.
+        judge = Command("judge", f"failtrace attribute {trace_id[:12]} --model MODEL")
+        return (judge,) if certainty == Certainty.LEAD else ()
     replay = f"failtrace replay {trace_id[:12]}"
     prove = Command("prove", f"{replay} --bisect -- python app.py")
     check = Command("check", f"{replay} --check -- python app.py")

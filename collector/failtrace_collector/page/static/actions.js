@@ -96,7 +96,8 @@ function secondOpinion(page) {
     const verdict = await call("attribute", { trace_id: page.view.run.trace_id, method: method.value });
     if (verdict.error) throw new Error(verdict.error);
   }
-  return [h("h2", {}, "Second opinion"), form(page, send, method, h("button", {}, "Attribute again"))];
+  const [title, action] = page.view.verdict ? ["Second opinion", "Attribute again"] : ["Suspects", "Attribute"];
+  return [h("h2", {}, title), form(page, send, method, h("button", {}, action))];
 }
 
 export function history(page) {

@@ -33,7 +33,8 @@ export function update(element, build) {
   if (active.selectionStart != null) successor.setSelectionRange(active.selectionStart, active.selectionEnd);
 }
 
-export const command = (line) => h("code", { class: "shell" }, line);
+/** A failtrace command that works from wherever the page can be opened. */
+export const command = (line) => h("code", { class: "shell" }, line.replace(/ -- |$/, (rest) => ` --db ${location.origin}${rest}`));
 
 export const classes = (flags) => Object.keys(flags).filter((name) => flags[name]).join(" ");
 

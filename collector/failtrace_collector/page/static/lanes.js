@@ -6,11 +6,12 @@ const LANE = 30;
 const TOP = 22;
 const MARGIN = 44;
 const AXIS = 34;
-const NARROWEST = 7;
+const NARROWEST = 4.5;
 const MOST_LANES = 16;
+const LEGEND = { message: "message", tool_call: "tool call", tool_result: "tool result", erred: "error", "on-path": "path to the failure" };
 
 export function lanes(page) {
-  const [labels, scroller] = [h("div", { class: "names" }), h("div", { class: "scroller" })];
+  const [labels, scroller, legend] = ["names", "scroller", "legend muted"].map((name) => h("div", { class: name }));
   let pitch, laneOf, height, cursor, selected;
 
   const x = (step) => MARGIN + page.positions.get(step.index) * pitch;
@@ -67,7 +68,7 @@ export function lanes(page) {
     pitch = Math.max(NARROWEST, (scroller.clientWidth - 2 * MARGIN) / Math.max(1, steps.length - 1));
     const width = Math.floor(Math.max(scroller.clientWidth, 2 * MARGIN + pitch * (steps.length - 1)));
     const path = new Set(page.path);
-    const every = [1, 2, 5, 10].find((number) => number * pitch >= 64);
+    const every = [1, 2, 5, 10, 20].find((number) => number * pitch >= 64);
     const pointed = [...page.roles.keys()].map(at).filter(Boolean);
     const scrolled = scroller.scrollLeft;
     cursor = svg("circle", { class: "cursor", r: 0 });
@@ -86,6 +87,7 @@ export function lanes(page) {
         cursor,
       ),
     );
+    put(legend, Object.entries(LEGEND).map(([kind, text]) => scroller.querySelector(`.node.${kind}`) && h("span", { class: kind }, text)));
     scroller.scrollLeft = scrolled;
     select(selected);
   }
@@ -100,8 +102,7 @@ export function lanes(page) {
     if (left < MARGIN || left > scroller.clientWidth - MARGIN) scroller.scrollLeft = x(step) - scroller.clientWidth / 2;
   }
 
-  const legend = [["message", "message"], ["tool_call", "tool call"], ["tool_result", "tool result"], ["erred", "error"], ["on-path", "path to the failure"]];
-  const element = h("section", { class: "card lanes" }, labels, scroller, h("div", { class: "legend muted" }, legend.map(([kind, text]) => h("span", { class: kind }, text))));
+  const element = h("section", { class: "card lanes" }, labels, scroller, legend);
   let drawnWidth;
   new ResizeObserver(() => scroller.clientWidth !== drawnWidth && ((drawnWidth = scroller.clientWidth), draw())).observe(scroller);
   return { element, select, draw };

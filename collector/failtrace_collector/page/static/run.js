@@ -5,9 +5,12 @@ import { curve } from "./curve.js";
 import { badge, h, keys, put, update } from "./dom.js";
 import { clip, count, duration, listLink, moment, runLink } from "./format.js";
 import { lanes } from "./lanes.js";
+import { markdown } from "./markdown.js";
 import { replays } from "./replays.js";
 import { stepList } from "./steps.js";
 import { READING_LIST, isLead, suspects, verdictCard } from "./verdict.js";
+
+const LONG_TASK = 160;
 
 export async function show(main, reference) {
   const page = await openRun(main, reference, await get("/page/choices"));
@@ -100,7 +103,7 @@ export async function openRun(container, reference, choices) {
   const layout = [
     gone,
     part("section", { class: "heading" }, (view) => [view.run, view.steps_version], heading),
-    part("div", {}, (view) => [view.run, view.summary, view.verdict, view.latest, view.label], verdictCard),
+    part("div", {}, (view) => [view.run, view.summary, view.verdict, view.latest, view.label, view.steps_version], verdictCard),
     card("conversation", (view) => view.turns, conversation),
     card("curve", (view) => [view.curve, view.verdict?.when, view.verdict?.certainty], curve),
     page.lanes.element,
@@ -159,6 +162,7 @@ function heading({ view: { run, steps } }) {
       facts.filter(Boolean).join(" · "),
       run.replay_of && [" · ", h("a", { href: runLink(run.replay_of) }, `a replay of ${run.replay_of.slice(0, 12)}`)],
     ),
+    run.task.length > LONG_TASK && h("details", {}, h("summary", { class: "muted" }, "The whole task"), h("div", { class: "card text" }, markdown(run.task, []))),
     h("p", { class: "chips" }, Object.entries(run.metadata).map(chips)),
   ];
 }

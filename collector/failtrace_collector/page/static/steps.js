@@ -3,7 +3,7 @@ import { attempt, get, newestOnly } from "./api.js";
 import { labelForm } from "./actions.js";
 import { badge, classes, h, put, update } from "./dom.js";
 import { clip, count, runLink, words } from "./format.js";
-import { markdown, marked, occurrences } from "./markdown.js";
+import { markdown, marked, occurrences, unformatted } from "./markdown.js";
 
 const ALL_OPEN = 14;
 const ALL_LISTED = 40;
@@ -65,7 +65,7 @@ export function stepList(page) {
       hasDetails: detailed.has(index) && details.has(index),
       isSymptom: index === page.view.run.symptom?.when,
       isCurrent: index === page.selected,
-      line: matches?.[index] ?? step.line,
+      line: matches?.[index] ?? (step.kind === "message" ? unformatted(step.line) : step.line),
       searched,
     };
     const key = JSON.stringify(state);

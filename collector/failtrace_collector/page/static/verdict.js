@@ -27,7 +27,8 @@ export function stepLink(page, index, ...content) {
 const place = ({ who, when }) => `${clip(who, 80)}, step ${when}`;
 
 export function verdictCard(page) {
-  const { run, verdict, latest, label, summary, commands } = page.view;
+  const { run, verdict, latest, label, summary, commands, steps } = page.view;
+  const last = steps.at(-1);
   const blamed = verdict?.status === "blamed";
   const fact = (name, ...value) => [h("dt", {}, name), h("dd", {}, value)];
   const warnings = verdict?.warnings ?? run.gaps.map((gap) => gap.text);
@@ -52,7 +53,7 @@ export function verdictCard(page) {
       verdict?.origin && fact("In this turn", stepLink(page, verdict.when, place(verdict)), " took it over."),
       run.symptom && fact("Symptom", clip(run.symptom.text, 400), run.symptom.when != null && [" (", stepLink(page, run.symptom.when), ")"]),
       run.symptom?.kind !== "wrong_answer" && [
-        run.answer && fact("Answer", clip(run.answer, verdict ? 240 : 600)),
+        run.answer ? fact("Answer", clip(run.answer, verdict ? 240 : 600)) : !verdict && last && fact("Ends with", stepLink(page, last.index), ` ${last.line}`),
         run.expected && fact("Expected", clip(run.expected, 240)),
       ],
       summary.risk != null && run.outcome === "unknown" && fact("Risk", `${percent(summary.risk)} chance that it failed, by the trained model`),
@@ -62,7 +63,7 @@ export function verdictCard(page) {
       isSecondOpinion && fact("Second opinion", stepLink(page, latest.when, place(latest)), ` (${latest.method}, ${latest.certainty}). ${clip(latest.why ?? "", 300)}`),
       given && fact(`Label (${label.source})`, stepLink(page, given.when, place(given)), given.why && `. ${clip(given.why, 300)}`),
       warnings.map((warning) => fact("Warning", h("span", { class: "warning" }, warning))),
-      commands.map(({ purpose, line }) => fact({ prove: "Prove it", check: "Check a fix" }[purpose], command(line))),
+      commands.map(({ purpose, line }) => fact({ prove: "Prove it", check: "Check a fix", judge: "Ask a judge" }[purpose], command(line))),
     ),
   );
 }
@@ -102,13 +103,12 @@ function method(verdict) {
 }
 
 function replayResult({ verification }) {
-  const { when, stubbed_tools: stubbed } = verification;
+  const { when } = verification;
   const flips = verification.tried.filter((trial) => trial.flipped);
   const proof = verification.verified && flips.find((trial) => trial.when === when && !trial.note);
   if (proof) {
-    const stubs = stubbed?.length ? ` Recorded results stood in for ${stubbed.join(", ")}.` : "";
     const counts = `${proof.flipped} of ${proof.trials} times; unchanged, ${proof.control_flipped} of ${proof.control_trials}`;
-    return `${proof.correction == null || proof.source === "bisect" ? "With this step sampled again" : "Corrected"}, the run succeeds ${counts}.${stubs}`;
+    return `${proof.correction == null || proof.source === "bisect" ? "With this step sampled again" : "Corrected"}, the run succeeds ${counts}.`;
   }
   if (verification.verified) return "The chance of success falls at this step.";
   if (verification.curve.length) return "Bisecting proved no single step.";
