@@ -1,6 +1,6 @@
 """Runs, counted by a store for a report. Replays never count."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +40,11 @@ class PatternInfo:
     """Of its first example."""
     examples: tuple[Example, ...]
     """The most certain first, then the newest."""
-    _: KW_ONLY
-    kind: str | None = None
+    kind: str | None = field(default=None, kw_only=True)
     """The kind of step."""
-    source: str | None = None
+    source: str | None = field(default=None, kw_only=True)
     """For a step that uses no tool: the tool whose result it followed."""
-    error: str | None = None
+    error: str | None = field(default=None, kw_only=True)
     """The kind of error, of the step or of that result."""
 
 
@@ -61,8 +60,7 @@ class PatternTally(PatternInfo):
     """Its count in the earlier half of the runs."""
     counts: tuple[int, ...]
     """One for each period."""
-    _: KW_ONLY
-    leads: int = 0
+    leads: int = field(default=0, kw_only=True)
     """How many of `count` are only leads."""
 
 
@@ -81,8 +79,7 @@ class AgentTally:
     blamed: int
     tokens: int
     """Of the runs that it is blamed for."""
-    _: KW_ONLY
-    leads: int = 0
+    leads: int = field(default=0, kw_only=True)
     """How many of `blamed` are only leads."""
 
 
