@@ -8,6 +8,7 @@ The programs of contrast_apps.py and unseen_apps.py really run, and are traced a
 import re
 import tempfile
 from collections import Counter
+from contextlib import suppress
 from math import comb
 from pathlib import Path
 from random import Random
@@ -39,7 +40,8 @@ def record(location, faults):
     with collect(location) as collection:
         failtrace.instrument(endpoint=collection.endpoint)
         for app, fault in plan:
-            app(random, fault)
+            with suppress(ConnectionError, RuntimeError, ValueError):  # Some faults end in a crash.
+                app(random, fault)
         failtrace.uninstrument()
     with open_database(location) as database:
         database.assemble(collection.trace_ids)
