@@ -1,18 +1,14 @@
-"""Records one program's passing runs, its injected faults for training, and its test cases."""
+"""Records one program's passing runs and its test cases."""
 
 import re
 from itertools import cycle
 from random import Random
 
 from benchmarks.replay.faults import FAULTS, faulty_reply
+from benchmarks.replay.harness import record
 from benchmarks.replay.models import task_for
-from failtrace.app.replay.process import execute
-from failtrace.core.replay import ALL_TOOLS
 from failtrace.core.run import Mark, Outcome
-from failtrace_attributor.replay.injection import inject
-from failtrace_attributor.replay.original import Original
-from failtrace_attributor.replay.reading import is_authored
-from failtrace_attributor.replay.replayer import Program, Replayer
+from failtrace_attributor.replay.step_inputs import is_authored
 
 _ATTEMPTS = 4
 
@@ -22,29 +18,20 @@ class Recorder:
         self.name, self.command, self.model = name, command, model
         self.store = store
 
-    def replayer(self, run):
-        program = Program([*self.command, run.task, run.expected], (ALL_TOOLS,), 120, 50)
-        return Replayer(Original(self.store, run.trace_id), program)
-
-    def record(self, seed, count, sound, faults):
+    def record(self, seed, count, sound):
         """The ids of the passing runs, and the test cases. No task serves for both, or twice."""
         random, tasks = Random(f"{self.name} {seed}"), {}
         while len(tasks) < sound + count:
             tasks[task_for(self.name, random)] = None
         tasks = list(tasks)
         passing = [self._sound_run(task)[0] for task in tasks[:sound]]
-        for run in passing:
-            list(inject(self.store, self.replayer(run), faults))
         kinds = cycle(random.sample(list(FAULTS), len(FAULTS)))
         cases = [self._case(task, kinds, random) for task in tasks[sound:]]
         return {"passing": [run.trace_id for run in passing], "cases": cases}
 
-    def _run(self, fault, *arguments):
+    def _run(self, fault, task, expected=""):
         self.model.fault, self.model.views = fault, []
-        batch = execute([*self.command, *arguments], None, 120, quiet=True).batch
-        self.store.add(batch)
-        (run_id,) = self.store.assemble(tuple(batch.trace_ids))
-        return self.store.run(run_id)
+        return record(self.command, self.store, TASK=task, EXPECTED=expected)
 
     def _sound_run(self, task):
         """The expected answer is the amount that the model gives when it has no fault."""

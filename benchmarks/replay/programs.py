@@ -3,6 +3,8 @@
 import asyncio
 import inspect
 import json
+import os
+import sys
 from functools import cache
 
 import failtrace
@@ -19,8 +21,7 @@ def graph_agent(name, *functions):
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
 
-    # The agent outlives the process that it was built in, so it must hold no connection.
-    model = ChatOpenAI(model="scripted", default_headers={"Connection": "close"})
+    model = ChatOpenAI(model="scripted")
     agent = create_agent(model, functions, name=name, system_prompt=role(name))
 
     def node(state):
@@ -147,6 +148,9 @@ def answer(name, task):
     return asyncio.run(result) if inspect.iscoroutine(result) else result
 
 
-def main(name, task, expected=None):
-    with failtrace.run(name, task=task, expected=expected) as run:
-        run.answer(answer(name, task))
+if __name__ == "__main__":
+    # From the environment, so that one warm process serves every task.
+    with failtrace.run(
+        sys.argv[1], task=os.environ["TASK"], expected=os.environ.get("EXPECTED") or None
+    ) as run:
+        run.answer(answer(sys.argv[1], os.environ["TASK"]))

@@ -7,6 +7,7 @@ from pathlib import Path
 from failtrace.core.replay import PLAN_VARIABLE, Plan
 
 _BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
+_KEYS = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY")
 _NO_KEY = "failtrace-replay-has-no-key"
 
 
@@ -25,13 +26,13 @@ def traced_environment(env: Mapping[str, str], endpoint: str, plan: Path | None 
         traced[PLAN_VARIABLE] = str(Path(plan).resolve())
         if traced.get("FAILTRACE_CONTENT") != "full":
             traced["FAILTRACE_CONTENT"] = "compact"
-        if _is_pure(plan):
-            # Clients refuse to be made without a key. A live replay gets none, since a made-up key
-            # would keep the program from loading its real one out of a .env file.
-            for name in ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY", "ANTHROPIC_API_KEY"):
-                traced[name] = traced.get(name) or _NO_KEY
+        # A live replay gets no made-up key, which would keep the program from loading its own from .env.
+        written = Plan.read(Path(plan))
+        if written.change is None and not written.allows_edits:
+            traced |= placeholder_keys(traced)
     return traced
 
 
-def _is_pure(plan: Path) -> bool:
-    return Plan.read(Path(plan)).change is None
+def placeholder_keys(env: Mapping[str, str]) -> dict[str, str]:
+    """For the API keys that `env` lacks: a client cannot be made without one, even to replay offline."""
+    return {name: _NO_KEY for name in _KEYS if not env.get(name)}

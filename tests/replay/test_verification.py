@@ -5,25 +5,25 @@ Its steps: 1 planner; 2 to 4 stockist (call, result, message); 5 to 9 buyer (two
 """
 
 import itertools
+import os
 from contextlib import closing
-from dataclasses import replace
 from random import Random
+from unittest import mock
 
 import pytest
 
-from benchmarks.replay.faults import Model
-from benchmarks.replay.forking import forking
+from benchmarks.replay.harness import program, record, replayer_for
 from benchmarks.replay.models import View, reply_to
-from failtrace.app.replay.process import execute
-from failtrace.app.replay.revision import verify_stored
+from failtrace.app.attribution import AttributionSettings
+from failtrace.app.replay.proving import new_verifier, save
 from failtrace.core.errors import FailtraceError
-from failtrace.core.replay import ALL_TOOLS, Action
+from failtrace.core.replay import Action
 from failtrace.core.run import Outcome
 from failtrace.core.verdict import Category, Status, Suspect, Verdict
-from failtrace_attributor.replay.original import Original
-from failtrace_attributor.replay.replayer import Program, Replayer
-from failtrace_collector.store import open_database
+from failtrace_collector.database import open_database
 from tests.support.model_server import Call, ModelServer, Raw
+
+pytestmark = pytest.mark.slow
 
 TASK = "We must ship 419 units of SKU-2998. What does it cost to buy those that we lack?"
 EXPECTED = "6384 USD"
@@ -31,9 +31,12 @@ MISCOUNT = {("stockist", 1): "We lack 340 units of SKU-2998."}
 
 
 @pytest.fixture(scope="module")
-def command():
-    with ModelServer(Model()) as model, forking("restock", model) as started:
-        yield started
+def command(tmp_path_factory):
+    with (
+        mock.patch.dict(os.environ),
+        program("programs", "restock", tmp_path_factory.mktemp("restock")) as started,
+    ):
+        yield started[0]
 
 
 class Team:
@@ -46,11 +49,9 @@ class Team:
         fault = self.faults.get(self.asked[-1])
         return (fault(view) if callable(fault) else fault) or reply_to(view)
 
-    def record(self, faults, arguments=(TASK, EXPECTED)):
+    def record(self, faults, task=TASK, expected=EXPECTED):
         self.faults = faults
-        batch = execute([*self.command, *arguments], None, 120, quiet=True).batch
-        self.store.add(batch)
-        self.run = self.store.run(self.store.assemble(tuple(batch.trace_ids))[0])
+        self.run = record(self.command, self.store, TASK=task, EXPECTED=expected)
         self.asked.clear()
         return self
 
@@ -62,12 +63,14 @@ class Team:
         self.store.save_verdict(Verdict.blaming(self.run, suspects, method="focus", **details))
         return self
 
-    def replayer(self, **limits):
-        program = replace(Program([*self.command, TASK, EXPECTED], (ALL_TOOLS,), 120, 50), **limits)
-        return Replayer(Original(self.store, self.run.trace_id), program)
+    def replayer(self, **rules):
+        return replayer_for(self.command, self.store, self.run.trace_id, **rules)
 
-    def verify(self, trials=1, **limits):
-        return verify_stored(self.store, self.replayer(**limits), trials, lambda trial: None)
+    def verify(self, trials=1, judge=None, **rules):
+        replayer, settings = self.replayer(**rules), AttributionSettings(judge=judge)
+        verifier = new_verifier(self.store, replayer, settings, trials, lambda trial: None)
+        verifier.search()
+        return save(self.store, replayer, verifier)
 
 
 @pytest.fixture
@@ -121,7 +124,7 @@ def test_a_later_step_that_is_handed_the_right_value_is_not_verified(team, when,
     verdict = team.record(MISCOUNT).judged(when, fix).verify()
     first = verdict.verification.tried[0]
 
-    assert (first.when, first.flipped, bool(first.note)) == (when, 1, True)
+    assert (first.when, bool(first.note)) == (when, True)
     assert (proof_of(verdict).when, verdict.who, verdict.span_id) == (4, "stockist", team.run.step(4).span_id)
     assert [suspect.when for suspect in verdict.suspects] == [4, when]
 
@@ -135,38 +138,6 @@ def test_a_call_is_taken_out_of_a_judges_sentence(team):
     team.record({("buyer", 0): Call("expired_offers", {"sku": "SKU-2998"})})
     proof = proof_of(team.judged(5, 'It should have called offers({"sku": "SKU-2998"}) here.').verify())
     assert (proof.when, proof.source) == (5, "judge")
-
-
-def test_a_rewording_that_steers_a_later_step_clear_of_its_mistake_is_not_verified(team):
-    def first_number(view):
-        return "The amount is {} USD.".format(view.number(r"(\d+) USD"))
-
-    team.record(
-        {("buyer", 2): "The best price is 21 USD. The total is 6384 USD.", ("writer", 0): first_number}
-    )
-    verdict = team.judged(9, "The total is 6384 USD.").verify()
-    assert (verdict.verification.tried[0].flipped, proof_of(verdict).when) == (1, 10)
-
-
-def test_a_step_that_copies_a_mislabelled_value_is_not_verified(team):
-    team.record({("buyer", 2): "It weighs 6384 kg. The total is 77 USD."})
-    proof = proof_of(team.judged(10, "The amount is 6384 USD.").verify())
-    assert (proof.when, proof.correction) == (9, "It weighs 77 kg. The total is 6384 USD.")
-
-
-def test_of_two_like_values_in_each_others_place_the_reader_is_not_verified(team):
-    team.record({("buyer", 2): "The best price is 6384 USD. The total is 21 USD."})
-    verdict = team.judged(9, "The best price is 21 USD. The total is 6384 USD.", 10).verify()
-    assert verdict.verification.tried[0].flipped == 1
-    assert verdict.verification.when != 10
-
-
-def test_a_step_that_was_owed_the_result_is_not_verified_by_the_expected_answer(team):
-    team.record({("buyer", 2): "We buy 304 units. The best price is 21 USD."})
-    verdict = team.judged(10, "The amount is 6384 USD.").verify()
-    first = verdict.verification.tried[0]
-    assert (first.when, first.flipped, "step 9 may have owed it" in first.note) == (10, 1, True)
-    assert verdict.verification.when != 10
 
 
 def test_a_message_that_left_something_out_is_tried_with_all_that_it_was_told(team):
@@ -193,7 +164,7 @@ def test_when_nothing_flips_the_verdict_says_so(team):
 
 def test_passing_runs_on_other_tasks_supply_the_correction(team):
     for task in ("We must ship 250 units of SKU-1717. Price it.", "A customer takes 388 units of SKU-4242."):
-        team.record({}, [task])
+        team.record({}, task, "")
     proof = proof_of(team.record({("buyer", 0): Call("expired_offers", {"sku": "SKU-2998"})}).verify())
     assert (proof.when, proof.source, proof.correction) == (5, "passing run", 'offers({"sku": "SKU-2998"})')
 

@@ -14,10 +14,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from failtrace.core.run import Outcome, Run, Step, StepKind
-from failtrace_attributor.evidence.values import written
+from failtrace.core.values import written
 from failtrace_attributor.replay.formulas import formulas
 from failtrace_attributor.replay.original import is_call, place_of, places
-from failtrace_attributor.replay.reading import READ_LIMIT, ancestors, gist, values
+from failtrace_attributor.replay.step_inputs import READ_LIMIT, ancestors, gist, values
 
 _EXAMPLES = 8
 _STEPS_LINED_UP = 30

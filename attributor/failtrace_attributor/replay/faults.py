@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from failtrace.core.run import Run, Step, StepKind
 from failtrace.core.tool_calls import read_arguments, write_call
+from failtrace.core.values import Kind, Value, written
 from failtrace.core.verdict import Category
-from failtrace_attributor.evidence.values import Kind, Value, written
-from failtrace_attributor.replay.reading import ancestors, numbers_in, substituted, values
+from failtrace_attributor.replay.step_inputs import ancestors, numbers_in, substituted, values
 
 T = TypeVar("T")
 _CLAUSE_END = re.compile(r"(?<=[.;!?,])\s+|\n+")

@@ -32,8 +32,15 @@ class Formula(NamedTuple):
         steps = zip(self.operations, operands[1:], strict=True)
         return reduce(lambda total, step: step[0](total, step[1]), steps, operands[0])
 
-    def gives(self, target: float, operands: Sequence[float]) -> bool:
-        return abs(self.on(operands) - target) <= _CENT
+    def operand_for(self, target: float, position: int) -> float | None:
+        """The round amount that one operand would have to be for the formula to give `target`."""
+
+        def result(operand: float) -> float:
+            return self.on([*self.operands[:position], operand, *self.operands[position + 1 :]])
+
+        slope = result(1) - result(0)
+        needed = round((target - result(0)) / slope, 2) if slope else 0
+        return needed if needed > 0 and abs(result(needed) - target) <= _CENT else None
 
 
 def formulas(target: float, numbers: Sequence[float]) -> tuple[Formula, ...]:

@@ -35,8 +35,8 @@ class Injection:
     problem: str | None = None
 
 
-def take_as_sound(replayer: Replayer) -> None:
-    """Where no answer is expected, the one that the run gave is."""
+def expect_own_answer(replayer: Replayer) -> None:
+    """For a run that did not fail and has no expected answer, its own answer counts as the right one."""
     run = replayer.original.run
     if run.outcome is not Outcome.FAILED:
         replayer.expected = run.expected or run.answer
@@ -47,25 +47,25 @@ def inject(store: Store, replayer: Replayer, count: int) -> Iterator[Injection]:
     original, run = replayer.original, replayer.original.run
     if run.outcome is Outcome.FAILED:
         raise BadInput(f"run {run.trace_id[:12]} failed; faults can be planted only in a run that did not")
-    take_as_sound(replayer)
+    expect_own_answer(replayer)
     steps = [step for step in run.steps if original.can_change(step)]
     # The same run gets the same faults at first, and new ones when it is asked for more.
     random = Random(f"{run.task} {len(store.summaries(RunQuery(replay_of=run.trace_id, labelled=True)))}")
     faults = list(islice(_faults(run, steps, random), count))
     if not faults:
         raise BadInput(f"no step of run {run.trace_id[:12]} holds a value or a call to plant a fault in")
-    control = replayer.experiment(original.change(steps[0], Action.KEEP))
+    control = replayer.experiments([original.change(steps[0], Action.KEEP)])[0]
     if control.problem or (control.run and control.run.outcome is Outcome.FAILED):
         reason = control.problem or "it failed"
         raise FailtraceError(f"the program must succeed when it runs live with no fault, but {reason}")
     for kind, step, text in faults:
-        replay = replayer.experiment(original.change(step, Action.REPLACE, text))
+        replay = replayer.experiments([original.change(step, Action.REPLACE, text)])[0]
         injection = Injection(kind.name, step.agent, step.index, text, problem=replay.problem)
         if replay.run and not replay.problem:
             injection = replace(injection, outcome=replay.run.outcome)
             faulty = places(replay.run).get(place_of(run, step))
             if replay.run.outcome is Outcome.FAILED and faulty and faulty.content != step.content:
-                replayer.keep(store, [_disguised(replay)])
+                replayer.keep(store, _disguised(replay))
                 store.save_label(replay.run.trace_id, _label(run, kind, faulty))
                 injection = replace(injection, when=faulty.index, trace_id=replay.run.trace_id)
         yield injection

@@ -1,24 +1,17 @@
-"""The stored run that is replayed: its recording, how to change its steps, and what counts as a success."""
+"""The recorded run that is replayed: its calls, how to change its steps, and what counts as a success."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from failtrace.core.attributes import PROCESS
-from failtrace.core.errors import BadInput, NotFound
-from failtrace.core.replay import Action, CallKind, Change, Part, RecordedCall, recording
-from failtrace.core.run import Mark, Outcome, Run, Step, StepKind, SymptomKind
-from failtrace.core.span import Batch
-from failtrace.core.store import RunQuery, Store
+from failtrace.core.errors import BadInput
+from failtrace.core.replay import Action, CallKind, Change, Part, RecordedCall
+from failtrace.core.run import Outcome, Run, Step, StepKind, SymptomKind
 from failtrace.core.tool_calls import read_arguments
 from failtrace.core.values import numbers
-from failtrace_collector.assembly import assemble
 
-_NEIGHBOURS = 500
-_STRANGERS_IN_A_ROW = 20
-"""Processes that ran at the same time have their runs stored among each other's."""
 _CALL = re.compile(r"\s*[\w.-]+\(.*\)\s*", re.DOTALL)
 
 Place = tuple[str, int]
@@ -42,23 +35,53 @@ def is_call(text: str) -> bool:
     return bool(_CALL.fullmatch(text)) and read_arguments(text) is not None
 
 
+@dataclass(frozen=True)
+class RecordedRun:
+    run: Run
+    calls: Sequence[RecordedCall]
+
+    def steps_of(self, call: RecordedCall) -> list[Step]:
+        """For a call that is no step itself, such as a choice of speaker: the step that followed it."""
+        steps = [step for step in self.run.steps if step.kind is not StepKind.TASK]
+        later = [step for step in steps if (step.time_ns or 0) >= call.start_ns]
+        return [step for step in steps if step.span_id == call.span_id] or later[:1] or steps[-1:]
+
+
+@dataclass(frozen=True)
 class Original:
-    def __init__(self, store: Store, reference: str) -> None:
-        self.run = store.run(store.resolve(reference))
-        self._batch = store.batch(self.run.trace_id)
-        self.calls = {call.span_id: call for call in recording(self._batch)}
-        self.other_calls: list[RecordedCall] = []
-        """Of the other runs that the same process made, which it will make again."""
-        self.earlier_twins = 0
-        """How many of those came first with the same name and task."""
-        recorded = _first_recorded(store, self.run)
-        for other, batch in _same_process(store, recorded):
-            try:
-                self.other_calls += (replace(call, other_run=True) for call in recording(batch))
-            except BadInput:
-                continue
-            is_twin = (other.name, other.task) == (recorded.name, recorded.task)
-            self.earlier_twins += is_twin and (other.start_ns or 0) < (recorded.start_ns or 0)
+    recorded: RecordedRun
+    by_rules: Run
+    """The run without a person's or a judge's word on it, which no replay will have."""
+    earlier_turns: Sequence[RecordedRun] = ()
+    """Of its conversation, oldest first."""
+    later_turns: Sequence[RecordedRun] = ()
+    other_runs: Sequence[RecordedRun] = ()
+    """The rest of what the same process made, which the command may make again."""
+
+    @property
+    def run(self) -> Run:
+        return self.recorded.run
+
+    @property
+    def turns(self) -> list[RecordedRun]:
+        return [*self.earlier_turns, self.recorded]
+
+    @cached_property
+    def calls(self) -> dict[str, RecordedCall]:
+        return {call.span_id: call for call in self.recorded.calls}
+
+    def turn_of(self, span_id: str) -> RecordedRun | None:
+        return next(
+            (turn for turn in self.turns if any(call.span_id == span_id for call in turn.calls)), None
+        )
+
+    def all_calls(self, change: Change | None) -> Iterator[RecordedCall]:
+        """The turns from the changed one on belong to the replay. Any other run need not come."""
+        first = (change and self.turn_of(change.span_id)) or self.recorded
+        own = self.turns[[turn is first for turn in self.turns].index(True) :]
+        for each in (*self.turns, *self.later_turns, *self.other_runs):
+            is_other = not any(each is turn for turn in own)
+            yield from (replace(call, other_run=True) if is_other else call for call in each.calls)
 
     def step(self, number: int) -> Step:
         if number not in self.run.positions:
@@ -91,13 +114,7 @@ class Original:
             return Change(call.span_id, Part.TOOL_CALL, action, text, position)
         return Change(call.span_id, Part.TEXT, action, text)
 
-    @cached_property
-    def by_rules(self) -> Run:
-        """The run without a person's or a judge's word on it, which no replay will have."""
-        runs = assemble(self._batch, Mark(Outcome.UNKNOWN, self.run.expected))
-        return next((run for run in runs if run.trace_id == self.run.trace_id), self.run)
-
-    def is_healed(self, replay: Run) -> bool:
+    def is_success(self, replay: Run) -> bool:
         """An answer that dodges the question also ends cleanly, so it must match wherever it can."""
         if replay.outcome is not Outcome.UNKNOWN:
             return replay.outcome is Outcome.PASSED
@@ -106,37 +123,19 @@ class Original:
             return False
         return not numbers(self.run.expected or "")
 
+    def require_outcome_check(self) -> None:
+        if self.by_rules.outcome is Outcome.UNKNOWN and not self.run.expected:
+            short_id = self.run.trace_id[:12]
+            raise BadInput(
+                f"nothing in run {short_id} would tell a successful replay from a failed one; give the right"
+                f" answer: failtrace mark {short_id} --failed --expected TEXT"
+            )
 
-def _first_recorded(store: Store, run: Run) -> Run:
-    """Of a replay's process only one run is kept, so the others are found beside the run that it replays."""
-    seen = set()
-    while run.replay_of and run.trace_id not in seen:
-        seen.add(run.trace_id)
-        try:
-            run = store.run(run.replay_of)
-        except NotFound:
-            break
-    return run
-
-
-def _same_process(store: Store, run: Run) -> Iterator[tuple[Run, Batch]]:
-    process = _process_of(store.batch(run.trace_id))
-    if process is None:
-        return
-    query = RunQuery(service=run.service, replays=False)
-    earlier = store.summaries(replace(query, until_ns=run.start_ns, limit=_NEIGHBOURS))
-    later = store.summaries(replace(query, since_ns=run.start_ns))[::-1][:_NEIGHBOURS]
-    for neighbours in (earlier, later):
-        strangers = 0
-        for summary in neighbours:
-            if strangers == _STRANGERS_IN_A_ROW:
-                break
-            if summary.trace_id != run.trace_id:
-                batch = store.batch(summary.trace_id)
-                strangers = 0 if _process_of(batch) == process else strangers + 1
-                if not strangers:
-                    yield store.run(summary.trace_id), batch
+    def require_failure(self) -> None:
+        if self.run.outcome is Outcome.PASSED:
+            raise BadInput(f"run {self.run.trace_id[:12]} passed, so there is no blame to prove")
+        self.require_outcome_check()
 
 
-def _process_of(batch: Batch) -> object:
-    return next(filter(None, (span.origin.resource.get(PROCESS) for span in batch.spans)), None)
+def cut_at(call: RecordedCall) -> Change:
+    return Change(call.span_id, Part.TOOL_RESULT if call.kind is CallKind.TOOL else Part.TEXT, Action.CUT)

@@ -1,33 +1,61 @@
-"""Replays one stored run, with or without a change, and decides how each replay came out."""
+"""Replays one recorded run, with or without a change, and decides how each replay came out."""
 
-import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
-from failtrace.app.replay.process import Ending, execute
 from failtrace.core.errors import BadInput, FailtraceError
-from failtrace.core.replay import CallKind, Change, Plan, Result
+from failtrace.core.replay import CallKind, Change, Plan, Result, Stop
 from failtrace.core.run import Mark, Outcome, Run, Step
 from failtrace.core.span import STATUS_ERROR, Batch
 from failtrace.core.store import Store
 from failtrace.core.text import one_line
+from failtrace.core.volatile import Volatile
 from failtrace_attributor.replay.original import Original, places
-from failtrace_collector.assembly import assemble
-from failtrace_instrumentation.matching import stable_text
+
+_RETRIES = 2
+"""Of a replay whose model was down, or that ended without a run."""
 
 
 @dataclass(frozen=True)
-class Program:
-    """Only ever made from the user's command line: never from a trace, the database or the API."""
+class Execution:
+    """One start of the program."""
 
-    command: Sequence[str]
-    live_tools: tuple[str, ...]
-    seconds: float
-    max_model_calls: int
+    result: Result
+    batch: Batch
+    runs: Sequence[Run]
+    exit_code: int | None
+    """None if the time ran out."""
+    last_line: str = ""
+    """Of the program's output, where a crash leaves its reason."""
 
-    def may_run(self, tool: str) -> bool:
-        return Plan("", (), live_tools=self.live_tools).runs_live(tool)
+
+class Program(Protocol):
+    """The user's command. It never comes from a trace, the database or the API."""
+
+    @property
+    def seconds(self) -> float:
+        """The time limit of one start."""
+
+    @property
+    def jobs(self) -> int:
+        """How many starts run side by side."""
+
+    def execute(self, plans: Sequence[Plan], expected: str | None) -> list[Execution]:
+        """One start for each plan. The runs' outcomes are decided with `expected`."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What replays may do. Most fields are those of `Plan`."""
+
+    live_tools: tuple[str, ...] = ()
+    stub_tools: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    max_model_calls: int = 100
+    max_replays: int = 150
+    """For the searches: bisection and verification."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +64,12 @@ class Replay:
     run: Run | None = None
     """None if it did not come to an end; `problem` then says why."""
     batch: Batch = field(default_factory=Batch)
+    """Of `run` and `earlier_turns`."""
     problem: str | None = None
     """With a run: a live model call broke down, so its outcome says nothing about the change."""
     overran: bool = False
     """It came to the change, and then ran into a limit: as a run that loops does."""
+    earlier_turns: Sequence[Run] = ()
 
     @property
     def counts(self) -> bool:
@@ -48,77 +78,155 @@ class Replay:
 
 
 class Replayer:
-    def __init__(self, original: Original, program: Program, *, quiet: bool = True) -> None:
-        self.original, self.program, self._quiet = original, program, quiet
+    def __init__(self, original: Original, program: Program, rules: Rules) -> None:
+        self.original, self.program, self.rules = original, program, rules
         self.expected = original.run.expected
-        self.starts = 0
+        self.stable_text = Volatile(rules.ignore).removed_from
+        self.replays = self.model_calls = 0
+        self.stubbed: set[str] = set()
+        self.on_progress: Callable[[], None] = lambda: None
         self._reproduces = False
+        own_tasks = {call.task for turn in original.turns for call in turn.calls}
+        later_tasks = {call.task for turn in original.later_turns for call in turn.calls} - own_tasks - {""}
+        self._plan = Plan(
+            original.run.trace_id,
+            (),
+            live_tools=rules.live_tools,
+            max_model_calls=rules.max_model_calls,
+            stub_tools=rules.stub_tools,
+            ignore=rules.ignore,
+            later_tasks=tuple(later_tasks),
+        )
+
+    def may_run(self, tool: str) -> bool:
+        return self._plan.runs_live(tool)
+
+    def succeeded(self, replay: Replay) -> bool:
+        return replay.run is not None and self.original.is_success(replay.run)
 
     def replay(self, change: Change | None) -> Replay:
-        original, program = self.original, self.program
-        calls = sorted([*original.calls.values(), *original.other_calls], key=lambda call: call.start_ns)
-        try:
-            plan = Plan(
-                original.run.trace_id, tuple(calls), change, program.live_tools, program.max_model_calls
-            )
-        except BadInput as error:
-            return Replay(Result(), problem=str(error))
-        self.starts += 1
-        with tempfile.TemporaryDirectory(prefix="failtrace-replay-") as folder:
-            path = Path(folder, "plan.json")
-            plan.write(path)
-            ending = execute(program.command, path, program.seconds, quiet=self._quiet)
-            return self._concluded(Result.read(path), ending)
+        return self.replay_all([change])[0]
 
-    def experiment(self, change: Change) -> Replay:
-        """One replay of many. Raises if the program cannot even repeat the recording: none would work."""
-        starts = self.starts
-        replay = self.replay(change)
-        in_doubt = self.starts > starts and not (replay.result.changed or self._reproduces)
-        if in_doubt and (pure := self.replay(None)).run is None:
-            raise FailtraceError(str(pure.problem))
-        self._reproduces |= self.starts > starts
+    def replay_all(self, changes: Sequence[Change | None], *, allows_edits: bool = False) -> list[Replay]:
+        try:
+            plans = [self._plan_for(change, allows_edits) for change in changes]
+        except BadInput as error:
+            return [Replay(Result(), problem=str(error))] * len(changes)
+        executions = self.program.execute(plans, self.expected)
+        self.replays += len(executions)
+        self.model_calls += sum(each.result.live_model_calls for each in executions)
+        self.stubbed.update(tool for each in executions for tool in each.result.stubbed)
+        self.on_progress()
+        return [self._concluded(each, allows_edits) for each in executions]
+
+    def experiments(self, changes: Sequence[Change]) -> list[Replay]:
+        """Raises if the program cannot even repeat the recording, for then no change would work."""
+        before = self.replays
+        replays = self.replay_all(changes)
+        if self.replays > before and not self._reproduces:
+            if not any(replay.result.changed for replay in replays):
+                self.reproduce()
+            self._reproduces = True
+        return replays
+
+    def reproduce(self) -> Replay:
+        """A replay that makes no call. Raises unless it comes to an end."""
+        replay = self.replay(None)
+        if replay.run is None:
+            raise FailtraceError(str(replay.problem))
         return replay
 
-    def keep(self, store: Store, replays: Iterable[Replay]) -> None:
-        kept = [(replay.run, replay.batch) for replay in replays if replay.run]
-        if not kept:
+    def trials(self, changes: Sequence[Change | None], *, allows_edits: bool = False) -> list[Replay]:
+        """Replays that all count. Leaving out those that stop would bias a rate, so that raises."""
+        replays = self.replay_all(changes, allows_edits=allows_edits)
+        for number, change in enumerate(changes):
+            for _ in range(_RETRIES):
+                if not (replays[number].counts or replays[number].result.stopped):
+                    replays[number] = self.replay_all([change], allows_edits=allows_edits)[0]
+            if not replays[number].counts:
+                raise FailtraceError(str(replays[number].problem))
+        return replays
+
+    def keep(self, store: Store, replay: Replay) -> None:
+        """Store a replay as a run of its own."""
+        if replay.run is None:
             return
-        spans = [span for _, batch in kept for span in batch.spans]
-        store.add(Batch(spans, [record for _, batch in kept for record in batch.logs]))
-        store.assemble(tuple(trace_id for run, _ in kept for trace_id in run.trace_ids))
-        for run, _ in kept:
-            if store.run(run.trace_id).expected != self.expected:
-                store.mark(run.trace_id, Mark(Outcome.UNKNOWN, self.expected))
+        store.add(replay.batch)
+        store.assemble(tuple(replay.batch.trace_ids))
+        if store.run(replay.run.trace_id).expected != self.expected:
+            store.mark(replay.run.trace_id, Mark(Outcome.UNKNOWN, self.expected))
 
-    def _concluded(self, result: Result, ending: Ending) -> Replay:
-        problem = result.problem
-        if ending.exit_code is None and not (result.stopped and result.trace_ids):
+    def first_difference(self, replay: Run) -> tuple[Step | None, Step | None] | None:
+        """The first step that only one of the two runs has, and the step in its place in the other."""
+
+        def key(step: Step) -> tuple[str, str]:
+            return step.agent, self.stable_text(step.content)
+
+        before, after = places(self.original.run), places(replay)
+        # Compared as sets, because parallel calls end in any order.
+        old, new = Counter(map(key, before.values())), Counter(map(key, after.values()))
+        lost, added = old - new, new - old
+        for place, step in before.items():
+            if key(step) in lost:
+                return step, after.get(place)
+        return next(((None, step) for step in after.values() if key(step) in added), None)
+
+    def _plan_for(self, change: Change | None, allows_edits: bool) -> Plan:
+        calls = sorted(self.original.all_calls(change), key=lambda call: call.start_ns)
+        return replace(self._plan, calls=tuple(calls), change=change, allows_edits=allows_edits)
+
+    def _concluded(self, execution: Execution, allows_edits: bool) -> Replay:
+        result = execution.result
+        is_live = result.changed or (allows_edits and bool(result.edits))
+        has_stopped = bool(result.stopped and result.trace_ids)
+        if execution.exit_code is None and not has_stopped:
             problem = f"the replay reached its limit of {self.program.seconds:g} s; raise it with --timeout"
-            return Replay(result, problem=problem, overran=result.changed)
-        if problem:
-            if overran := problem.startswith("the replay reached its limit"):
-                problem += "; raise it with --max-model-calls"
-            elif ending.exit_code and ending.last_line and not (result.stopped and result.trace_ids):
-                problem += f" (it exited with {ending.exit_code}: {ending.last_line})"
-            return Replay(result, problem=problem, overran=overran)
-        run = self._counterpart(assemble(ending.batch, Mark(Outcome.UNKNOWN, self.expected)))
+            return Replay(result, problem=problem, overran=is_live)
+        *earlier, run = self._counterpart(execution) or [None]
+        if run and _stopped_after(run, execution):
+            result = replace(result, stopped=None, stop=None)
+        if allows_edits and run and not execution.exit_code:
+            result = replace(result, missed=None)  # The edit may be that a call is no longer made.
+        if result.problem:
+            return Replay(
+                result, problem=_explained(result, execution), overran=result.stop is Stop.CALL_LIMIT
+            )
         if run is None:
-            return Replay(result, problem="the replay left no run; see: failtrace doctor")
-        spans = [span for span in ending.batch.spans if span.trace_id in run.trace_ids]
-        batch = Batch(spans, [record for record in ending.batch.logs if record.trace_id in run.trace_ids])
-        return Replay(result, run, batch, self._breakdown(run, batch))
+            crash = _crash(execution) or "; is this the command that made the trace?"
+            return Replay(result, problem=f"the program did not make this run again{crash}")
+        turns = [turn for turn in earlier if turn]
+        traces = {trace_id for turn in (*turns, run) for trace_id in turn.trace_ids}
+        spans = [span for span in execution.batch.spans if span.trace_id in traces]
+        batch = Batch(spans, [record for record in execution.batch.logs if record.trace_id in traces])
+        return Replay(result, run, batch, self._breakdown(run, batch), earlier_turns=turns)
 
-    def _counterpart(self, runs: list[Run]) -> Run | None:
-        wanted = self.original.run
-        twins = [
-            run
-            for run in runs
-            if (run.name, stable_text(run.task)) == (wanted.name, stable_text(wanted.task))
+    def _counterpart(self, execution: Execution) -> list[Run]:
+        """The replay's run that stands for the original, after the earlier turns of its conversation."""
+        run = self._by_calls(execution, self.original.calls) or self._by_task(execution)
+        if run is None:
+            return []
+        turns = [
+            each for each in execution.runs if run.conversation and each.conversation == run.conversation
         ]
-        if not twins:
-            return runs[0] if len(runs) == 1 else None
-        return twins[min(self.original.earlier_twins, len(twins) - 1)]
+        return [*(turn for turn in turns if (turn.start_ns or 0) < (run.start_ns or 0)), run]
+
+    def _by_calls(self, execution: Execution, span_ids: Collection[str]) -> Run | None:
+        traces = [trace for span, trace in execution.result.matched.items() if span in span_ids][-1:]
+        return next((run for run in execution.runs if set(traces) & set(run.trace_ids)), None)
+
+    def _by_task(self, execution: Execution) -> Run | None:
+        """For a run that was live from its first call, as it is after a change in an earlier turn."""
+        runs, earlier = execution.runs, self.original.earlier_turns
+        turn = self._by_calls(execution, {call.span_id for each in earlier for call in each.calls})
+        if turn and turn.conversation:
+            runs = [run for run in runs if run.conversation == turn.conversation]
+        task = self.stable_text(self.original.run.task)
+        alike = [run for run in runs if self.stable_text(run.task) == task]
+        alike = [run for run in alike if run.name == self.original.run.name] or alike
+        if not alike:
+            return runs[0] if len(runs) == 1 and not turn else None
+        repeats = sum(self.stable_text(each.run.task) == task for each in earlier)
+        return alike[min(repeats, len(alike) - 1)]
 
     def _breakdown(self, run: Run, batch: Batch) -> str | None:
         """A missing key or a server that is down must not pass for the effect of a change."""
@@ -134,11 +242,20 @@ class Replayer:
         return f"a live model call failed: {one_line(last.status_message)}"
 
 
-def first_difference(original: Run, replay: Run) -> tuple[Step | None, Step | None] | None:
-    """The first step that only one of them has, or that reads otherwise in the replay."""
-    before, after = places(original), places(replay)
-    for place, step in before.items():
-        other = after.pop(place, None)
-        if other is None or stable_text(other.content) != stable_text(step.content):
-            return step, other
-    return (None, next(iter(after.values()))) if after else None
+def _stopped_after(run: Run, execution: Execution) -> bool:
+    """Whether the program was stopped in other work, which began once this run had ended."""
+    starts = [span.start_ns for span in execution.batch.spans if span.trace_id == execution.result.stopped_in]
+    return bool(starts) and min(starts) >= (run.end_ns or 0)
+
+
+def _explained(result: Result, execution: Execution) -> str:
+    if result.stop is Stop.DRIFT:
+        return (
+            f"{result.problem}. To try an edited program, use --check; to overlook such text, --ignore REGEX"
+        )
+    return f"{result.problem}{'' if result.stop else _crash(execution)}"
+
+
+def _crash(execution: Execution) -> str:
+    has_crashed = execution.exit_code and execution.last_line
+    return f" (it exited with {execution.exit_code}: {execution.last_line})" if has_crashed else ""

@@ -10,7 +10,7 @@ from failtrace.core.plots import Bar, BarRow, bar_chart
 from failtrace.core.replay import Action, CallKind, Change
 from failtrace.core.run import Outcome, Step, StepKind
 from failtrace_attributor.replay.faults import altered
-from failtrace_attributor.replay.injection import take_as_sound
+from failtrace_attributor.replay.injection import expect_own_answer
 from failtrace_attributor.replay.replayer import Replay, Replayer
 
 PERTURBATIONS = ("drop", "alter", "resample")
@@ -35,7 +35,7 @@ class Sensitivity:
 def measure(replayer: Replayer, trials: int, warn: Callable[[str], None]) -> list[Sensitivity]:
     """The agent on which most depends comes first."""
     original, run = replayer.original, replayer.original.run
-    take_as_sound(replayer)
+    expect_own_answer(replayer)
     rows, problems, random = [], [], Random(run.task)
     for agent in run.agents:
         row = Sensitivity(agent)
@@ -45,11 +45,11 @@ def measure(replayer: Replayer, trials: int, warn: Callable[[str], None]) -> lis
         outputs = [step for step in own if step.kind is not StepKind.TOOL_RESULT]
         outputs.sort(key=lambda step: step.kind is StepKind.TOOL_CALL)
         for name, effect in row.effects.items():
+            changes = []
             for trial in range(trials):
-                changes = [change for step in outputs if (change := _change(replayer, step, name, random))]
-                if not changes:
-                    break
-                replay = replayer.experiment(changes[trial % len(changes)])
+                choices = [change for step in outputs if (change := _change(replayer, step, name, random))]
+                changes += [choices[trial % len(choices)]] if choices else []
+            for replay in replayer.experiments(changes):
                 effect.trials += replay.counts
                 effect.unfinished += not replay.counts
                 effect.changed += replay.counts and _differs(replayer, replay)

@@ -1,175 +1,205 @@
-"""Finds the earliest step whose correction turns the failure into a success."""
+"""`--verify`: proves a step guilty by correcting it.
+
+Any step between a fault and the answer can be rewritten so that the run succeeds. So a step is proven only if
+its correction passes three tests:
+
+1. It succeeds more often than a control that keeps the step.
+2. It follows from what the step could see.
+3. No earlier step's correction passes the first two.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import replace
+from functools import cache
 
-from failtrace.core.errors import BadInput
+from failtrace.core.errors import FailtraceError
 from failtrace.core.replay import Action, CallKind
-from failtrace.core.run import Outcome, Run, Step, StepKind
+from failtrace.core.run import Run, Step, StepKind
 from failtrace.core.verdict import Verdict
-from failtrace.core.verification import Trial
+from failtrace.core.verification import Trial, Verification
 from failtrace_attributor.evidence import analyse
 from failtrace_attributor.replay.analogy import Analogy
-from failtrace_attributor.replay.attempts import Attempt, Series, measure
-from failtrace_attributor.replay.corrections import Correction, Source, as_content, guesses
-from failtrace_attributor.replay.innocence import Innocence, Objection, Refuted
-from failtrace_attributor.replay.original import place_of, places
-from failtrace_attributor.replay.replayer import Replayer
+from failtrace_attributor.replay.corrections import (
+    Correction,
+    Source,
+    Swap,
+    as_content,
+    guesses,
+    swaps_between,
+    traced_back,
+    with_swaps,
+)
+from failtrace_attributor.replay.replayer import Replay, Replayer
+from failtrace_attributor.replay.revision import demoted, proven, warned
+from failtrace_attributor.replay.step_inputs import StepInputs, is_authored, value_keys
+from failtrace_attributor.replay.trials import Attempt, OverBudget, Series, measure
 
 MOST_SUSPECTS = 6
-_FOLLOW_UPS = 3
-"""Further steps that may be tried, to see whether the fault began before one that flipped."""
+"""So many steps are tried until one flips, and so many again before that one."""
 _STEPS_COMPARED = 300
+_SERIOUS = 0.2
+"""An earlier suspect with this score gets every kind of correction before a later step is proven."""
 
 
-@dataclass
 class Verifier:
-    replayer: Replayer
-    verdict: Verdict
-    similar: Sequence[Run]
-    trials: int
-    report: Callable[[Trial], None] = lambda _: None
-    attempts: list[Attempt] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self._original, self._run = self.replayer.original, self.replayer.original.run
-        self.analysis = analyse(self._run, self.similar)
-        self._analogy = Analogy(self._run, self.similar)
-        self._innocence = Innocence(self._original, self.analysis, self._analogy)
+    def __init__(
+        self,
+        replayer: Replayer,
+        verdict: Verdict,
+        similar: Sequence[Run],
+        trials: int,
+        *,
+        ask_judge: Callable[[Step], str | None] = lambda _: None,
+        report: Callable[[Trial], None] = lambda _: None,
+    ) -> None:
+        original = replayer.original
+        original.require_failure()
+        self._replayer, self._verdict, self._trials, self._report = replayer, verdict, trials, report
+        self._original, self._run = original, original.run
+        self._analysis, self._analogy = analyse(self._run, similar), Analogy(self._run, similar)
+        self._written_by_judge = cache(lambda when: ask_judge(self._run.step(when)))
+        self._inputs_at = cache(lambda when: StepInputs(original, self._run.step(when)))
+        self._steps = [step for step in self._run.steps[-_STEPS_COMPARED:] if original.can_change(step)]
+        self._implied = traced_back(
+            swaps_between(self._run.answer or "", self._run.expected or ""), self._run, self._inputs
+        )
         self._controls: dict[int, Series] = {}
-        self._opened: set[int] = set()
+        self._proof: Attempt | None = None
+        self._warnings: list[str] = []
+        self.attempts: list[Attempt] = []
 
-    def verify(self) -> Attempt | None:
-        """The proof, if there is one. `attempts` holds all that was tried."""
-        while step := self._next_suspect():
-            self._opened.add(step.index)
-            self._try(step)
-            self._object()
-        proofs = (attempt for attempt in self.attempts if attempt.flips and not attempt.objection)
-        return min(proofs, key=lambda attempt: attempt.step.index, default=None)
+    def search(self) -> None:
+        try:
+            tried = (self._try(step, self._corrections(step)) for step in self._ranked()[:MOST_SUSPECTS])
+            if flip := next(filter(None, tried), None):
+                self._proof = self._earliest(flip)
+        except OverBudget:
+            self._warnings.append("The search ended early, at the limit that --max-replays sets.")
+        problems = [attempt.corrected.problem for attempt in self.attempts if attempt.corrected.problem]
+        if problems and not self.has_results:
+            raise FailtraceError(f"no correction could be replayed: {problems[0]}")
+        if problems and not self._proof:
+            self._warnings.append(f"Not every correction could be replayed: {problems[0]}")
 
     @property
-    def refuted(self) -> Refuted:
-        """Steps with a reasoned correction that was replayed, and with none that helped."""
-        failed = {one.step.index for one in self.attempts if one.is_reasoned and one.corrected.trials}
-        failed -= {one.step.index for one in self.attempts if one.mends or not one.corrected.trials}
-        return {when: [one.text for one in self.attempts if one.step.index == when] for when in failed}
+    def has_results(self) -> bool:
+        return any(attempt.corrected.trials for attempt in self.attempts)
 
-    @cached_property
-    def _ranked(self) -> list[Step]:
-        """The verdict's suspect, what departs from the passing runs, the other suspects, and all the rest."""
-        run, expect = self._run, self._analogy.expectation
-        named = [suspect.when for suspect in (*self.verdict.suspects, *self.analysis.suspects)]
-        suspects = [run.step(when) for when in named if when in run.positions]
-        departing = [step for step in run.steps[:_STEPS_COMPARED] if expect(step).departs]
-        others = {step.index: step for step in (*suspects, *run.steps)}
-        rest = sorted(list(others.values())[:_STEPS_COMPARED], key=lambda step: expect(step).agrees)
-        first = suspects[:1] if self.verdict.when is not None else []
-        ordered = {step.index: step for step in (*first, *departing, *rest)}
-        return [step for step in ordered.values() if self._original.can_change(step)]
+    def examples(self) -> list[Replay]:
+        return [attempt.corrected.example for attempt in self.attempts if attempt.corrected.example]
 
-    def _next_suspect(self) -> Step | None:
-        flips = sorted((one for one in self.attempts if one.flips), key=lambda one: one.step.index)
-        if len(self._controls) >= MOST_SUSPECTS + _FOLLOW_UPS * bool(flips):
-            return None
-        waiting = [step for step in self._ranked if step.index not in self._opened]
-        if not flips:
-            return next(iter(waiting), None)
-        for attempt in flips:
-            origin = attempt.objection and attempt.objection.origin
-            if origin and (origin in waiting or self._corrections(origin, reasoned=True)):
-                return origin
-        proof = next((attempt for attempt in flips if not attempt.objection), None)
-        if proof is None:
-            return min(waiting, key=lambda step: step.index > flips[0].step.index, default=None)
-        causes = {suspect.when for suspect in self.verdict.suspects if suspect.cause or suspect.score >= 0.2}
-        earlier = (step for step in waiting if step.index < proof.step.index)
-        return next(
-            (step for step in earlier if step.index in causes or self._innocence.is_doubtful(step)), None
+    def verdict(self) -> Verdict:
+        proof, stubbed = self._proof, tuple(sorted(self._replayer.stubbed))
+        tried = tuple(attempt.trial() for attempt in self.attempts)
+        verification = Verification(
+            proof is not None, proof and proof.step.index, tried, stubbed_tools=stubbed
         )
+        verdict = demoted(replace(self._verdict, verification=verification), self._refuted())
+        if proof:
+            why = f"The run succeeds once this step of {proof.step.agent} is corrected."
+            verdict = proven(verdict, self._run, proof.step, verification, proof.text, why)
+        return warned(verdict, *self._warnings)
 
-    def _corrections(self, step: Step, *, reasoned: bool = False) -> list[Correction]:
-        """Those that have not been tried, best first."""
-        if not self._original.can_change(step):
-            return []
-        expectation, verdict = self._analogy.expectation(step), self.verdict
+    def _refuted(self) -> set[int]:
+        replayed = [attempt for attempt in self.attempts if attempt.corrected.trials]
+        if self._proof:
+            return {attempt.step.index for attempt in replayed} - {self._proof.step.index}
+        failed = {attempt.step.index for attempt in replayed if attempt.is_reasoned}
+        failed -= {one.step.index for one in self.attempts if one.corrected.flipped or one.corrected.problem}
+        # Of several independent causes, no one correction can be expected to save the run.
+        causes = {suspect.when for suspect in self._verdict.suspects if suspect.cause}
+        return failed - causes if len(causes) > 1 else failed
+
+    def _ranked(self) -> list[Step]:
+        """The blamed step, those with a known better version, the other suspects, and then all the rest."""
+        expect = self._analogy.expectation
+        named = [suspect.when for suspect in (*self._verdict.suspects, *self._analysis.suspects)]
+
+        def rank(step: Step) -> tuple[object, ...]:
+            has_better = expect(step).departs or bool(self._swapped(step, self._implied))
+            place = named.index(step.index) if step.index in named else len(named)
+            return step.index != self._verdict.when, not has_better, expect(step).agrees, place
+
+        return sorted(self._steps, key=rank)
+
+    def _earliest(self, flip: Attempt) -> Attempt:
+        """The third test. The value that a correction removes is followed back to the steps that held it."""
+        swaps = traced_back(
+            swaps_between(flip.step.content, flip.text or flip.step.content), self._run, self._inputs
+        )
+        suspects = {
+            suspect.when for suspect in self._verdict.suspects if suspect.cause or suspect.score >= _SERIOUS
+        }
+        feeding = {step.index for step in self._inputs(flip.step).ancestors}
+        tried = 0
+        for step in (step for step in self._steps if step.index in feeding and tried < MOST_SUSPECTS):
+            corrections = [Correction(Source.REPLAY, text) for text in self._swapped(step, swaps)]
+            if step.index in suspects or self._analogy.expectation(step).departs:
+                corrections += [each for each in self._corrections(step) if each.source is not Source.INPUT]
+            corrections += [Correction(Source.INPUT, text) for text in self._swapped(step, self._implied)]
+            before = len(self.attempts)
+            if earlier := self._try(step, corrections):
+                flip.objection = f"the earlier step {step.index} flips too"
+                return self._earliest(earlier)
+            tried += len(self.attempts) > before
+        return flip
+
+    def _corrections(self, step: Step) -> list[Correction]:
+        """Best first."""
+        expectation, verdict = self._analogy.expectation(step), self._verdict
         examples = [Correction(Source.PASSING_RUN, text) for text in expectation.texts]
-        carried = (one.objection for one in self.attempts if one.objection and one.objection.origin is step)
-        found = [Correction(Source.REPLAY, each.correction) for each in carried if each.correction]
-        if verdict.fix and verdict.when == step.index:
+        found = []
+        if is_authored(step) and (written := self._written_by_judge(step.index)):
+            found.append(Correction(Source.JUDGE, as_content(written, step)))
+        if verdict.fix and verdict.when == step.index and not verdict.origin:
             found.append(
                 Correction(Source.JUDGE if verdict.model else Source.EVIDENCE, as_content(verdict.fix, step))
             )
         found += examples[: expectation.departs]
-        found += [Correction(Source.EVIDENCE, text) for text in self.analysis.corrections(step.index)[:2]]
+        found += [Correction(Source.EVIDENCE, text) for text in self._analysis.corrections(step.index)[:2]]
+        found += [Correction(Source.INPUT, text) for text in self._swapped(step, self._implied)]
         found += examples
-        if not reasoned and self._can_sample(step):
+        call = self._original.calls[step.span_id or ""]
+        if call.kind is CallKind.MODEL or (
+            step.kind is StepKind.TOOL_RESULT and self._replayer.may_run(call.name)
+        ):
             found.append(Correction(Source.FRESH_SAMPLE))
-        if not (reasoned or expectation.agrees):
-            texts = guesses(self._innocence.sight(step), self._run)
-            sound = (text for text in texts if not self._objection_to(step, text, Source.INPUT))
-            found += [Correction(Source.INPUT, text) for text in sound]
-        done = {step.content, *(attempt.text for attempt in self.attempts if attempt.step is step)}
-        distinct: dict[str | None, Correction] = {}
-        for correction in found:
-            distinct.setdefault(correction.text, correction)
-        return [correction for text, correction in distinct.items() if text not in done]
+        if not expectation.agrees:
+            found += [Correction(Source.INPUT, text) for text in guesses(self._inputs(step), self._run)]
+        return found
 
-    def _can_sample(self, step: Step) -> bool:
-        call, live = self._original.calls[step.span_id or ""], self.replayer.program
-        return call.kind is CallKind.MODEL or (step.kind is StepKind.TOOL_RESULT and live.may_run(call.name))
-
-    def _try(self, step: Step) -> None:
-        for correction in self._corrections(step):
-            change = self._original.change
-            control = self._controls.setdefault(step.index, Series(change(step, Action.KEEP)))
+    def _try(self, step: Step, corrections: list[Correction]) -> Attempt | None:
+        """The first correction that passes two tests. The second is free, so it comes first."""
+        change = self._original.change
+        control = self._controls.setdefault(step.index, Series(change(step, Action.KEEP)))
+        for correction in corrections:
+            if correction.text in (step.content, *(one.text for one in self.attempts if one.step is step)):
+                continue
             action = Action.LIVE if correction.text is None else Action.REPLACE
             attempt = Attempt(step, correction, Series(change(step, action, correction.text or "")), control)
+            attempt.objection = self._unfounded(step, correction)
             self.attempts.append(attempt)
-            measure(self.replayer, attempt, self.trials, self.attempts)
-            self._object()
-            self.report(attempt.trial())
-            if attempt.flips and (not attempt.objection or attempt.objection.origin):
-                return
-            if control.trials and control.flipped == control.trials:
-                return  # No correction can do better than that.
-
-    def _object(self) -> None:
-        """An objection falls once the earlier step that it points to is refuted, so all are made anew."""
-        later: list[tuple[Attempt, str]] = []
-        for attempt in sorted(self.attempts, key=lambda attempt: -attempt.step.index):
-            example, step = attempt.corrected.example, attempt.step
-            if not (attempt.flips and example and example.run):
-                continue
-            said = places(example.run).get(place_of(self._run, step))
-            text = attempt.text if attempt.text is not None else said.content if said else ""
-            innocence = self._innocence
-            attempt.objection = (
-                self._objection_to(step, text, attempt.correction.source)
-                or innocence.cancels_out(step, example.run)
-                or innocence.sidesteps(step, text, example.run)
-            )
-            for other, its_text in later:
-                if other.step is not step and innocence.only_steers(step, text, other.step, its_text):
-                    doubt = innocence.shares_the_doubt(step, text, other.step)
-                    other.objection = other.objection or doubt
-                    reason = f"other words only avoid the mistake of step {other.step.index}"
-                    attempt.objection = Objection(reason, None if doubt else other.step)
             if not attempt.objection:
-                later.append((attempt, text))
+                measure(self._replayer, attempt, self._trials, self.attempts)
+            self._report(attempt.trial())
+            if attempt.flips:
+                return attempt
+            if control.trials and control.flipped == control.trials:
+                break  # No correction can do better than that.
+        return None
 
-    def _objection_to(self, step: Step, text: str, source: Source) -> Objection | None:
-        return self._innocence.objection(step, text, source, self.refuted)
+    def _unfounded(self, step: Step, correction: Correction) -> str | None:
+        """The second test. A fresh sample, and a result that the tool has really given, pass it by nature."""
+        if correction.text is None or (correction.source is Source.PASSING_RUN and not is_authored(step)):
+            return None
+        if not is_authored(step):
+            return "nothing shows that the tool could have given this result"
+        value = self._inputs(step).unknowable(correction.text)
+        return f"the correction supplies {value.text}, which the step could not know" if value else None
 
+    def _swapped(self, step: Step, swaps: Sequence[Swap]) -> list[str]:
+        held = value_keys(step.content) if is_authored(step) else set()
+        return with_swaps(self._inputs(step), swaps) if any(wrong in held for wrong, _ in swaps) else []
 
-def check_verifiable(replayer: Replayer) -> None:
-    run = replayer.original.run
-    short_id = run.trace_id[:12]
-    if run.outcome is Outcome.PASSED:
-        raise BadInput(f"run {short_id} passed, so there is no blame to verify")
-    if replayer.original.by_rules.outcome is not Outcome.FAILED and not run.expected:
-        raise BadInput(
-            f"nothing in run {short_id} would tell a successful replay from a failed one; give the right"
-            f" answer: failtrace mark {short_id} --failed --expected TEXT"
-        )
+    def _inputs(self, step: Step) -> StepInputs:
+        return self._inputs_at(step.index)

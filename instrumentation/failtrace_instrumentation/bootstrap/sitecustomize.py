@@ -28,6 +28,10 @@ def _instrument() -> None:
     try:
         from failtrace_instrumentation.api import instrument
 
+        if "FAILTRACE_REPLAY_PROFILE" in os.environ:
+            from failtrace_instrumentation import forkserver
+
+            forkserver.start()
         instrument()
         os.environ[_TRACED] = "1"
     except Exception as error:

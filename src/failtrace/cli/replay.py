@@ -2,14 +2,21 @@
 
 import signal
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from failtrace.cli.options import db_option, json_option, setting
+from failtrace.cli.options import db_option, json_option, judge_options, setting
+from failtrace.core.replay import ALL_TOOLS
 
-_ALL_TOOLS = ("all", "*")
+if TYPE_CHECKING:
+    from failtrace_attributor.judge import JudgeSettings
+
+_TRIALS = 3
+_STILL_FAILS = 3
 
 
 class _Replay(click.Command):
@@ -28,8 +35,19 @@ class _Replay(click.Command):
         return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
 
 
+def _tools_option(flag: str, text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    def split(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+        names = [name for each in given for name in each.replace(",", " ").split()]
+        return tuple(ALL_TOOLS if name == "all" else name for name in names)
+
+    text += ": all, or those named, with commas between."
+    return click.option(
+        flag, is_flag=False, flag_value="all", multiple=True, metavar="[NAMES]", callback=split, help=text
+    )
+
+
 @click.command(cls=_Replay)
-@click.argument("trace_id")
+@click.argument("reference", metavar="RUN|FILE")
 @click.option("--step", type=int, metavar="N", help="The step to change. Without --with, it is made anew.")
 @click.option(
     "--with",
@@ -38,25 +56,34 @@ class _Replay(click.Command):
     help='What the step says instead: a message, a result, or a call such as price({"item": "lamp"}).',
 )
 @click.option(
+    "--bisect", is_flag=True, help="Sample the model to find and prove the step at which the run was lost."
+)
+@click.option("--check", is_flag=True, help="After an edit: is this failure fixed? Exits with 3 if not.")
+@click.option(
     "--verify", is_flag=True, help="Correct the suspects in turn, and store the step that is proven."
 )
 @click.option("--sensitivity", is_flag=True, help="Show how much the outcome depends on each agent.")
 @click.option("--inject", is_flag=True, help="Plant faults in a passing run, as examples for `train`.")
+@_tools_option("--stub-tools", "Answer a changed call with the tool's recorded result")
+@_tools_option("--live-tools", "Let tools really run after the changed step")
+@click.option("--expected", metavar="TEXT", help="The right answer, in place of the run's own.")
 @click.option(
-    "--live-tools",
-    is_flag=False,
-    flag_value="all",
+    "--ignore",
     multiple=True,
-    metavar="[NAMES]",
-    help="Let tools really run after the changed step: all, or those named, with commas between.",
+    metavar="REGEX",
+    help="Text that may differ from the recording, as dates and ids may.",
 )
 @setting(
     "--trials",
     type=click.IntRange(min=1),
     metavar="N",
-    default=3,
-    show_default=True,
-    help="Replays of each change, for --verify and --sensitivity.",
+    help="Replays of each change. By default 3, and for --check 5 or as many as rule out luck.",
+)
+@setting(
+    "--jobs", type=click.IntRange(1, 64), metavar="N", default=1, show_default=True, help="Replays at once."
+)
+@click.option(
+    "--cold", is_flag=True, help="Start each replay anew, and not from a process with its frameworks loaded."
 )
 @click.option(
     "--faults",
@@ -69,7 +96,7 @@ class _Replay(click.Command):
 @click.option(
     "--plot",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
-    help="Where --sensitivity writes its SVG. By default, sensitivity-TRACE_ID.svg.",
+    help="Where the SVG goes. By default, bisect-TRACE_ID.svg or sensitivity-TRACE_ID.svg.",
 )
 @setting(
     "--timeout",
@@ -87,66 +114,103 @@ class _Replay(click.Command):
     show_default=True,
     help="The limit on live model calls in one replay.",
 )
+@setting(
+    "--max-replays",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=150,
+    show_default=True,
+    help="The limit on replays, for --bisect and --verify.",
+)
+@judge_options
 @db_option
 @json_option
 def replay(
-    trace_id: str,
+    reference: str,
     step: int | None,
     text: str | None,
+    bisect: bool,
+    check: bool,
     verify: bool,
     sensitivity: bool,
     inject: bool,
+    stub_tools: tuple[str, ...],
     live_tools: tuple[str, ...],
-    trials: int,
+    expected: str | None,
+    ignore: tuple[str, ...],
+    trials: int | None,
+    jobs: int,
+    cold: bool,
     faults: int,
     plot: Path | None,
     timeout: float,
     max_model_calls: int,
+    max_replays: int,
+    judge: "JudgeSettings | None",
     db: str,
     as_json: bool,
 ) -> None:
-    """Run a program again against its trace: try a change, or prove the blame.
+    """Run a program again against its trace: prove the blame, check a fix, or try a change.
 
     \b
-      failtrace replay last -- python app.py
+      failtrace replay last --bisect --stub-tools refund -- python app.py
+      failtrace replay last --check --stub-tools refund -- python app.py
       failtrace replay last --step 3 --with "It costs 150 USD." -- python app.py
-      failtrace replay last --verify --live-tools search,calculate -- python app.py
 
     Model and tool calls before the changed step are answered from the trace, and not made. After it,
-    model calls are live. A tool then runs only if --live-tools allows it; any other is answered from
-    the trace if the same call is there, and otherwise stops the replay. With no option, no call is made
-    and no key is needed.
+    model calls are live. A tool then runs only if --live-tools allows it. Any other is answered from
+    the trace if the same call is there or --stub-tools names it, and otherwise stops the replay. With no
+    option, no call is made and no key is needed.
 
     The program's untraced code always runs again, in every replay: whatever it writes, sends or pays
     for outside a traced tool, it does again.
     """
-    if (step is not None) + verify + sensitivity + inject > 1:
-        raise click.UsageError("choose one of --step, --verify, --sensitivity and --inject")
-    if text is not None and step is None:
-        raise click.UsageError("--with needs --step")
-    if plot and not sensitivity:
-        raise click.UsageError("--plot needs --sensitivity")
+    is_repeated = bisect or check or verify or sensitivity or inject
+    if (step is not None and not check) + bisect + check + verify + sensitivity + inject > 1:
+        raise click.UsageError(
+            "choose one of --bisect, --verify, --check, --step, --sensitivity and --inject"
+        )
+    if text is not None and (step is None or check):
+        raise click.UsageError("--with needs --step, and does not go with --check")
+    if plot and not (sensitivity or bisect):
+        raise click.UsageError("--plot needs --bisect or --sensitivity")
+    is_file = Path(reference).is_file() or bool(Path(reference).suffix)
+    if is_file and inject:
+        raise click.UsageError(
+            "--inject stores its examples, so import the file first: failtrace import FILE"
+        )
 
+    from failtrace.app.attribution import AttributionSettings
+    from failtrace.app.replay.loading import load_original, store_of_file
+    from failtrace.app.replay.process import Command
     from failtrace.cli import replay_modes as modes
-    from failtrace.core.replay import ALL_TOOLS
-    from failtrace_attributor.replay.original import Original
-    from failtrace_attributor.replay.replayer import Program, Replayer
+    from failtrace.cli import replay_proofs as proofs
+    from failtrace_attributor.replay.replayer import Replayer, Rules
     from failtrace_collector.client.connect import connect
 
-    names = [name for given in live_tools for name in given.replace(",", " ").split()]
-    tools = tuple(ALL_TOOLS if name in _ALL_TOOLS else name for name in names)
     context = click.get_current_context()
-    program = Program(context.meta["failtrace.command"], tools, timeout, max_model_calls)
     # The program has a process group of its own, which we end on the way out.
     for number in (signal.SIGTERM, signal.SIGHUP):
         previous = signal.signal(number, lambda received, _: sys.exit(128 + received))
         context.call_on_close(partial(signal.signal, number, previous))
-    with connect(db) as store:
-        replayer = Replayer(Original(store, trace_id), program, quiet=verify or sensitivity or inject)
-        if verify:
-            modes.verify(store, replayer, trials, as_json)
+    if is_file:
+        store, reference = context.with_resource(store_of_file(Path(reference)))
+    else:
+        store = context.with_resource(connect(db))
+    original = load_original(store, reference, expected)
+    command = Command(context.meta["failtrace.command"], timeout, jobs=jobs, quiet=is_repeated, warm=not cold)
+    rules = Rules(live_tools, stub_tools, ignore, max_model_calls, max_replays)
+    replayer, settings = Replayer(original, command, rules), AttributionSettings(judge=judge)
+    with command:
+        if bisect:
+            proofs.bisect(store, replayer, settings, plot, as_json)
+        elif verify:
+            proofs.verify(store, replayer, settings, trials or _TRIALS, as_json)
+        elif check:
+            is_fixed = proofs.check(store, replayer, step, trials, as_json)
+            sys.exit(0 if is_fixed else _STILL_FAILS)
         elif sensitivity:
-            modes.sensitivity(replayer, trials, plot, as_json)
+            modes.sensitivity(replayer, trials or _TRIALS, plot, as_json)
         elif inject:
             modes.inject(store, replayer, faults, as_json)
         else:

@@ -1,22 +1,20 @@
-"""What each mode of `replay` prints."""
+"""What `replay` prints for one replay, `--sensitivity` and `--inject`."""
 
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from failtrace.app.replay.revision import verify_stored
 from failtrace.cli.output import note, print_json, warn
-from failtrace.cli.verdict_view import print_verdict
 from failtrace.core.errors import FailtraceError
 from failtrace.core.replay import Action
 from failtrace.core.run import Outcome, Run
 from failtrace.core.store import Store
 from failtrace.core.text import one_line, printable
-from failtrace.core.verification import Trial
 from failtrace_attributor.replay import injection
 from failtrace_attributor.replay import sensitivity as sensitivities
-from failtrace_attributor.replay.replayer import Replayer, first_difference
+from failtrace_attributor.replay.replayer import Replayer
+from failtrace_attributor.replay.revision import stubs_used
 
 _COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red", Outcome.UNKNOWN: None}
 
@@ -31,11 +29,14 @@ def once(store: Store, replayer: Replayer, step: int | None, text: str | None, a
     run, result = replay.run, replay.result
     if run is None:
         raise FailtraceError(str(replay.problem))
-    replayer.keep(store, [replay])
+    replayer.keep(store, replay)
+    warn_of_stubs(replayer)
+    for _, edit in result.edits[:1]:
+        warn(f"the program has changed at {edit}")
     if replay.problem:
         warn(replay.problem)
     if change is None:
-        _warn_of_drift(original.run, run)
+        _warn_of_drift(replayer, run)
     click.echo()  # The program's last line may be unfinished.
     if as_json:
         counts = {"replayed_calls": result.replayed_calls, "live_calls": result.live_calls}
@@ -53,40 +54,36 @@ def once(store: Store, replayer: Replayer, step: int | None, text: str | None, a
             click.echo(f"  {click.style(f'{label:<8}', dim=True)}  {printable(one_line(value))}")
 
 
-def _warn_of_drift(original: Run, replay: Run) -> None:
-    if difference := first_difference(original, replay):
+def _warn_of_drift(replayer: Replayer, replay: Run) -> None:
+    if difference := replayer.first_difference(replay):
         old, new = (f"`{one_line(step.content, 120)}`" if step else "nothing" for step in difference)
         number = next(step.index for step in difference if step)
         warn(f"the program has drifted from the recording: step {number} reads {new} where it read {old}")
 
 
-def verify(store: Store, replayer: Replayer, trials: int, as_json: bool) -> None:
-    verdict = verify_stored(store, replayer, trials, report_trial)
-    assert verdict.verification
-    if not verdict.verified:
-        unfinished = (trial.note for trial in verdict.verification.tried if not trial.trials)
-        if reason := next(unfinished, None):
-            warn(f"not every correction could be replayed: {reason}")
-    note("")
-    if as_json:
-        print_json(verdict.public())
-    else:
-        print_verdict(verdict, replayer.original.run)
+def plot_path(given: Path | None, mode: str, run: Run) -> Path:
+    """Checked before any replay is paid for."""
+    path = given or Path(f"{mode}-{run.trace_id[:12]}.svg")
+    if not path.absolute().parent.is_dir():
+        raise FailtraceError(f"cannot write {path}: its folder does not exist")
+    return path
 
 
-def report_trial(trial: Trial) -> None:
-    said = "" if trial.correction is None else f" `{one_line(trial.correction, 60)}`"
-    result = f"succeeds {trial.flipped} of {trial.trials}" if trial.trials else "not replayed"
-    if trial.trials and trial.control_trials:
-        result += f", unchanged {trial.control_flipped} of {trial.control_trials}"
-    note(f"step {trial.when}, {trial.source}{said}: {result}" + (f"; {trial.note}" if trial.note else ""))
+def write_plot(path: Path, svg: str) -> None:
+    try:
+        path.write_text(svg, encoding="utf-8")
+    except OSError as error:
+        raise FailtraceError(f"cannot write {path}: {error.strerror}") from None
+
+
+def warn_of_stubs(replayer: Replayer) -> None:
+    if replayer.stubbed:
+        warn(stubs_used(sorted(replayer.stubbed)))
 
 
 def sensitivity(replayer: Replayer, trials: int, plot: Path | None, as_json: bool) -> None:
     run = replayer.original.run
-    plot = plot or Path(f"sensitivity-{run.trace_id[:12]}.svg")
-    if not plot.absolute().parent.is_dir():
-        raise FailtraceError(f"cannot write {plot}: its folder does not exist")
+    plot = plot_path(plot, "sensitivity", run)
     note(f"Replaying up to {len(run.agents) * len(sensitivities.COLUMNS) * trials} times.")
     rows = sensitivities.measure(replayer, trials, warn)
     if as_json:
@@ -99,11 +96,9 @@ def sensitivity(replayer: Replayer, trials: int, plot: Path | None, as_json: boo
                 f"{each.changed}/{each.trials}" if each.trials else "-" for each in row.effects.values()
             ]
             table.append([row.agent, *counts, "-" if row.dependence is None else f"{row.dependence:.0%}"])
-        _print_table(table)
-    try:
-        plot.write_text(sensitivities.plot(rows), encoding="utf-8")
-    except OSError as error:
-        raise FailtraceError(f"cannot write {plot}: {error.strerror}") from None
+        print_table(table)
+    write_plot(plot, sensitivities.plot(rows))
+    warn_of_stubs(replayer)
     note(f"\nA count is of the replays whose outcome changed. The plot is in {plot}")
 
 
@@ -111,6 +106,7 @@ def inject(store: Store, replayer: Replayer, count: int, as_json: bool) -> None:
     run, tried = replayer.original.run, []
     if run.outcome is Outcome.UNKNOWN:
         warn("nobody has said that this run passed; its answer is taken to be the right one")
+    note(f"Replaying up to {count + 1} times.")
     for each in injection.inject(store, replayer, count):
         tried.append(each)
         note(f"step {each.when}, {each.kind}: {each.outcome or 'not finished'}")
@@ -124,12 +120,12 @@ def inject(store: Store, replayer: Replayer, count: int, as_json: bool) -> None:
         print_json({"trace_id": run.trace_id, "kept": len(kept), "faults": [asdict(each) for each in tried]})
     elif kept:
         rows = [[str(each.trace_id)[:12], each.who, str(each.when), each.kind, each.content] for each in kept]
-        _print_table([["trace", "agent", "step", "fault", "content"], *rows])
+        print_table([["trace", "agent", "step", "fault", "content"], *rows])
     advice = "; learn from them with: failtrace train" if kept else ""
     note(f"\n{len(kept)} of {len(tried)} faults made the run fail, and are stored with their labels{advice}")
 
 
-def _print_table(rows: list[list[str]]) -> None:
+def print_table(rows: list[list[str]]) -> None:
     cells = [[printable(one_line(cell, 50)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for number, row in enumerate(cells):

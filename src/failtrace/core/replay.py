@@ -11,18 +11,20 @@ plan_path)`. The program keeps a `Result` up to date beside that file, so it sur
 How the program's calls are answered:
 
 - A call matches a recorded one by the hash of its input, in whatever order parallel branches run.
-  Failing that, it matches one whose input differs only in UUIDs, timestamps and masked secrets or,
+  Failing that, it matches one whose input differs only in volatile text (`core/volatile.py`) or,
   in a run with parallel calls, in the order of its messages and lines.
 - Until the changed step, and throughout a plan with no change, every call must match. It is answered
-  from the recording and not made; a recorded error is raised again. A call with no match stops the replay.
+  from the recording and not made; a recorded error is raised again. A call with no match stops the replay,
+  unless the plan `allows_edits`: then that call, or one with other settings, counts as the changed step.
 - After the changed step, model calls are live, except those of parallel branches that had begun before
-  that step ended. Tools in `live_tools` run; any other must match a recorded call, or the replay stops.
+  that step ended. Tools in `live_tools` run; any other must match a recorded call or be in
+  `stub_tools`, or the replay stops.
 - Agent functions and graph nodes always run: they are the program. Only their output can be changed.
 - A tool that is answered from the recording does not run; the spans inside it are copied into the replay.
   To change a step inside a tool, that tool must be in `live_tools`.
 
-A stopped program exits with `STOPPED_EXIT_CODE`. A program that makes several runs needs the spans
-of all of them in `recording`, or it stops at the first call of another run.
+A stopped program exits with `STOPPED_EXIT_CODE`. A program that makes several runs needs the calls of all
+of them in the plan, or it stops at the first call of another run.
 """
 
 import json
@@ -36,11 +38,13 @@ from typing import Any, Self
 from failtrace.core import attributes as names
 from failtrace.core.errors import BadInput
 from failtrace.core.history import WHOLE_INPUT, Input, base_of, to_json, whole_inputs
-from failtrace.core.span import STATUS_ERROR, Batch, Span
+from failtrace.core.span import STATUS_ERROR, Attributes, Batch, Span
 
 PLAN_VARIABLE = "FAILTRACE_REPLAY_PLAN"
 STOPPED_EXIT_CODE = 75
 ALL_TOOLS = "*"
+TOOLS_SETTING = "tools"
+_REQUEST = "gen_ai.request."
 
 
 class CallKind(StrEnum):
@@ -71,6 +75,19 @@ class Action(StrEnum):
     """Nothing is replaced, and the step itself is made again: a fresh sample."""
     KEEP = "keep"
     """The step is as recorded, an error too, and only what follows is live: a control."""
+    CUT = "cut"
+    """This call and all that began after it are made again, those of parallel branches too."""
+
+
+class Stop(StrEnum):
+    """Why a replay could not go on."""
+
+    DRIFT = "drift"
+    BLOCKED_TOOL = "blocked_tool"
+    CALL_LIMIT = "call_limit"
+    LATER_TURN = "later_turn"
+    UNUSABLE = "unusable"
+    """The recording lacks what the program needs, or the change does not fit its step."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +126,10 @@ class RecordedCall:
     other_run: bool = False
     """It belongs to another run of the same process. It need not come. After the change it still answers
     a call of any trace but the changed step's."""
+    trace_id: str = ""
+    task: str = ""
+    settings: dict[str, str] = field(default_factory=dict)
+    """Of a model call; see `settings_of`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +142,14 @@ class Plan:
     """Names, or `ALL_TOOLS`."""
     max_model_calls: int | None = None
     """Live ones; the replay stops at the next."""
+    stub_tools: tuple[str, ...] = ()
+    """These answer a call that is not in the recording with the result of their most similar one."""
+    ignore: tuple[str, ...] = ()
+    """Regular expressions for more volatile text."""
+    allows_edits: bool = False
+    """The program may have been edited. Each trace goes live at its first call that is not as recorded."""
+    later_tasks: tuple[str, ...] = ()
+    """Of the conversation's later turns. The replay stops before it pays for one of those."""
 
     def __post_init__(self) -> None:
         if self.change is None:
@@ -147,7 +176,11 @@ class Plan:
         )
 
     def runs_live(self, tool: str) -> bool:
-        return ALL_TOOLS in self.live_tools or tool in self.live_tools
+        """A tool that is named as a stub does not, even if all tools are allowed."""
+        return tool in self.live_tools or (ALL_TOOLS in self.live_tools and tool not in self.stub_tools)
+
+    def stubs(self, tool: str) -> bool:
+        return ALL_TOOLS in self.stub_tools or tool in self.stub_tools
 
     def write(self, path: Path) -> None:
         """Also clears the result of an earlier replay at this path."""
@@ -169,8 +202,9 @@ class Plan:
             calls.append(RecordedCall(**call | typed))
         if change := document["change"]:
             change = Change(**change | {"part": Part(change["part"]), "action": Action(change["action"])})
-        live_tools = tuple(document["live_tools"])
-        return cls(document["trace_id"], tuple(calls), change, live_tools, document["max_model_calls"])
+        del document["texts"]
+        lists = {name: tuple(value) for name, value in document.items() if isinstance(value, list)}
+        return cls(**document | lists | {"calls": tuple(calls), "change": change})
 
 
 @dataclass(slots=True)
@@ -178,10 +212,22 @@ class Result:
     replayed_calls: int = 0
     """Model and tool calls that were not made, the replaced one among them."""
     live_calls: int = 0
+    live_model_calls: int = 0
     stopped: str | None = None
     """Why the replay could not go on, naming the first difference. Holds trace text: print it with care."""
+    stop: Stop | None = None
+    stopped_in: str | None = None
+    """The replay's trace in which it stopped."""
     changed: bool = False
     """Whether the program came to the changed step."""
+    changed_span: str | None = None
+    """The replay's own span for the changed step."""
+    matched: dict[str, str] = field(default_factory=dict)
+    """For each recorded call that came again, in that order, the replay's trace that made it."""
+    edits: list[tuple[str, str]] = field(default_factory=list)
+    """Calls that differ from the recording: the nearest recorded span, if any, and the difference."""
+    stubbed: list[str] = field(default_factory=list)
+    """Tools that answered a changed call with a recorded result."""
     trace_ids: list[str] = field(default_factory=list)
     """The replay's own traces, in order."""
     missed: str | None = None
@@ -200,9 +246,10 @@ class Result:
     @classmethod
     def read(cls, plan_path: Path) -> Self:
         try:
-            return cls(**json.loads(_result_path(plan_path).read_text()))
+            result = cls(**json.loads(_result_path(plan_path).read_text()))
         except FileNotFoundError:
             return cls(stopped="the program made no traced call; is this the command that made the trace?")
+        return replace(result, stop=result.stop and Stop(result.stop))
 
 
 _PARTS = {
@@ -238,8 +285,23 @@ def recording(batch: Batch) -> tuple[RecordedCall, ...]:
         messages = inputs[span.span_id].messages if span.span_id in inputs else []
         texts.update({id(item): to_json(item) for item in messages if id(item) not in texts})
         call = _call(span, tuple(texts[id(item)] for item in messages), around[span.span_id])
-        calls.append(replace(call, enclosed=_as_json(enclosed[span.span_id], inputs)))
+        task = next(
+            filter(None, (outer.attributes.get(names.TASK) for outer in _above(span, by_id)[::-1])), ""
+        )
+        calls.append(replace(call, enclosed=_as_json(enclosed[span.span_id], inputs), task=task))
     return tuple(calls)
+
+
+def settings_of(attributes: Attributes) -> dict[str, str]:
+    """What decides a model's reply besides its messages: the model, its parameters and each tool's hash."""
+    settings = {
+        key.removeprefix(_REQUEST): to_json(float(value) if isinstance(value, int) else value)
+        for key, value in attributes.items()
+        if key.startswith(_REQUEST)
+    }
+    if (tools := attributes.get(names.REQUEST_TOOLS)) is not None:
+        settings[TOOLS_SETTING] = str(tools)
+    return settings
 
 
 def _as_json(spans: list[Span], inputs: dict[str, Input]) -> str:
@@ -286,6 +348,8 @@ def _call(span: Span, messages: tuple[str, ...], inside: tuple[str, ...]) -> Rec
         inside=inside,
         input_tokens=attributes.get("gen_ai.usage.input_tokens"),
         output_tokens=attributes.get("gen_ai.usage.output_tokens"),
+        trace_id=span.trace_id,
+        settings=settings_of(attributes),
     )
 
 
@@ -299,13 +363,19 @@ def _output(span: Span, kind: CallKind) -> str | None:
         raise BadInput(f"the output of span {span.span_id} ({span.name}) is cut or damaged") from None
 
 
-def _tools_around(span: Span, by_id: dict[str, Span]) -> tuple[str, ...]:
+def _above(span: Span, by_id: dict[str, Span]) -> list[Span]:
+    """Its ancestors, nearest first."""
     above: dict[str, Span] = {}
     while span.parent_id in by_id and span.parent_id not in above:
         span = by_id[span.parent_id]
         above[span.span_id] = span
+    return list(above.values())
+
+
+def _tools_around(span: Span, by_id: dict[str, Span]) -> tuple[str, ...]:
+    above = _above(span, by_id)
     return tuple(
-        key for key, outer in above.items() if outer.attributes.get("gen_ai.operation.name") == CallKind.TOOL
+        each.span_id for each in above if each.attributes.get("gen_ai.operation.name") == CallKind.TOOL
     )
 
 

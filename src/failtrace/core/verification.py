@@ -36,3 +36,7 @@ class Verification:
     tried: tuple[Trial, ...] = ()
     curve: tuple[CurvePoint, ...] = ()
     """From `--bisect`: the chance of success along the run."""
+    error_rate: float | None = None
+    """From `--bisect`: the largest share of searches that prove a step at which that chance does not fall."""
+    stubbed_tools: tuple[str, ...] = ()
+    """Tools that answered a changed call with their recorded result."""

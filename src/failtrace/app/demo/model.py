@@ -22,24 +22,26 @@ class ScriptedModel(BaseChatModel):
     ) -> ChatResult:
         role, task, last = messages[0].text, messages[1].text, messages[-1]
         play = _researcher if "researcher" in role else _accountant if "accountant" in role else _writer
-        return ChatResult(generations=[ChatGeneration(message=play(task, last))])
+        return ChatResult(generations=[ChatGeneration(message=play(role, task, last))])
 
 
-def _researcher(task: str, last: BaseMessage) -> AIMessage:
+def _researcher(role: str, task: str, last: BaseMessage) -> AIMessage:
     hotel = _find(r"at the (.+?) in", task)
     if not isinstance(last, ToolMessage):
         return _call("room_rate", hotel=hotel)
-    misread = _find(r"\d+", last.text).replace("5", "8")  # The planted mistake.
-    return AIMessage(f"The {hotel} charges {misread} USD per night.")
+    rate = _find(r"\d+", last.text)
+    if "exactly" not in role:
+        rate = rate.replace("5", "8")  # The planted mistake.
+    return AIMessage(f"The {hotel} charges {rate} USD per night.")
 
 
-def _accountant(task: str, last: BaseMessage) -> AIMessage:
+def _accountant(role: str, task: str, last: BaseMessage) -> AIMessage:
     if not isinstance(last, ToolMessage):
         return _call("multiply", a=int(_find(r"\d+", last.text) or 0), b=int(_find(r"(\d+) nights", task)))
     return AIMessage(f"The total is {last.text} USD.")
 
 
-def _writer(task: str, last: BaseMessage) -> AIMessage:
+def _writer(role: str, task: str, last: BaseMessage) -> AIMessage:
     total = _find(r"\d+", last.text)
     return AIMessage(f"Your stay will cost {total} USD.")
 

@@ -1,5 +1,6 @@
 """Three LangGraph agents price a hotel stay. The first misreads a price, and the last gives a wrong total."""
 
+import sys
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
@@ -11,6 +12,7 @@ from failtrace.app.demo.model import ScriptedModel
 
 TASK = "What do 4 nights at the Hotel Aurora in Lisbon cost?"
 EXPECTED = "600 USD"
+PROMPT_FIX = "Copy the figure exactly."
 
 
 @tool
@@ -37,10 +39,10 @@ def agent(name: str, instructions: str, *tools: BaseTool) -> Any:
     return name, take_turn
 
 
-def main() -> None:
+def main(prompt_fix: str = "") -> None:
     graph = StateGraph(MessagesState).add_sequence(
         [
-            agent("researcher", "Find the price of one night.", room_rate),
+            agent("researcher", f"Find the price of one night. {prompt_fix}".strip(), room_rate),
             agent("accountant", "Work out the total.", multiply),
             agent("writer", "Answer the customer."),
         ]
@@ -51,4 +53,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(PROMPT_FIX if "--fixed" in sys.argv else "")

@@ -1,4 +1,4 @@
-"""What each step of a run could know, and the values that it holds."""
+"""What a step was shown, and whether a correction of it follows from that."""
 
 import json
 import re
@@ -8,16 +8,17 @@ from functools import lru_cache
 
 from failtrace.core.replay import CallKind
 from failtrace.core.run import Run, Step, StepKind
-from failtrace_attributor.evidence.values import Key, Value, keys_in, values_in
-from failtrace_attributor.replay.formulas import formulas
+from failtrace.core.values import Key, Kind, Value, find_values, keys_in
+from failtrace_attributor.replay.formulas import formulas, one_step
 from failtrace_attributor.replay.original import Original
 
 READ_LIMIT = 4000
+_NEAREST_OPERANDS = 8
 
 
 @lru_cache(maxsize=4096)
 def values(text: str) -> tuple[Value, ...]:
-    return tuple(values_in(text[:READ_LIMIT]))
+    return tuple(find_values(text[:READ_LIMIT]))
 
 
 def value_keys(text: str) -> set[Key]:
@@ -60,11 +61,12 @@ def substituted(text: str, changes: Iterable[tuple[str, str]]) -> str:
     return whole.sub(lambda match: new_texts.get(match[0].lower(), match[0]), text)
 
 
-class Sight:
+class StepInputs:
     """What a step was shown: a model call's own input, or else everything that could have reached it."""
 
     def __init__(self, original: Original, step: Step) -> None:
         self.step = step
+        self._expected = keys_in(original.run.expected or "")
         self.ancestors = ancestors(original.run, step)
         call = original.calls.get(step.span_id or "")
         if call and call.kind is CallKind.MODEL and call.input:
@@ -85,6 +87,27 @@ class Sight:
         written = numbers_in(text)
         worked_out = written[: written.index(key)] if key in written else []
         return bool(formulas(key, self.numbers) or formulas(key, [*worked_out[-2:], *self.numbers]))
+
+    def unknowable(self, correction: str) -> Value | None:
+        """A value that the correction adds, and that the step could neither copy nor work out."""
+        before, after = keys_in(self.step.content), keys_in(correction)
+        removed = [value for value in values(self.step.content) if value.key not in after]
+        # Among many numbers some sum gives almost any. So a step that only repeated a wrong number
+        # is held to have known the right one only if one operation on its latest input gives it.
+        only_repeated = bool(removed) and all(value.key in self.keys for value in removed)
+        operands = list(dict.fromkeys(numbers_in(*self.texts[:1])))[:_NEAREST_OPERANDS]
+        for value in values(correction):
+            if value.key in before or value.key in self.keys or self._is_wording(value):
+                continue
+            if only_repeated and not any(round(result, 2) == value.key for result, _ in one_step(operands)):
+                return value
+            if not self.accounts_for(value.key, correction):
+                return value
+        return None
+
+    def _is_wording(self, value: Value) -> bool:
+        """A capitalised word may be a heading, so it counts as a fact only in the expected answer."""
+        return value.kind is Kind.NAME and value.key not in self._expected
 
     def unsourced(self) -> list[Value]:
         content = self.step.content

@@ -8,11 +8,14 @@ from failtrace.core.replay import Change
 from failtrace.core.run import Step
 from failtrace.core.verification import Trial
 from failtrace_attributor.replay.corrections import Correction, Source
-from failtrace_attributor.replay.innocence import Objection
 from failtrace_attributor.replay.replayer import Replay, Replayer
 
 _MOST_TRIALS = 12
 _CHANCE = 0.01
+
+
+class OverBudget(Exception):
+    """The replays that the user allowed are spent."""
 
 
 @dataclass
@@ -39,7 +42,8 @@ class Attempt:
     control: Series
     flips: bool = False
     """More often than the control does, and not by chance."""
-    objection: Objection | None = None
+    objection: str | None = None
+    """Why this proves nothing against the step, whatever the counts."""
 
     @property
     def is_reasoned(self) -> bool:
@@ -47,18 +51,12 @@ class Attempt:
         return self.correction.source not in (Source.FRESH_SAMPLE, Source.INPUT)
 
     @property
-    def mends(self) -> bool:
-        """It flips, and not just by steering a later step clear of that one's own mistake."""
-        origin = self.objection.origin if self.objection else None
-        return self.flips and not (origin and origin.index > self.step.index)
-
-    @property
     def text(self) -> str | None:
         return self.correction.text
 
     def trial(self) -> Trial:
         corrected, control, example = self.corrected, self.control, self.corrected.example
-        note = self.objection.reason if self.objection else corrected.problem
+        note = self.objection or corrected.problem
         if corrected.flipped and not self.flips:
             note = control.problem or "the run also succeeds with no change, so this may be chance"
         return Trial(
@@ -94,15 +92,19 @@ def measure(replayer: Replayer, attempt: Attempt, trials: int, others: Sequence[
 
 def _extend(replayer: Replayer, series: Series, trials: int) -> None:
     while series.trials < trials and not series.problem:
-        replay = replayer.experiment(series.change)
-        if not replay.counts:
-            series.problem = replay.problem
-            return
-        healed = replay.run is not None and replayer.original.is_healed(replay.run)
-        if replay.run and not series.flipped:
-            series.example = replay
-        series.trials += 1
-        series.flipped += healed
+        count = min(
+            trials - series.trials, replayer.program.jobs, replayer.rules.max_replays - replayer.replays
+        )
+        if count <= 0:
+            raise OverBudget
+        for replay in replayer.experiments([series.change] * count):
+            if not replay.counts:
+                series.problem = replay.problem
+                continue
+            if replay.run and not series.flipped:
+                series.example = replay
+            series.trials += 1
+            series.flipped += replayer.succeeded(replay)
 
 
 def _chance(corrected: Series, control: Series) -> float:
