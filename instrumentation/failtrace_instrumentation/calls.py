@@ -99,7 +99,9 @@ class Workflow(OpenSpan):
         conversation: object = None,
         resumes: bool = False,
     ) -> None:
-        super().__init__("invoke_workflow", name, parent)
+        tracer, relayed = tracing.active, task if isinstance(self, ImpliedRun) else None
+        sampled = tracer.sampled_before(conversation, relayed) if tracer else None
+        super().__init__("invoke_workflow", name, parent, sampled=sampled)
         self.attributes["gen_ai.workflow.name"] = name
         self.set_content(names.TASK, task)
         self.set_conversation(conversation)
@@ -227,6 +229,8 @@ class ModelCall(_Call):
         ]
         texts, digests, keys = zip(*whole, strict=True) if whole else ((), (), ())
         self.attributes[names.INPUT_HASH] = joint_hash(keys)
+        if self.parent is None and whole:
+            self.sample_as(self.tracer.sampled_before(None, whole[-1].json))
         if self.parent is None and (call_id := answered_call(whole)):
             for asker in self.tracer.sequels.askers(call_id)[:1]:
                 self._continue(asker)

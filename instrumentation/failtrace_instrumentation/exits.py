@@ -18,16 +18,17 @@ def install(tracer: Tracer) -> None:
         tracer.end_open_spans("signal" if tracer.signalled else "cancel")
         tracer.exporter.flush()
 
-    def hard_exit(original: Function, status: int) -> None:
-        # Every multiprocessing worker ends this way. Spans still open stay missing: the process died in them.
+    def hard_exit(original: Function, *args: object, **kwargs: object) -> None:
+        """Spans still open stay missing: the process died in them."""
         try:
             tracer.exporter.flush()
         finally:
-            original(status)
+            original(*args, **kwargs)
 
     atexit.register(at_exit)
     tracer.patches.on_undo(lambda: atexit.unregister(at_exit))
-    tracer.patches.wrap(os, "_exit", hard_exit)
+    tracer.patches.wrap(os, "_exit", hard_exit)  # How every multiprocessing worker ends.
+    tracer.patches.wrap(signal, "raise_signal", hard_exit)  # How uvicorn ends, after its last requests.
     if threading.current_thread() is threading.main_thread():
         _handle_sigterm(tracer)
 

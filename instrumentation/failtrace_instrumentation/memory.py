@@ -15,6 +15,7 @@ Asked = tuple[ToolRequest, str | None]
 
 @dataclass(slots=True)
 class RunMemory:
+    sampled: bool = True
     inputs: dict[object, tuple[str, list[Encoded]]] = field(default_factory=dict)
     """Earlier inputs that the compact form can build on, each with its span id."""
     requests: list[Asked] = field(default_factory=list)

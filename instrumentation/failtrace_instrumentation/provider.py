@@ -19,7 +19,8 @@ from failtrace_instrumentation.export.exporter import Exporter
 from failtrace_instrumentation.guard import guarded
 from failtrace_instrumentation.patching import Function, Patches
 
-_SAMPLED = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+LOCAL_PARENT, REMOTE_PARENT = 0x101, 0x301
+"""`Span.flags` of a sampled span whose parent is, or is not, sent by this process."""
 _ADAPTED_SCOPES = ("autogen", "ag2", "com.anthropic")
 """Frameworks whose native spans would only repeat ours, so we do not wake them."""
 _NAMES = frozenset(
@@ -35,11 +36,14 @@ _NAMES = frozenset(
 class Ids:
     """The SDK draws ids from `random`, which repeats them in a seeded program and shifts its sequence."""
 
+    def __init__(self, trace_id: str = "") -> None:
+        self._trace_id = trace_id
+
     def generate_span_id(self) -> int:
         return int.from_bytes(os.urandom(8))
 
     def generate_trace_id(self) -> int:
-        return int.from_bytes(os.urandom(16))
+        return int(self._trace_id or os.urandom(16).hex(), 16)
 
     def is_trace_id_random(self) -> bool:
         return True
@@ -90,13 +94,22 @@ class Bridge:
                     return processor
         return None
 
+    def receives(self, span: trace.Span) -> bool:
+        """Whether one of the program's spans will come to `on_end`."""
+        processors = getattr(getattr(span, "_span_processor", None), "_span_processors", ())
+        return self in processors and span.get_span_context().trace_flags.sampled
+
     def start_mirror(self, data: Span, above: trace.Span) -> trace.Span | None:
         """The twin of one of our spans in the program's provider, whose ids ours then takes."""
         if self.tracer is None:
             return None
         around, kind = trace.set_span_in_context(above), trace.SpanKind(data.kind - 1)
         name = plain_text(data.name)
-        mirror = self.tracer.start_span(name, around, kind, data.attributes, start_time=data.start_ns)
+        tracer: Any = self.tracer
+        if not data.parent_id:  # Our sampler has judged this trace id, and the provider's must see the same.
+            tracer = copy.copy(tracer)
+            tracer.id_generator = Ids(data.trace_id)
+        mirror: trace.Span = tracer.start_span(name, around, kind, data.attributes, start_time=data.start_ns)
         if mirror is above or not mirror.get_span_context().is_valid:
             return None
         data.trace_id, data.span_id = hex_ids(mirror.get_span_context())
@@ -134,7 +147,7 @@ class Bridge:
     @guarded
     def on_end(self, span: Any) -> None:
         scope = span.instrumentation_scope
-        if self._muted or (scope and scope.name == SCOPE):
+        if self._muted or (scope and scope.name == SCOPE) or not span.context.trace_flags.sampled:
             return
         trace_id, span_id = hex_ids(span.context)
         self._exporter.start()
@@ -157,6 +170,7 @@ class Bridge:
                 links=tuple(
                     Link(*hex_ids(link.context), self._cleaned(link.attributes)) for link in span.links
                 ),
+                flags=REMOTE_PARENT if span.parent and span.parent.is_remote else LOCAL_PARENT,
                 dropped_attributes=span.dropped_attributes,
                 dropped_events=span.dropped_events,
             )
@@ -231,8 +245,8 @@ def _host(url: str) -> str:
     return url.split("://")[-1].partition("/")[0]
 
 
-def span_context(ids: Span | Link) -> trace.SpanContext:
-    return trace.SpanContext(int(ids.trace_id, 16), int(ids.span_id, 16), False, _SAMPLED)
+def span_context(ids: Span | Link, sampled: bool = True) -> trace.SpanContext:
+    return trace.SpanContext(int(ids.trace_id, 16), int(ids.span_id, 16), False, trace.TraceFlags(sampled))
 
 
 def hex_ids(context: trace.SpanContext) -> tuple[str, str]:

@@ -28,6 +28,8 @@ def label_run(span: OpenSpan, conversation: object, metadata: Mapping[str, objec
         span = span.parent
     if CONVERSATION not in span.attributes:
         span.set_conversation(conversation)
+        if span.tracer and conversation is not None:
+            span.sample_as(span.tracer.sampled_before(conversation))
     if metadata and span.records and span.tracer:
         values = span.tracer.masker.value(plain(dict(metadata)))
         texts = {key: _text(value) for key, value in values.items() if value is not None}

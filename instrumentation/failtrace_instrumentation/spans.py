@@ -21,7 +21,7 @@ from failtrace_instrumentation import tracer as tracing
 from failtrace_instrumentation.content import as_text, conversation_id, plain_text
 from failtrace_instrumentation.guard import guarded
 from failtrace_instrumentation.memory import RunMemory
-from failtrace_instrumentation.provider import hex_ids, span_context
+from failtrace_instrumentation.provider import LOCAL_PARENT, REMOTE_PARENT, hex_ids, span_context
 
 INTERNAL, CLIENT = 1, 3
 _NO_ORIGIN = Origin()
@@ -58,7 +58,9 @@ class OpenSpan:
         agent: str | None = None,
         kind: int = INTERNAL,
         traced: bool = True,
+        sampled: bool | None = None,
     ) -> None:
+        """`sampled` is for an outermost span that must go the way of an earlier trace."""
         self.tracer = tracing.active if traced else None
         self.parent: OpenSpan | None = parent or current()
         self.agent: str | None = agent or (self.parent.agent if self.parent else None)
@@ -71,7 +73,7 @@ class OpenSpan:
         self._mirror: Any = None
         self._handle: trace.Span | None = None
         self.data: Span = Span(
-            self.parent.data.trace_id if self.parent else os.urandom(16).hex(),
+            self.parent.data.trace_id if self.parent else _new_trace_id(self.tracer, sampled),
             os.urandom(8).hex(),
             self.parent.data.span_id if self.parent else "",
             f"{operation} {subject}" if subject else operation,
@@ -80,6 +82,7 @@ class OpenSpan:
             self.attributes,
             _NO_ORIGIN,
             kind,
+            flags=LOCAL_PARENT,
         )
         if self.parent and traced:
             self.parent.has_children = True
@@ -113,6 +116,11 @@ class OpenSpan:
     def exchange(self) -> tuple[str, str] | None:
         """What the span was asked and what it answered, if it may join another trace by them."""
         return None
+
+    def sample_as(self, sampled: bool | None) -> None:
+        """For an outermost call that learns, only once it has begun, which run or conversation it is of."""
+        if sampled is not None and not (self.data.parent_id or self.has_children):
+            self.memory.sampled = sampled
 
     def mark_plumbing(self) -> None:
         self.attributes[PLUMBING] = True
@@ -165,7 +173,8 @@ class OpenSpan:
                 self._link_to_earlier(self.tracer)
             if self._mirror is not None:
                 self.tracer.bridge.end_mirror(self._mirror, self.data)
-            self.tracer.exporter.add(self.data)
+            if self.memory.sampled or self.tracer.replay:
+                self.tracer.exporter.add(self.data)
 
     def discard(self) -> None:
         """End a span that turned out to hold nothing, without exporting it."""
@@ -176,7 +185,7 @@ class OpenSpan:
     def handle(self) -> trace.Span:
         """What OpenTelemetry's API sees as the current span."""
         if self._handle is None:
-            self._handle = trace.NonRecordingSpan(span_context(self.data))
+            self._handle = trace.NonRecordingSpan(span_context(self.data, self.memory.sampled))
         return self._handle
 
     def __enter__(self) -> Self:
@@ -207,7 +216,7 @@ class OpenSpan:
     @guarded
     def _link_to_earlier(self, tracer: tracing.Tracer) -> None:
         if exchange := self.exchange():
-            tracer.sequels.relay(self.data, *exchange)
+            tracer.sequels.relay(self.data, *exchange, self.memory.sampled)
 
     def _continue(self, earlier: "OpenSpan") -> None:
         """Move a new span, with none of ours around it, into an earlier one's run."""
@@ -217,6 +226,7 @@ class OpenSpan:
             self.memory = earlier.memory
         elif not self.data.parent_id:  # The program's provider has given it a trace already.
             self.data.links = (Link(earlier.data.trace_id, earlier.data.span_id),)
+            self.sample_as(earlier.memory.sampled)
 
     @guarded
     def _join_program(self, tracer: tracing.Tracer, explicit: bool) -> None:
@@ -227,8 +237,14 @@ class OpenSpan:
             trace_id, span_id = hex_ids(ids)
             ours = _active.get()
             stale = ours is not None and theirs is ours._handle
-            if ids.is_valid and not stale and (self.parent is None or trace_id == self.data.trace_id):
+            # A span that is not sampled, or is another provider's, never reaches the collector with ours.
+            is_sent = span_id in tracer.open or tracer.bridge.receives(theirs)
+            is_inside = trace_id == self.data.trace_id and (is_sent or ids.is_remote)
+            if ids.is_valid and not stale and (self.parent is None or is_inside):
                 above, self.data.trace_id, self.data.parent_id = theirs, trace_id, span_id
+                self.data.flags = LOCAL_PARENT if is_sent and not ids.is_remote else REMOTE_PARENT
+        if self.parent is None and tracer.sampler:
+            self.memory.sampled = tracer.sampler.keeps(self.data.trace_id, above.get_span_context())
         if mirror := tracer.bridge.start_mirror(self.data, above):
             self._mirror = self._handle = mirror
 
@@ -295,6 +311,12 @@ def current() -> OpenSpan | None:
 def innermost() -> OpenSpan | None:
     """The active span, even if it has ended."""
     return _active.get()
+
+
+def _new_trace_id(tracer: tracing.Tracer | None, sampled: bool | None) -> str:
+    if tracer and tracer.sampler and sampled is not None:
+        return tracer.sampler.trace_id(sampled)
+    return os.urandom(16).hex()
 
 
 def _qualified_name(kind: type) -> str:

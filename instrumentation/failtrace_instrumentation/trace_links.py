@@ -25,6 +25,7 @@ class _Answer(NamedTuple):
     """As it is, and as it reads inside JSON."""
     link: Link
     end_ns: int
+    sampled: bool
 
 
 class Sequels:
@@ -41,18 +42,22 @@ class Sequels:
         """The outermost model calls that asked for this tool call, or for any; the latest first."""
         return [span for ids, span in self._loops.copy() if call_id is None or call_id in ids]
 
-    def relay(self, span: Span, request: str, answer: str) -> None:
-        """Link an outermost span, as it ends, to those whose answers it was given."""
+    def answers_in(self, request: str, start_ns: int) -> list[_Answer]:
         # Of equal answers only the latest counts, or a program that repeats itself would be one run.
         given = {
-            earlier.spellings: earlier.link
+            earlier.spellings: earlier
             for earlier in self._answers.copy()
-            if 0 <= span.start_ns - earlier.end_ns <= _RELAY_WITHIN_NS
+            if 0 <= start_ns - earlier.end_ns <= _RELAY_WITHIN_NS
             and any(text in request for text in earlier.spellings)
         }
-        span.links += tuple(link for link in given.values() if link.trace_id != span.trace_id)
+        return list(given.values())
+
+    def relay(self, span: Span, request: str, answer: str, sampled: bool) -> None:
+        """Link an outermost span, as it ends, to those whose answers it was given."""
+        links = (earlier.link for earlier in self.answers_in(request, span.start_ns))
+        span.links += tuple(link for link in links if link.trace_id != span.trace_id)
         answer = answer.strip()
         spellings = answer, to_json(answer)[1:-1]
         # An answer that only echoes its request would join two attempts at the same task.
         if len(answer) >= _SHORTEST_RELAY and not any(text in request for text in spellings):
-            self._answers.append(_Answer(spellings, Link(span.trace_id, span.span_id), span.end_ns))
+            self._answers.append(_Answer(spellings, Link(span.trace_id, span.span_id), span.end_ns, sampled))

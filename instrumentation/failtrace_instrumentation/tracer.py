@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,11 +12,13 @@ from failtrace.core.attributes import CONTENT_MODE, PROCESS, REPLAY_OF, SCOPE
 from failtrace.core.errors import BadInput
 from failtrace.core.masking import Masker
 from failtrace.core.span import Attributes, Origin
+from failtrace_instrumentation.content import as_text, conversation_id
 from failtrace_instrumentation.export.exporter import Exporter
 from failtrace_instrumentation.export.transport import key_values, transport_from
-from failtrace_instrumentation.guard import warn_once
+from failtrace_instrumentation.guard import guarded, warn_once
 from failtrace_instrumentation.patching import Patches
 from failtrace_instrumentation.provider import Bridge
+from failtrace_instrumentation.sampling import Sampler
 from failtrace_instrumentation.trace_links import Sequels
 
 if TYPE_CHECKING:
@@ -42,7 +45,9 @@ class Tracer:
             warn_once(str(error), f"{error}; no content is recorded until the variable is fixed")
             self.content = "none"
         transport = transport_from(env, endpoint)
-        self.exporter = Exporter(transport, _flush_seconds(env))
+        # A replay is of no use unless all of it arrives.
+        self.sampler = None if replay else Sampler.from_environment(env)
+        self.exporter = Exporter(transport, _flush_seconds(env), None if replay else _length_limit(env))
         self.bridge = Bridge(Origin(self._resource(env), SCOPE, SPAN_FORMAT), self.exporter, self.masker)
         if not (endpoint or env.get("FAILTRACE_ENDPOINT")):
             # The standard variables may name a backend that the program feeds, and that shows doubles.
@@ -73,6 +78,16 @@ class Tracer:
             self._variables = len(os.environ)
             self.masker.learn(os.environ)
 
+    @guarded
+    def sampled_before(self, conversation: object, request: object = None) -> bool | None:
+        """The sampler's decision on the conversation, or on the run whose answer `request` holds, if any."""
+        if self.sampler is None:
+            return None
+        if chat := conversation_id(conversation, self.masker):
+            return self.sampler.keeps_conversation(chat)
+        given = self.sequels.answers_in(as_text(request, self.masker), time.time_ns())
+        return given[-1].sampled if given else None
+
     def end_open_spans(self, reason: str) -> None:
         for span in reversed(list(self.open.values())):
             span.end(reason)
@@ -100,6 +115,15 @@ def _flush_seconds(env: Mapping[str, str]) -> float:
             text, f"FAILTRACE_FLUSH_SECONDS={text!r} is not a number of seconds; using {_FLUSH_SECONDS:g}"
         )
     return _FLUSH_SECONDS
+
+
+def _length_limit(env: Mapping[str, str]) -> int | None:
+    for name in ("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"):
+        if (text := env.get(name, "").strip()).isdecimal():
+            return int(text)
+        if text:
+            warn_once(name, f"{name}={text!r} is not a number of characters, and is ignored")
+    return None
 
 
 def _program_name() -> str:

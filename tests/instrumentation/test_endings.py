@@ -80,7 +80,9 @@ def test_a_call_limit_that_ends_an_agent_is_a_limit(middleware):
             ask("Go")
         )
 
-    assert run_of(traced).symptom.kind is SymptomKind.LIMIT
+    run = run_of(traced)
+    assert run.symptom.kind is SymptomKind.LIMIT
+    assert [step.content for step in run.steps if "limit" in step.content.lower()] == []
 
 
 def test_a_failed_speaker_selection_is_an_error_of_the_teams_manager():

@@ -122,7 +122,7 @@ def test_protobuf_reads_back_what_we_encode(attributes, text, parent):
     origin = Origin(attributes, text, "1")
     span = Span("12" * 16, "34" * 8, parent, text * 40, 1, 2**63, attributes, origin, 3, 2, text)
     span.events, span.links = (Event(text, 5, attributes),), (Link("56" * 16, "78" * 8, attributes),)
-    span.dropped_attributes = 300
+    span.dropped_attributes, span.flags = 300, 0x301
 
     request = ExportTraceServiceRequest.FromString(encode_request([(origin, encode_span(span))] * 2))
     assert decode_spans(request) == [span, span]

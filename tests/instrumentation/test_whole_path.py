@@ -35,7 +35,7 @@ def test_half_an_emoji_nul_nan_and_a_large_image_are_stored_judged_and_exported(
 
         read()
     """
-    assert "Blamed: reader\ufffd" in run(source, env, expect=1).stdout
+    assert "reader\ufffd, step" in run(source, env, expect=1).stdout
 
     history = failtrace_json("show", "last", env=env)["history"]
     results = [step["content"] for step in history if step["kind"] == "tool_result"]

@@ -15,6 +15,7 @@ from failtrace.core.text import well_formed
 
 _ONE_BYTE = [bytes([number]) for number in range(128)]
 _KIND_AND_TIMES = struct.Struct("<BBBQBQ").pack
+_FLAGS = struct.Struct("<2sI").pack
 _SHORT_TEXT = 64
 
 
@@ -26,6 +27,8 @@ def encode_span(span: Span) -> bytes:
         _KIND_AND_TIMES(0x30, span.kind, 0x39, span.start_ns, 0x41, span.end_ns),
         _attributes(b"\x4a", span.attributes),
     ]
+    if span.flags:
+        parts.append(_FLAGS(b"\x85\x01", span.flags))
     if span.events or span.links:
         parts += [_field(b"\x5a", _event(event)) for event in span.events]
         parts += [_field(b"\x6a", _link(link)) for link in span.links]

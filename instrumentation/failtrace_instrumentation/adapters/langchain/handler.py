@@ -306,11 +306,13 @@ def _finish_node(run: Run, result: Any, ended_by: str | None) -> None:
     turn = run.span
     assert isinstance(turn, Turn)
     assert run.before is not None
+    if _hit_limit(run.name, result):
+        turn.end("limit")  # The notice that it adds to the chat is not the agent's word.
+        return
     if turn.has_children and turn.agent == run.name and state.only_tool_results(result):
         turn.mark_plumbing()
-    if turn.records and not (
-        ended_by and state.only_tool_results(result)
-    ):  # What goes to the parent graph shows in the tool's result.
+    # What goes to the parent graph shows in the tool's result.
+    if turn.records and not (ended_by and state.only_tool_results(result)):
         news = state.news(result, run.before, turn)
         state.remember(result, run.before, turn)
         turn.say(state.as_output(news))
@@ -319,7 +321,7 @@ def _finish_node(run: Run, result: Any, ended_by: str | None) -> None:
             name = str(getattr(target, "node", target))
             if name != "__end__" and name not in _AGENT_PARTS and not name.endswith(state.MIDDLEWARE_HOOKS):
                 handoff(name, turn.memory.cache.get("caller") if PLUMBING in turn.attributes else None, turn)
-    turn.end("limit" if _hit_limit(run.name, result) else ended_by)
+    turn.end(ended_by)
 
 
 def _hit_limit(node: str, result: Any) -> bool:
