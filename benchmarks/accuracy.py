@@ -18,7 +18,7 @@ from statistics import fmean
 from benchmarks import contrast_apps, unseen_apps
 from benchmarks.real_runs import LABELLED_BY_PEOPLE, LABELLED_BY_SCRIPT, SETS, Case, real_set
 from benchmarks.scripted_runs import SCRIPTED, captures, traced, written
-from failtrace.app.labelled import without_expected
+from failtrace.core.outcome import without_expected
 from failtrace.core.run import Outcome, StepKind
 from failtrace.core.verdict import Certainty, Verdict
 from failtrace_attributor.evidence import Analysis, analyse

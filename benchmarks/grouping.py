@@ -15,8 +15,8 @@ from random import Random
 
 import failtrace
 from benchmarks import contrast_apps, unseen_apps
-from failtrace.app.attribution import AttributionSettings, Attributor
 from failtrace.core.label import Cause, Label
+from failtrace_attributor.attribution import AttributionSettings, Attributor
 from failtrace_collector.client.spool import collect
 from failtrace_collector.database import open_database
 from failtrace_collector.store.runs import COLUMNS, RunRow

@@ -22,9 +22,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from statistics import fmean
 
-from failtrace.app.attribution import AttributionSettings, Attributor
 from failtrace.core.run import StepKind
 from failtrace.core.verdict import Status
+from failtrace_attributor.attribution import AttributionSettings, Attributor
 from failtrace_attributor.judge.settings import choose_judge
 from failtrace_attributor.scoring import Rate
 from failtrace_collector.files import read

@@ -12,6 +12,7 @@ from tests.support.cli import eventually, free_port
 from tests.support.judges import JUDGED, hotel, long_run
 from tests.support.needs import TOOLS, missing, program
 
+pytestmark = pytest.mark.slow
 WINDOW = 1536
 
 

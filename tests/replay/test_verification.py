@@ -14,12 +14,12 @@ import pytest
 
 from benchmarks.replay.harness import program, record, replayer_for
 from benchmarks.replay.models import View, reply_to
-from failtrace.app.attribution import AttributionSettings
 from failtrace.app.replay.proving import new_verifier, save
 from failtrace.core.errors import FailtraceError
 from failtrace.core.replay import Action
 from failtrace.core.run import Outcome
 from failtrace.core.verdict import Category, Status, Suspect, Verdict
+from failtrace_attributor.attribution import AttributionSettings
 from failtrace_collector.database import open_database
 from tests.support.model_server import Call, ModelServer, Raw
 

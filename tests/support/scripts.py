@@ -15,8 +15,8 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from failtrace.core.outcome import decide
 from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKind
-from failtrace_collector.outcome import decide
 
 TUNED_ON = ("planted_faults", "varied_faults", "wordy_faults", "broken_runs", "team_faults", "terse_faults")
 HELD_OUT = ("calibration_faults", "held_out_faults")

@@ -81,7 +81,7 @@ class ParsedReply:
 
     def texts(self, field: str) -> list[str]:
         """A JSON list of texts or numbers. A single one counts as a list of one."""
-        value = next(
+        value: Any = next(
             (found[name] for found in reversed(self._alone) for name in _ALIASES[field] if name in found), []
         )
         items = value if isinstance(value, list) else [value]

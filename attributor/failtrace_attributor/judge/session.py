@@ -132,6 +132,7 @@ class JudgeSession:
     def blame(self, step: Step, opinion: Opinion) -> Verdict:
         """The judge's other suspects follow the culprit, and then the leads."""
         evidence = {lead.when: lead.evidence for lead in self.leads}
+        reasons = {lead.when: lead.why for lead in self.leads}
         quoted = opinion.quote and opinion.quote in step.content
         own = [Evidence("judge", step.index, opinion.quote)] if quoted else []
         suspects = [
@@ -141,7 +142,9 @@ class JudgeSession:
         score = min(opinion.confidence, 1 - opinion.confidence)
         for other in self._steps([*opinion.other_suspects, *evidence], but=step)[: _MOST_SUSPECTS - 1]:
             score /= 2
-            suspects.append(Suspect.at(other, score, evidence=evidence.get(other.index, ())))
+            suspects.append(
+                Suspect.at(other, score, evidence=evidence.get(other.index, ()), why=reasons.get(other.index))
+            )
         # A claim about a step that the judge saw only in part is never firm.
         firm = opinion.confidence >= FIRM_CONFIDENCE and step.index in self.seen_in_full
         return Verdict.blaming(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from failtrace.core.blame import VERDICT_SPAN
+from failtrace.core.outcome import decide
 from failtrace.core.run import Mark, Run
 from failtrace.core.span import Batch, LogRecord, Span
 from failtrace_collector.assembly.evaluations import with_their_replies
@@ -11,7 +12,6 @@ from failtrace_collector.assembly.joining import Joins, group, joins_of, joins_o
 from failtrace_collector.assembly.runs import build_run
 from failtrace_collector.assembly.trace import Trace, has_top
 from failtrace_collector.dialects import logged
-from failtrace_collector.outcome import decide
 
 __all__ = ["Joins", "assemble", "assemble_with_joins", "decide", "is_complete", "joins"]
 

@@ -1,4 +1,4 @@
-"""How a run ended, by its trace alone. `failtrace_collector.outcome` adds marks and the expected answer."""
+"""How a run ended, by its trace alone. `failtrace.core.outcome` adds marks and the expected answer."""
 
 from collections.abc import Sequence
 

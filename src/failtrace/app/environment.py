@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from failtrace.app.attribution import AttributionSettings
 from failtrace.core.errors import BadInput
+from failtrace_attributor.attribution import AttributionSettings
 from failtrace_attributor.judge import JudgeSettings
 from failtrace_attributor.judge.settings import choose_judge
 from failtrace_collector.client.location import default_location

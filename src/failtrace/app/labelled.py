@@ -2,17 +2,15 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from failtrace.core.errors import BadInput, FailtraceError
-from failtrace.core.label import Cause, Label, LabelledRun, LabelSource
-from failtrace.core.run import Mark, Outcome, Run, SymptomKind
+from failtrace.core.label import Cases, Cause, Label, LabelledRun, LabelSource
+from failtrace.core.outcome import decide
+from failtrace.core.run import Mark, Outcome, Run
 from failtrace.core.store import RunQuery, Store
 from failtrace_collector import files
-
-Cases = dict[str, LabelledRun]
-"""By file name or trace id."""
 
 _EXPECTATION = ".expected.json"
 
@@ -56,18 +54,6 @@ def file_sets(paths: Sequence[Path], warn: Callable[[str], None]) -> dict[str, C
     return {folder.name if distinct else str(folder): cases for folder, cases in folders.items()}
 
 
-def without_expected(run: Run) -> Run:
-    """The run as it would look to someone who does not know the right answer."""
-    symptom, blind = run.symptom, replace(run, expected=None)
-    if symptom and symptom.kind is SymptomKind.WRONG_ANSWER:
-        from failtrace_collector.outcome import decide
-
-        return decide(replace(blind, outcome=Outcome.UNKNOWN, symptom=None), None)
-    if symptom and symptom.kind is SymptomKind.REPORTED and run.expected and run.expected in symptom.text:
-        return replace(blind, symptom=replace(symptom, text="the run was reported as failed"))
-    return blind
-
-
 @dataclass(frozen=True, slots=True)
 class _Fault:
     """What `NAME.expected.json` says of the trace in `NAME.jsonl`."""
@@ -102,8 +88,6 @@ def _fault_beside(path: Path) -> _Fault | None:
 
 
 def _case_of(runs: Sequence[Run], fault: _Fault) -> LabelledRun:
-    from failtrace_collector.outcome import decide
-
     for run in runs:
         causes = tuple(
             Cause(fault.agent, step.index, span_id=span_id)

@@ -2,13 +2,16 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from failtrace.app.attribution import Attributor, expecting
 from failtrace.app.environment import database_location, judge_from_environment, settings_from_environment
+from failtrace.app.models import model_at
 from failtrace.core.errors import BadInput
+from failtrace.core.outcome import expecting
 from failtrace.core.run import Run
+from failtrace_attributor.attribution import Attributor
 from failtrace_collector.files import read
 
 
@@ -39,7 +42,8 @@ def predict_failure(
     """
     judge = judge_from_environment(model=model, url=judge_url, api_key=api_key, command=judge_command)
     settings = replace(settings_from_environment(), method=method, judge=judge)
-    attributor = Attributor(settings, db=database_location() if method == "embedding" else None)
+    find_model = partial(model_at, database_location()) if method == "embedding" else None
+    attributor = Attributor(settings, find_model=find_model)
     run, warnings = _only_run(log)
     verdict = attributor.verdict(expecting(run, expected)).public()
     verdict["warnings"] += warnings

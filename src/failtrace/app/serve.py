@@ -6,14 +6,15 @@ import socket
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from failtrace.app.attribution import AttributionSettings, Attributor, path_to_failure, usable_methods
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.masking import Masker
 from failtrace.core.store import Retention, Store
 from failtrace.core.verdict import Verdict
+from failtrace_attributor.attribution import AttributionSettings, Attributor, path_to_failure, usable_methods
 from failtrace_attributor.outcome_check import is_sampled
 from failtrace_attributor.risk.scorer import RiskScorer
 from failtrace_collector.client.connect import connect
@@ -112,7 +113,7 @@ def serve(settings: ServeSettings, on_ready: Callable[[Listening], None]) -> Non
 
 def work(location: str, settings: AttributionSettings, on_ready: Callable[[], None]) -> None:
     with connect(location) as store:
-        daemon = Attributor(settings, store).daemon(location)
+        daemon = Attributor(settings, store).daemon(partial(connect, location))
         _reach(store)  # A wrong address or token ends the command now. Later outages are sat out.
         with _stop_signals() as await_signal:
             daemon.start()
@@ -129,7 +130,7 @@ def _background(settings: ServeSettings, database: Database, own_url: str) -> It
     for destination in settings.destinations:  # First, so that no trace settles before they are known.
         yield Sender(database, destination, settings.hold, settings.forward_rate)
     if settings.daemon:
-        daemon = Attributor(settings.attribution, database).daemon(settings.db)
+        daemon = Attributor(settings.attribution, database).daemon(partial(connect, settings.db))
         database.on_job(daemon.wake)
         yield daemon
     yield (risks := RiskScorer(database, database.services, settings.check_share))

@@ -4,10 +4,10 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from failtrace.app.attribution import AttributionSettings, Attributor
 from failtrace.core.run import Outcome, Run
 from failtrace.core.store import Store
 from failtrace.core.verdict import Status, Verdict
+from failtrace_attributor.attribution import AttributionSettings, Attributor
 from failtrace_attributor.risk.scorer import score_all
 
 _OTHER_DAEMON_SECONDS = 120.0

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from failtrace.app.bench import Bench, BenchPlan
-from failtrace.app.labelled import Cases
-from failtrace.app.trials import FEWEST_LABELS
 from failtrace.core.errors import FailtraceError
+from failtrace.core.label import Cases
 from failtrace.core.run import Outcome
 from failtrace.core.store import RunQuery, Store
 from failtrace_attributor.learning import TrainedModel
 from failtrace_attributor.learning.encoder import DEFAULT_ENCODER, INSTALL_HINT, can_embed, load_encoder
 from failtrace_attributor.learning.training import Progress
 from failtrace_attributor.risk import training as risk
+from failtrace_attributor.scoring.bench import Bench, BenchPlan
+from failtrace_attributor.scoring.examples import FEWEST_LABELS
 from failtrace_attributor.scoring.tables import SetScores
 
 Warn = Callable[[str], None]

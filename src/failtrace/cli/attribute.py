@@ -1,13 +1,14 @@
 """`attribute`: who, when and why, for a stored run, a file or a trace in another back end."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from failtrace.app.attribution import AttributionSettings, Attributor, expecting
 from failtrace.app.links import link_to_span, link_to_stored
+from failtrace.app.models import model_at
 from failtrace.cli.destinations import destinations_from, header_option
 from failtrace.cli.options import attribution_options, db_option, json_option, setting
 from failtrace.cli.output import note, print_json, warn
@@ -15,10 +16,12 @@ from failtrace.cli.sources import source_at, source_options
 from failtrace.cli.verdict_view import print_verdict
 from failtrace.core.blame import Blame
 from failtrace.core.errors import BadInput, FailtraceError
+from failtrace.core.outcome import expecting
 from failtrace.core.run import Outcome, Run
 from failtrace.core.span import Batch, Span
 from failtrace.core.text import printable
 from failtrace.core.verdict import Status, Verdict
+from failtrace_attributor.attribution import AttributionSettings, Attributor
 from failtrace_collector.forward.destination import Destination
 
 if TYPE_CHECKING:
@@ -143,7 +146,7 @@ def _read(target: str) -> list[Run]:
 def _attribute_all(
     runs: list[Run], expected: str | None, settings: AttributionSettings, db: str, viewer: str | None
 ) -> list[_Result]:
-    attributor = Attributor(settings, db=db)
+    attributor = Attributor(settings, find_model=partial(model_at, db))
     chosen = [expecting(run, expected) for run in runs if len(runs) == 1 or run.outcome is not Outcome.PASSED]
     return [_linked(attributor.verdict(run, others=runs), run, viewer) for run in chosen]
 

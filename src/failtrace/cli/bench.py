@@ -99,9 +99,9 @@ def bench(
     scored. A judge's replies are cached, so a stopped benchmark resumes. The day's budget applies only if
     you set it.
     """
-    from failtrace.app.bench import Bench, BenchPlan
     from failtrace.app.labelled import file_sets, stored_cases
     from failtrace.app.training import choose_encoder
+    from failtrace_attributor.scoring.bench import Bench, BenchPlan
     from failtrace_attributor.scoring.tables import markdown
     from failtrace_collector.client.connect import connect
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from failtrace.app.attribution import AttributionSettings, Attributor
 from failtrace.cli.options import db_option, json_option
 from failtrace.cli.output import note
 from failtrace.core.errors import FailtraceError
+from failtrace_attributor.attribution import AttributionSettings, Attributor
 from failtrace_collector.client.location import database_file
 
 _TEAM = [sys.executable, "-m", "failtrace.app.demo.team"]

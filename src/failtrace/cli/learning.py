@@ -132,9 +132,9 @@ def train(
     method uses the model. A judge is asked only if --voters names one of its methods.
     """
     from failtrace.app import training
-    from failtrace.app.bench import BenchPlan
     from failtrace.app.labelled import file_sets, stored_cases
-    from failtrace.app.trials import FEWEST_LABELS
+    from failtrace_attributor.scoring.bench import BenchPlan
+    from failtrace_attributor.scoring.examples import FEWEST_LABELS
     from failtrace_attributor.scoring.tables import brief_markdown
     from failtrace_collector.client.connect import connect
 

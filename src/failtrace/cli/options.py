@@ -9,7 +9,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from failtrace.app.attribution import AttributionSettings
+from failtrace_attributor.attribution import AttributionSettings
 from failtrace_attributor.judge import JudgeSettings
 from failtrace_attributor.judge.settings import choose_judge
 from failtrace_attributor.registry import METHOD_NAMES

@@ -180,11 +180,11 @@ def replay(
             "--inject stores its examples, so import the file first: failtrace import FILE"
         )
 
-    from failtrace.app.attribution import AttributionSettings
     from failtrace.app.replay.loading import load_original, store_of_file
     from failtrace.app.replay.process import Command
     from failtrace.cli import replay_modes as modes
     from failtrace.cli import replay_proofs as proofs
+    from failtrace_attributor.attribution import AttributionSettings
     from failtrace_attributor.replay.replayer import Replayer, Rules
     from failtrace_collector.client.connect import connect
 

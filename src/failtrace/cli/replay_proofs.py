@@ -7,7 +7,6 @@ from pathlib import Path
 
 import click
 
-from failtrace.app.attribution import AttributionSettings
 from failtrace.app.replay.loading import latest_proof
 from failtrace.app.replay.proving import new_bisector, new_verifier, save
 from failtrace.cli.output import note, print_json, warn
@@ -20,6 +19,7 @@ from failtrace.core.store import Store
 from failtrace.core.text import one_line, printable
 from failtrace.core.verdict import Verdict
 from failtrace.core.verification import Trial
+from failtrace_attributor.attribution import AttributionSettings
 from failtrace_attributor.replay.bisector import Bisector, Point
 from failtrace_attributor.replay.fix_check import TRIALS, FixCheck
 from failtrace_attributor.replay.replayer import Replayer

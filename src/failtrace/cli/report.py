@@ -107,8 +107,8 @@ def report(
 
 
 def _attribute(store: Store, queries: Sequence[RunQuery]) -> None:
-    from failtrace.app.attribution import Attributor
     from failtrace.app.environment import settings_from_environment
+    from failtrace_attributor.attribution import Attributor
 
     daemon = Attributor(settings_from_environment(), store).daemon()
     failed = (store.summaries(replace(query, outcome=Outcome.FAILED, replays=False)) for query in queries)

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from failtrace.app.attribution import AttributionSettings
 from failtrace.cli.options import attribution_options, db_option, json_option
 from failtrace.cli.output import note, print_json, warn
 from failtrace.cli.verdict_view import print_verdict
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import Outcome
 from failtrace.core.verdict import Status
+from failtrace_attributor.attribution import AttributionSettings
 
 if TYPE_CHECKING:
     from failtrace.app.session import Conclusion
@@ -33,9 +33,9 @@ def run(command: tuple[str, ...], settings: AttributionSettings, db: str, as_jso
     must be installed in the program's environment. With --json, the last line of output is an array
     of the verdicts.
     """
-    from failtrace.app.attribution import Attributor
     from failtrace.app.program import trace_program
     from failtrace.app.session import conclude
+    from failtrace_attributor.attribution import Attributor
     from failtrace_collector.client.connect import connect
 
     Attributor(settings).check()

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from failtrace.app.attribution import AttributionSettings
 from failtrace.cli.amounts import Duration, Size
 from failtrace.cli.destinations import destinations_from, header_option
 from failtrace.cli.options import attribution_options, db_option, setting
 from failtrace.cli.output import note, warn
 from failtrace.core.errors import BadInput
 from failtrace.core.store import Retention
+from failtrace_attributor.attribution import AttributionSettings
 from failtrace_collector.client.location import without_secrets
 from failtrace_collector.server.address import Address
 

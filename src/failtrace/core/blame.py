@@ -1,13 +1,13 @@
 """A verdict as span attributes, laid over spans wherever they leave."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Self
 
 from failtrace.core.attributes import SCOPE
-from failtrace.core.run import Outcome, Run
+from failtrace.core.run import Outcome
 from failtrace.core.span import STATUS_ERROR, STATUS_UNSET, Attributes, Event, Origin, Span
 from failtrace.core.verdict import Category, Certainty, Status, Verdict
 
@@ -117,9 +117,3 @@ def is_blame_key(key: str) -> bool:
 def is_own_evaluation(fields: Attributes) -> bool:
     """Such an event is our verdict coming back, and says nothing new about the run."""
     return fields.get("gen_ai.evaluation.name") == EVALUATION
-
-
-def with_blame(spans: Iterable[Span], run: Run, verdict: Verdict | None) -> list[Span]:
-    """The run's spans with this verdict in place of any that they came with. None of them is changed."""
-    blame = Blame.of(run.root_span_id, run.outcome, verdict)
-    return [span if span.name == VERDICT_SPAN else blame.laid_over(span, with_event=False) for span in spans]

@@ -37,3 +37,7 @@ class Label:
 class LabelledRun:
     run: Run
     label: Label
+
+
+Cases = dict[str, LabelledRun]
+"""By file name or trace id."""

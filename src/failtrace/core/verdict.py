@@ -64,10 +64,19 @@ class Suspect:
     score: float
     cause: bool = False
     evidence: tuple[Evidence, ...] = ()
+    why: str | None = None
 
     @classmethod
-    def at(cls, step: Step, score: float, *, cause: bool = False, evidence: Iterable[Evidence] = ()) -> Self:
-        return cls(step.agent, step.index, step.span_id, round(score, 3), cause, tuple(evidence))
+    def at(
+        cls,
+        step: Step,
+        score: float,
+        *,
+        cause: bool = False,
+        evidence: Iterable[Evidence] = (),
+        why: str | None = None,
+    ) -> Self:
+        return cls(step.agent, step.index, step.span_id, round(score, 3), cause, tuple(evidence), why)
 
 
 @dataclass(frozen=True, slots=True)

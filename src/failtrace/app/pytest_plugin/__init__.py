@@ -17,11 +17,11 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """Before any conftest.py, for one that calls `failtrace.instrument()` would fix the endpoint."""
     if not getattr(early_config.known_args_namespace, "failtrace", False):
         return
-    from failtrace.app.attribution import Attributor
     from failtrace.app.environment import database_location, settings_from_environment
     from failtrace.app.pytest_plugin.blaming import Blamer
     from failtrace.app.pytest_plugin.recording import Recorder
     from failtrace.core.errors import FailtraceError
+    from failtrace_attributor.attribution import Attributor
 
     try:
         location, settings = database_location(), settings_from_environment()

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from failtrace.app.attribution import AttributionSettings, Attributor
 from failtrace.app.pytest_plugin.summary import (
     TRACE_PROPERTY,
     FailedTest,
@@ -16,6 +15,7 @@ from failtrace.app.pytest_plugin.summary import (
 from failtrace.app.session import conclude
 from failtrace.core.errors import FailtraceError
 from failtrace.core.text import printable
+from failtrace_attributor.attribution import AttributionSettings, Attributor
 from failtrace_collector.client.connect import connect
 
 

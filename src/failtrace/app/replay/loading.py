@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from failtrace.app.attribution import AttributionSettings, Attributor
 from failtrace.app.importing import import_paths
 from failtrace.core.attributes import PROCESS
 from failtrace.core.errors import BadInput, NotFound
@@ -16,6 +15,7 @@ from failtrace.core.run import Mark, Outcome, Run
 from failtrace.core.span import Batch
 from failtrace.core.store import RunQuery, Store
 from failtrace.core.verdict import STALE, Status, Verdict
+from failtrace_attributor.attribution import AttributionSettings, Attributor
 from failtrace_attributor.replay.original import Original, RecordedRun
 from failtrace_collector.assembly import assemble
 from failtrace_collector.database import open_database

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from failtrace.app.attribution import SIMILAR_RUNS, AttributionSettings, Attributor
 from failtrace.app.replay.loading import verdict_to_prove
 from failtrace.core.run import Step
 from failtrace.core.store import Store
 from failtrace.core.verdict import Verdict
 from failtrace.core.verification import Trial
+from failtrace_attributor.attribution import SIMILAR_RUNS, AttributionSettings, Attributor
 from failtrace_attributor.judge.corrections import write_correction
 from failtrace_attributor.replay.bisector import Bisector
 from failtrace_attributor.replay.replayer import Replayer

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from failtrace.app.attribution import SIMILAR_RUNS, AttributionSettings, Attributor
-from failtrace.app.labelled import Cases
 from failtrace.core.errors import BadInput, FailtraceError
+from failtrace.core.label import Cases
 from failtrace.core.run import Run
 from failtrace.core.store import Store
+from failtrace_attributor.attribution import SIMILAR_RUNS, AttributionSettings, Attributor
 from failtrace_attributor.learning import Example, TrainedModel, Trainer
 from failtrace_attributor.learning.encoder import Encoder
 from failtrace_attributor.learning.training import Progress

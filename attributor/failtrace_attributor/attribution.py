@@ -2,16 +2,15 @@
 
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from failtrace.app.models import model_at, stored_model
 from failtrace.core.errors import BadInput, FailtraceError, NotFound
-from failtrace.core.run import GapKind, Mark, Outcome, Run
+from failtrace.core.run import GapKind, Outcome, Run
 from failtrace.core.store import Job, RunQuery, Store
 from failtrace.core.verdict import Status, Verdict
 from failtrace_attributor.conversation import MOST_TURNS, Conversation, earlier_turns
@@ -29,6 +28,8 @@ from failtrace_attributor.registry import (
 
 if TYPE_CHECKING:
     from failtrace_attributor.learning import TrainedModel
+
+Connect = Callable[[], AbstractContextManager[Store]]
 
 SIMILAR_RUNS = 40
 _HISTORY_SECONDS = 2.0
@@ -58,11 +59,15 @@ class _History:
 
 class Attributor:
     def __init__(
-        self, settings: AttributionSettings, store: Store | None = None, db: str | None = None
+        self,
+        settings: AttributionSettings,
+        store: Store | None = None,
+        find_model: Callable[[str], str | None] | None = None,
     ) -> None:
-        """For runs that are in no `store`, `db` is where a trained model is looked for."""
+        """For runs that are in no `store`, `find_model` gives the document of a service's trained model."""
         self.settings = settings
-        self._store, self._db = store, db
+        self._store = store
+        self._find_model = store.model if store else find_model
         self._trained: TrainedModel | None = None
         self._method = find_method(settings.method)
         self._judge: Judge | None = None
@@ -143,14 +148,14 @@ class Attributor:
             return replace(verdict, verification=standing.verification)
         return _warned(verdict, [f"Replay proved step {standing.when}, and that proof stands."])
 
-    def daemon(self, location: str | None = None) -> Daemon:
-        """With the store's `location`, a job that has lost workers can be run in a process of its own."""
+    def daemon(self, connect: Connect | None = None) -> Daemon:
+        """With `connect`, which must pickle, a job that has lost workers is run in a process of its own."""
         if self._store is None:
             raise ValueError("a daemon needs a store")
         self.check()
         # Key-free methods are bound by the processor, but a job also waits its turn for two commits.
         workers = self.settings.judge.concurrency if self.settings.judge else 6
-        isolated = partial(_work_on_job, self.settings, location) if location else None
+        isolated = partial(_work_on_job, self.settings, connect) if connect else None
         return Daemon(self._store, self._decide, self.settings.method, workers, isolated=isolated)
 
     def _decide(self, run: Run) -> Verdict | None:
@@ -198,27 +203,20 @@ class Attributor:
         if self._trained or self.settings.method not in LEARNERS:
             return self._trained, ()
         try:
-            if self._store:
-                return stored_model(self._store, service), ()
-            return model_at(self._db, service) if self._db else None, ()
+            if not (document := self._find_model and self._find_model(service)):
+                return None, ()
+            from failtrace_attributor.learning import TrainedModel
+
+            return TrainedModel.from_document(document), ()
         except FailtraceError as error:
             if self.settings.method == "embedding" or (self._store and not isinstance(error, BadInput)):
                 raise
             return None, (f"No trained model was used: {error}.",)
 
 
-def _work_on_job(settings: AttributionSettings, location: str, job: Job) -> None:
-    from failtrace_collector.client.connect import connect
-
-    with connect(location) as store:
+def _work_on_job(settings: AttributionSettings, connect: Connect, job: Job) -> None:
+    with connect() as store:
         Attributor(settings, store).daemon().work(job)
-
-
-def expecting(run: Run, expected: str | None) -> Run:
-    """The run, decided again for this once with the answer that it should have given."""
-    from failtrace_collector.outcome import decide
-
-    return run if expected is None else decide(run, Mark(Outcome.UNKNOWN, expected))
 
 
 def usable_methods(settings: AttributionSettings) -> list[str]:

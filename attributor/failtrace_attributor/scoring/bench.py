@@ -7,9 +7,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from failtrace.app.attribution import AttributionSettings, Attributor
-from failtrace.app.labelled import Cases, without_expected
-from failtrace.app.trials import (
+from failtrace.core.errors import FailtraceError, TryLater
+from failtrace.core.label import Cases, LabelledRun
+from failtrace.core.outcome import without_expected
+from failtrace.core.store import Store
+from failtrace.core.verdict import Status, Verdict
+from failtrace_attributor.attribution import AttributionSettings, Attributor
+from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.learning import Example
+from failtrace_attributor.learning.encoder import load_encoder
+from failtrace_attributor.method import Context
+from failtrace_attributor.methods.ensemble import able_voters
+from failtrace_attributor.registry import BASELINES, JUDGE_METHODS, LEARNERS
+from failtrace_attributor.scoring import Result, Scores, constant_step, grade, score
+from failtrace_attributor.scoring.examples import (
     RECORDED,
     UNTRAINED,
     CrossValidation,
@@ -19,17 +30,6 @@ from failtrace.app.trials import (
     with_replies,
     with_votes,
 )
-from failtrace.core.errors import FailtraceError, TryLater
-from failtrace.core.label import LabelledRun
-from failtrace.core.store import Store
-from failtrace.core.verdict import Status, Verdict
-from failtrace_attributor.judge import Judge, JudgeSettings
-from failtrace_attributor.learning import Example
-from failtrace_attributor.learning.encoder import load_encoder
-from failtrace_attributor.method import Context
-from failtrace_attributor.methods.ensemble import able_voters
-from failtrace_attributor.registry import BASELINES, JUDGE_METHODS, LEARNERS
-from failtrace_attributor.scoring import Result, Scores, constant_step, grade, score
 from failtrace_attributor.scoring.journal import Entry, Journal
 from failtrace_attributor.scoring.recorded import RecordedReplies
 from failtrace_attributor.scoring.results import answers_of

@@ -30,6 +30,21 @@ def decide(run: Run, mark: Mark | None = None) -> Run:
     return replace(run, outcome=outcome, symptom=symptom, expected=expected)
 
 
+def expecting(run: Run, expected: str | None) -> Run:
+    """The run, decided again for this once with the answer that it should have given."""
+    return run if expected is None else decide(run, Mark(Outcome.UNKNOWN, expected))
+
+
+def without_expected(run: Run) -> Run:
+    """The run as it would look to someone who does not know the right answer."""
+    symptom, blind = run.symptom, replace(run, expected=None)
+    if symptom and symptom.kind is SymptomKind.WRONG_ANSWER:
+        return decide(replace(blind, outcome=Outcome.UNKNOWN, symptom=None), None)
+    if symptom and symptom.kind is SymptomKind.REPORTED and run.expected and run.expected in symptom.text:
+        return replace(blind, symptom=replace(symptom, text="the run was reported as failed"))
+    return blind
+
+
 def _by_person(run: Run, mark: Mark | None, expected: str | None) -> _Decision | None:
     if mark is None or mark.by_judge or mark.outcome is Outcome.UNKNOWN:
         return None

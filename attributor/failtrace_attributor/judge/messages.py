@@ -1,3 +1,0 @@
-from failtrace_attributor.judge.exchange import Prompt
-
-__all__ = ["Prompt"]
