@@ -5,7 +5,7 @@ import threading
 
 from failtrace.core.errors import TryLater
 from failtrace.core.store import Retention
-from failtrace_collector.store import Database
+from failtrace_collector.store.database import Database
 
 log = logging.getLogger("failtrace.collector")
 

@@ -43,12 +43,14 @@ def test_a_released_migration_is_unchanged(version):
     assert migration_digest(version) == recorded(version)["migrations"]
 
 
+@pytest.mark.slow
 @each_version
 def test_runs_verdicts_and_labels_read_as_they_did(version, tmp_path):
     runs = recorded(version)["runs"]
     assert known_part(contents(unpacked(version, tmp_path)), runs) == runs
 
 
+@pytest.mark.slow
 @each_version
 def test_its_spans_replay_and_its_model_blames(version, tmp_path):
     db = unpacked(version, tmp_path)

@@ -9,12 +9,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import grpc
+import pytest
 
 from failtrace.core.store import RunQuery
 from failtrace_collector.client.connect import connect
 from tests.support.cli import eventually
 from tests.support.collector import Collector, export_over_grpc, failed_run, protobuf
 
+pytestmark = pytest.mark.slow
 KILLS = 50
 
 

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.client import HTTPException
 
+import pytest
+
 from failtrace.core.store import RunQuery
 from failtrace_collector.client.connect import connect
 from tests.support.cli import eventually
@@ -44,6 +46,9 @@ class Spreader:
                 return True
         self.retries += 1
         return False
+
+
+pytestmark = pytest.mark.slow
 
 
 def test_three_collectors_and_four_workers_outlast_two_kills_and_a_database_restart():

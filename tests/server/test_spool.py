@@ -62,6 +62,7 @@ def test_spans_are_merged_at_exit_even_after_an_exception(db):
     assert (span_count(db, 1), span_count(db, 2), spools(db)) == (5, 5, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["db", "url"])
 def test_a_running_collector_gets_the_spans_before_the_end(collector, new_run, route):
     spans = new_run()
@@ -78,12 +79,14 @@ def test_a_spool_in_use_is_left_to_its_writer(db):
         assert len(spools(db)) == 1
 
 
+@pytest.mark.slow
 def test_many_collect_at_once(db):
     processes = [collecting(db, number, "clean") for number in range(1, 9)]
     assert [process.wait() for process in processes] == [0] * 8
     assert [span_count(db, number) for number in range(1, 9)] == [5] * 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tail", [b"", b"T\0\0", b"T\0\0\1\0torn record", bytes(64)])
 def test_a_spool_left_by_a_crash_is_merged_by_the_next_command(db, tail):
     assert collecting(db, 1, "crash").wait() == -signal.SIGKILL
@@ -94,6 +97,7 @@ def test_a_spool_left_by_a_crash_is_merged_by_the_next_command(db, tail):
     assert spools(db) == []
 
 
+@pytest.mark.slow
 def test_spans_for_a_collector_that_is_down_are_kept_until_it_is_back(db):
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(FailtraceError, match="spans are kept"), collect(f"http://{address}") as collection:

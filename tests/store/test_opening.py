@@ -94,6 +94,7 @@ def test_a_file_that_is_open_is_busy_for_this_process_and_for_others(tmp_path):
     open_database(location).close()
 
 
+@pytest.mark.slow
 def test_several_processes_may_set_up_one_postgres_database_at_once(postgres):
     with ThreadPoolExecutor(4) as pool:
         opened = list(pool.map(open_database, [postgres.new_database()] * 4))
@@ -109,6 +110,7 @@ def test_an_error_about_postgres_never_shows_the_password(ending):
     assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_postgres_going_down_means_try_later_and_it_recovers():
     def add(batch):
         try:

@@ -193,7 +193,7 @@ def test_linked_traces_that_settle_at_the_same_moment_still_join(database):
 def test_sampled_runs_of_unknown_outcome_are_queued_once(database, start_settler):
     for number in (1, 2):
         database.add(team(number, None))
-    start_settler(0, sampled=lambda run_id: run_id == trace_id(2))
+    start_settler(0, sampled=lambda run_id, service: run_id == trace_id(2))
     eventually(lambda: database.stats().pending_traces == 0)
     assert work_off(database) == [trace_id(2)]
 

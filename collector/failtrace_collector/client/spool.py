@@ -13,8 +13,8 @@ from failtrace.core.store import Store
 from failtrace_collector.client.connect import connect
 from failtrace_collector.client.location import database_file
 from failtrace_collector.client.owner import owner_of
-from failtrace_collector.client.remote import Unreachable
 from failtrace_collector.client.spool_file import SpoolFile
+from failtrace_collector.http_client import Unreachable
 from failtrace_collector.otlp.ids import Rejection, drop_invalid_spans
 from failtrace_collector.server.receiver import receiving
 

@@ -7,6 +7,7 @@ import struct
 import threading
 import uuid
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -14,11 +15,10 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from failtrace.core.errors import FailtraceError, TryLater
-from failtrace.core.span import Batch
+from failtrace.core.feedback import FEEDBACK_SCOPE
 from failtrace.core.store import Store
 from failtrace_collector.client.location import data_directory, database_file
 from failtrace_collector.locks import create_locked, try_lock
-from failtrace_collector.otlp.decode import decode_logs, decode_spans
 
 log = logging.getLogger("failtrace.collector")
 
@@ -73,11 +73,11 @@ class SpoolFile:
     def merge_into(self, store: Store) -> None:
         """Commit what has been appended since the last merge. After an error, it is safe to call again."""
         while True:
-            batch, end = self._read_batch()
+            traces, logs, end = self._read_requests()
             if end == self._merged:
                 return
-            store.add(batch)
-            self._trace_ids.update(dict.fromkeys(batch.trace_ids))
+            store.add_otlp(traces, logs)
+            self._trace_ids.update(dict.fromkeys(_trace_ids(traces)))
             self._merged = end
 
     def remove(self) -> None:
@@ -86,22 +86,31 @@ class SpoolFile:
     def close(self) -> None:
         self._file.close()
 
-    def _read_batch(self) -> tuple[Batch, int]:
-        batch, position, descriptor = Batch(), self._merged, self._file.fileno()
+    def _read_requests(self) -> tuple[bytes, bytes, int]:
+        """The next spans, the next log records, and where they end. Requests end to end are one request."""
+        payloads: dict[bytes, list[bytes]] = {_TRACES: [], _LOGS: []}
+        position, descriptor = self._merged, self._file.fileno()
         while position + _HEAD.size <= self._size and position - self._merged < _BYTES_PER_COMMIT:
             kind, length, checksum = _HEAD.unpack(os.pread(descriptor, _HEAD.size, position))
             end = position + _HEAD.size + length
             if kind not in (_TRACES, _LOGS) or end > self._size:
                 break  # A crash cut this record short, so it was never acknowledged.
+            if length > _BYTES_PER_COMMIT and position > self._merged:
+                break  # It goes alone, so that the request is no larger than it was.
             payload = os.pread(descriptor, length, position + _HEAD.size)
             position = end
             if zlib.crc32(payload) != checksum:
                 log.warning("skipped a damaged record in %s", self.path)
-            elif kind == _TRACES:
-                batch.spans += decode_spans(ExportTraceServiceRequest.FromString(payload))
             else:
-                batch.logs += decode_logs(ExportLogsServiceRequest.FromString(payload))
-        return batch, position
+                payloads[kind].append(payload)
+        return b"".join(payloads[_TRACES]), b"".join(payloads[_LOGS]), position
+
+
+def _trace_ids(traces: bytes) -> Iterator[str]:
+    for by_resource in ExportTraceServiceRequest.FromString(traces).resource_spans:
+        for by_scope in by_resource.scope_spans:
+            if by_scope.scope.name != FEEDBACK_SCOPE:
+                yield from (span.trace_id.hex() for span in by_scope.spans)
 
 
 def merge_abandoned(location: str, store: Store) -> None:

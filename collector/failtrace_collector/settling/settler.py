@@ -16,13 +16,12 @@ from failtrace.core.errors import TryLater
 from failtrace_collector.settling.assembler import PORTION_BYTES, Assembler, singly
 from failtrace_collector.settling.pool import SummaryPool
 from failtrace_collector.store.database import Database
+from failtrace_collector.store.pending import TOP_SPAN_PERIODS
 from failtrace_collector.store.settlement import Policy
 from failtrace_collector.store.summaries import GroupSummary, Members, TraceSummary
 
 _log = logging.getLogger("failtrace.collector")
 
-TOP_SPAN_PERIODS = 8
-"""A trace that lacks its top span may be in a long call, so it gets this many quiet periods."""
 _GROUP_PERIODS = 60
 """Joined traces that never fall quiet together are saved after this many."""
 _BACKLOG_BYTES = 3 * PORTION_BYTES
@@ -40,7 +39,7 @@ _HEARTBEAT_SECONDS = 2.0
 class Settler:
     """Its state is in the database, so it can be killed at any moment, and several can run at once.
 
-    `sampled` is asked about each new run of unknown outcome, by its id: True queues it for a judge to read.
+    `sampled` gets the id and service of each new run of unknown outcome: True queues it for a judge to read.
     """
 
     def __init__(
@@ -48,7 +47,7 @@ class Settler:
         database: Database,
         settle_seconds: float,
         *,
-        sampled: Callable[[str], bool] = lambda run_id: False,
+        sampled: Callable[[str, str], bool] = lambda run_id, service: False,
     ) -> None:
         self._database, self._settlement = database, database.settlement
         self._settle_seconds = settle_seconds

@@ -16,7 +16,7 @@ class RunChanges:
     session: Session
     before: Mapping[str, RunRow]
     """The runs that the traces belonged to, by the id of each trace."""
-    sampled: Callable[[str], bool]
+    sampled: Callable[[str, str], bool]
     """Whether a run of unknown outcome goes to the judge's outcome check."""
     _rows: list[RunRow] = field(default_factory=list)
     _replaced: set[str] = field(default_factory=set)
@@ -60,7 +60,7 @@ class RunChanges:
     def _consider(self, row: RunRow) -> None:
         row.handled = row.digest
         wanted = row.outcome == Outcome.FAILED or (
-            row.outcome == Outcome.UNKNOWN and self.sampled(row.trace_id)
+            row.outcome == Outcome.UNKNOWN and self.sampled(row.trace_id, row.service)
         )
         if wanted and not row.replay_of and not row.queued:
             row.queued = True

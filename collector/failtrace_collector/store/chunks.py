@@ -99,11 +99,13 @@ def write_body(records: Iterable[tuple[Origin, bytes]]) -> bytes:
     """Traces and logs number their fields alike, so this frames either."""
     by_origin: dict[Origin, list[bytes]] = {}
     for origin, record in records:
-        by_origin.setdefault(origin, []).append(_field(2, record))
-    return b"".join(
-        _field(1, resource + _field(2, b"".join([scope, *fields])))
-        for (resource, scope), fields in by_origin.items()
-    )
+        by_origin.setdefault(origin, []).extend((_prefix(2, len(record)), record))
+    parts: list[bytes] = []
+    for (resource, scope), fields in by_origin.items():
+        size = len(scope) + sum(map(len, fields))
+        opening = resource + _prefix(2, size)
+        parts += (_prefix(1, len(opening) + size), opening, scope, *fields)
+    return b"".join(parts)
 
 
 def read_batch(chunks: Iterable[Chunk]) -> Batch:
@@ -141,10 +143,14 @@ def _heading(message: Any, schema_url: str) -> bytes:
 
 
 def _field(number: int, payload: bytes) -> bytes:
-    """A length-delimited protobuf field."""
-    prefix, size = [number << 3 | 2], len(payload)
+    return _prefix(number, len(payload)) + payload
+
+
+def _prefix(number: int, size: int) -> bytes:
+    """The tag and length that a length-delimited protobuf field starts with."""
+    prefix = [number << 3 | 2]
     while size > 0x7F:
         prefix.append(size & 0x7F | 0x80)
         size >>= 7
     prefix.append(size)
-    return bytes(prefix) + payload
+    return bytes(prefix)

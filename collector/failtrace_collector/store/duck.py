@@ -13,6 +13,7 @@ import duckdb
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.text import one_line
 from failtrace_collector.drafts import draft_folder, remove_abandoned_drafts
+from failtrace_collector.store.disk_room import DiskRoom, file_size
 from failtrace_collector.store.engine import Lock, Row, Session, T
 
 _MEMORY_BYTES = 384 * 10**6  # The default is 80% of the machine.
@@ -81,6 +82,7 @@ class DuckEngine:
         self.column_types = {"bytes": "BLOB USING COMPRESSION uncompressed", "id": "TEXT"}
         self._path = path.expanduser().resolve()
         self._log = Path(f"{self._path}.wal")
+        self._room = DiskRoom(self._path, self._log, lambda: self.read(_reusable_bytes))
         self._writer = threading.Lock()
         self._state = threading.Condition()
         self._idle: list[DuckSession] = []
@@ -115,14 +117,25 @@ class DuckEngine:
             # DuckDB makes a new log after each checkpoint, with the process's umask.
             with suppress(OSError):
                 self._log.chmod(0o600)
+            with suppress(TryLater):
+                if self._room.wants_checkpoint():
+                    self.read(_checkpoint)
             return result
 
+    def check_room(self) -> None:
+        if not self._room.admits_spans():
+            raise TryLater(
+                f"the disk that holds {self.name} is full; free some room, or delete runs with "
+                "`failtrace db prune --max-size SIZE`"
+            )
+
+    def reclaim(self) -> None:
+        with self._writer:
+            self._room.release_reserve()
+            self.read(_checkpoint)
+
     def disk_bytes(self) -> int:
-        total = 0
-        for path in (self._path, self._log):
-            with suppress(FileNotFoundError):
-                total += path.stat().st_size
-        return total
+        return file_size(self._path) + file_size(self._log)
 
     def close(self, *, tidy: bool = True) -> None:
         with self._state:
@@ -132,6 +145,7 @@ class DuckEngine:
             if not tidy:
                 with suppress(duckdb.Error):
                     self._root.execute("PRAGMA disable_checkpoint_on_shutdown")
+            self._room.release_reserve()
             self._disconnect()
         with _open_files_lock:
             _open_files.discard(self._path)
@@ -149,7 +163,9 @@ class DuckEngine:
                     self._state.notify_all()
         except (duckdb.FatalException, *_TRANSIENT) as error:
             # A checkpoint that meets a full disk invalidates the instance; the file and its log are intact.
-            self._broken |= isinstance(error, duckdb.FatalException)
+            if isinstance(error, duckdb.FatalException | duckdb.IOException):
+                self._broken = True
+            self._room.release_reserve()
             raise TryLater(f"{self.name} cannot be used now: {one_line(str(error))}") from None
 
     def _borrow(self) -> DuckSession:
@@ -192,6 +208,15 @@ class DuckEngine:
                 raise TryLater(f"{self.name} is in use by another process", retry_after=0.05) from None
             kind = TryLater if self._broken else FailtraceError
             raise kind(f"cannot open the database {self.name}: {one_line(str(error))}") from None
+
+
+def _checkpoint(session: Session) -> None:
+    session.execute("CHECKPOINT")
+
+
+def _reusable_bytes(session: Session) -> int:
+    query = "SELECT free_blocks * block_size FROM pragma_database_size() WHERE database_name = 'store'"
+    return int(session.execute(query)[0][0])
 
 
 def _without_lists_of_one(sql: str, parameters: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:

@@ -58,6 +58,12 @@ class Engine(Protocol):
     def write(self, work: Callable[[Session], T], lock: Lock = Lock.NONE) -> T:
         """Commit `work` durably. It is called again if it loses a race for a key."""
 
+    def check_room(self) -> None:
+        """Raise `TryLater` if new spans would use up the room that deleting and other work need."""
+
+    def reclaim(self) -> None:
+        """Make the room of deleted rows usable again."""
+
     def disk_bytes(self) -> int: ...
 
     def close(self, *, tidy: bool = True) -> None:

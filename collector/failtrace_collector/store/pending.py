@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from failtrace_collector.store.engine import Session
 
+TOP_SPAN_PERIODS = 8
+"""A trace that lacks its top span may be in a long call, so it gets this many quiet periods."""
+_LARGE_BYTES = 2**20
+
 
 class NewChunk(NamedTuple):
     trace_id: str
@@ -32,12 +36,19 @@ def readable(session: Session, quiet_seconds: float, limit: int, *, early: bool)
     now = session.now()
     rows = session.execute(
         "SELECT trace_id, coalesce(sum(size), 0)::BIGINT FROM pending GROUP BY trace_id "
-        "HAVING min(not_before) <= ? "
-        "AND (max(arrived_at) <= ? OR (? AND bool_or(has_root AND not_before = 0))) "
-        "ORDER BY max(arrived_at) LIMIT ?",
-        *(now, now - quiet_seconds, early, limit),
+        "HAVING min(not_before) <= ? AND ((? AND bool_or(has_root AND not_before = 0)) "
+        # Else a long run would be read in vain at each of its pauses.
+        f"OR max(arrived_at) <= CASE WHEN sum(size) > {_LARGE_BYTES} AND NOT bool_or(has_root) "
+        "THEN ? ELSE ? END) ORDER BY max(arrived_at) LIMIT ?",
+        *(now, early, now - quiet_seconds * TOP_SPAN_PERIODS, now - quiet_seconds, limit),
     )
     return dict(rows)
+
+
+def busy(session: Session, chunks: int) -> list[str]:
+    """Traces that have gained more than so many chunks without settling, the largest first."""
+    query = "SELECT trace_id FROM pending GROUP BY trace_id HAVING count(*) > ? ORDER BY count(*) DESC"
+    return [trace_id for (trace_id,) in session.execute(query, chunks)]
 
 
 def lease(session: Session, trace_ids: Collection[str], seconds: float) -> list[str]:

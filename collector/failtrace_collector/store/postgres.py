@@ -21,7 +21,7 @@ _LOST_RACE = (errors.UniqueViolation, errors.DeadlockDetected, errors.Serializat
 _ATTEMPTS = 8
 _POOL_SIZE = 8
 # Shorter than an exporter's 10 s, so that it hears "try later" and does not time out.
-_PATIENCE_SECONDS = 3
+_TIMEOUT_SECONDS = 3
 
 
 class PostgresSession:
@@ -90,8 +90,8 @@ class PostgresEngine:
             kwargs=options,
             min_size=1,
             max_size=_POOL_SIZE,
-            timeout=_PATIENCE_SECONDS,
-            reconnect_timeout=_PATIENCE_SECONDS,  # Else its pauses grow to minutes during an outage.
+            timeout=_TIMEOUT_SECONDS,
+            reconnect_timeout=_TIMEOUT_SECONDS,  # Else its pauses grow to minutes during an outage.
             open=True,
         )
 
@@ -118,6 +118,12 @@ class PostgresEngine:
                     pass
             time.sleep(random.SystemRandom().uniform(0, 0.005 * 2**attempt))
         raise TryLater(f"{self.name} is busy")
+
+    def check_room(self) -> None:
+        """The server's disk cannot be seen from here."""
+
+    def reclaim(self) -> None:
+        """Autovacuum does it."""
 
     def disk_bytes(self) -> int:
         query = "SELECT pg_database_size(current_database())"

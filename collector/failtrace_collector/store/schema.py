@@ -3,11 +3,14 @@
 A released migration never changes. Keys lead with the trace id, so that Citus can shard by it.
 """
 
+import logging
 from dataclasses import dataclass
 
 from failtrace.core.errors import FailtraceError
 from failtrace_collector.store import run_schema, verdicts
 from failtrace_collector.store.engine import Engine, Lock, Session
+
+_log = logging.getLogger("failtrace.collector")
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,8 +134,13 @@ MIGRATIONS = (
 
 
 def migrate(engine: Engine) -> None:
-    if not engine.read(lambda session: _missing(engine, session)):
+    """In one transaction, so a kill or a full disk leaves the database as it was."""
+    if not (due := engine.read(lambda session: _missing(engine, session))):
         return
+
+    def report(progress: str) -> None:
+        if len(due) < len(MIGRATIONS):  # Else the database is new.
+            _log.warning("upgrading %s to format %d: %s", engine.name, len(MIGRATIONS), progress)
 
     def apply(session: Session) -> None:
         missing = _missing(engine, session)  # Again, for another process may have been quicker.
@@ -141,6 +149,7 @@ def migrate(engine: Engine) -> None:
             "(version INTEGER NOT NULL, name TEXT NOT NULL, applied_at FLOAT8 NOT NULL)"
         )
         for migration in missing:
+            report("changing the tables")
             script = migration.common + (migration.postgres if engine.shared else migration.duckdb)
             for statement in script.format(**engine.column_types).split(";")[:-1]:
                 session.execute(statement)
@@ -151,9 +160,11 @@ def migrate(engine: Engine) -> None:
                 session.now(),
             )
         if missing:
+            report("updating the runs")
             verdicts.refresh_all(session)
 
     engine.write(apply, Lock.CHANGE_RUNS)
+    report("done")
 
 
 def tables(session: Session) -> list[str]:

@@ -24,6 +24,7 @@ _BLAME_TAGS = {
     "failtrace.blame.reason": "why",
     "failtrace.blame.category": "category",
     "failtrace.blame.confidence": "CAST(confidence AS TEXT)",
+    "failtrace.blame.certainty": "certainty",
     "failtrace.blame.method": "CASE WHEN status = 'blamed' THEN method END",
     "failtrace.blame.verified": "CASE WHEN status = 'blamed' THEN CAST(verified AS TEXT) END",
     "failtrace.blame.revision": "CAST(revision AS TEXT)",
@@ -99,15 +100,18 @@ def _candidates(session: Session, query: TraceQuery, words: tuple[int, ...]) -> 
     blame: dict[str, Any] = {
         _BLAME_TAGS[key]: short(value) for key, value in query.tags.items() if key in _BLAME_TAGS
     }
+    parameters = []
     if blame:
-        tests.append(
-            f"run_id IN (SELECT trace_id FROM runs WHERE {' AND '.join(f'{one} = ?' for one in blame)})"
-        )
+        blamed = f"FROM runs WHERE {' AND '.join(f'{one} = ?' for one in blame)}"
+        # The blame is also laid over the earlier turn in which the mistake began.
+        origins = f" UNION SELECT origin_run {blamed}" if blame.keys() != {"outcome"} else ""
+        tests.append(f"run_id IN (SELECT trace_id {blamed}{origins})")
+        parameters = [*blame.values()] * (2 if origins else 1)
     after, size = "", min(max(query.limit, 0) + _FALSE_MATCHES, 1000)
     while rows := session.execute(
         f"SELECT start_ns, trace_id FROM traces WHERE {' AND '.join(tests)} {after} "
         f"ORDER BY start_ns DESC, trace_id DESC LIMIT {size}",
-        *blame.values(),
+        *parameters,
     ):
         yield [trace_id for _, trace_id in rows]
         if len(rows) < size:

@@ -42,7 +42,7 @@ class Policy:
     """From when on no more spans are expected for a trace. A group waits for all of its traces."""
     longest_wait: float = 0.0
     """For a group that never falls quiet."""
-    sampled: Callable[[str], bool] = lambda run_id: False
+    sampled: Callable[[str, str], bool] = lambda run_id, service: False
     """Whether a run of unknown outcome is queued for the judge's outcome check."""
 
 

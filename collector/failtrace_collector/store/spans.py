@@ -21,6 +21,7 @@ STORED_SIZE = "coalesce(stored_size, size)"
 
 _INLINE_BYTES = 1000
 """Data up to this size goes in the chunk's own row, and the rest into `pieces`."""
+_CHUNK_BYTES = 2 * 2**20
 _PORTION_KEYS = 512
 _COLUMNS = (
     *("trace_id", "seq", "is_logs", "arrived_at", "size", "keys"),
@@ -43,8 +44,14 @@ class _Stored:
 
     chunks: int = 0
     distinct_size: int = 0
-    keys: list[bytes] = field(default_factory=list)
-    hashes: list[bytes] = field(default_factory=list)
+    keys: bytearray = field(default_factory=bytearray)
+    hashes: bytearray = field(default_factory=bytearray)
+
+    def note(self, distinct_size: int, keys: bytes, hashes: bytes | None) -> None:
+        self.chunks += 1
+        self.distinct_size += distinct_size
+        self.keys += keys
+        self.hashes += hashes or b""
 
 
 def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
@@ -58,18 +65,23 @@ def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
         trace_id, root = raw_id.hex(), delivery.roots.get(raw_id)
         before = stored.get(trace_id) or _Stored()
         unseen = _unseen(records, before)
-        kept, size, packed = _within_limits(packer, raw_id, unseen, root, before, limit)
-        new, rejected = new + len(kept), rejected + len(unseen) - len(kept)
-        if len(kept) < len(unseen):
-            refused.append(trace_id)
-        if kept:
-            seq, data, step = before.chunks, packed.data, session.piece_bytes
+        refused_before = rejected
+        for part in _parts(unseen):
+            is_whole = not before.chunks and root in part and len(part) == len(unseen)
+            kept, size, packed = _within_limits(packer, raw_id, part, root, before, limit, is_whole)
+            new, rejected = new + len(kept), rejected + len(part) - len(kept)
+            if not kept:
+                continue
+            seq, keys, data, step = before.chunks, b"".join(kept), packed.data, session.piece_bytes
             inline = data if len(data) <= _INLINE_BYTES else None
             stored_as = (packed.distinct_size, len(data), packed.hashes, inline)
-            rows.append((trace_id, seq, delivery.is_logs, now, size, b"".join(kept), *stored_as))
+            rows.append((trace_id, seq, delivery.is_logs, now, size, keys, *stored_as))
             if not inline:
                 pieces += ((trace_id, seq, at, data[at : at + step]) for at in range(0, len(data), step))
             waiting.append(pending.NewChunk(trace_id, seq, size, root in kept))
+            before.note(packed.distinct_size, keys, packed.hashes)
+        if rejected > refused_before:
+            refused.append(trace_id)
     session.insert("chunks", _COLUMNS, rows)
     session.insert("pieces", ("trace_id", "seq", "start", "body"), pieces)
     pending.add(session, waiting, now)
@@ -118,6 +130,10 @@ def sizes(session: Session, trace_ids: Collection[str]) -> dict[str, list[int]]:
     return found
 
 
+def stored_bytes(session: Session) -> int:
+    return int(session.execute(f"SELECT coalesce(sum({STORED_SIZE}), 0) FROM chunks")[0][0])
+
+
 def portions(sizes: Mapping[T, int], most_bytes: int) -> Iterator[list[T]]:
     """The keys, in lists that can be held in memory together."""
     portion: list[T] = []
@@ -142,11 +158,7 @@ def _stored(session: Session, delivery: Delivery) -> dict[str, _Stored]:
         )
     ):
         trace = stored.setdefault(trace_id, _Stored())
-        trace.chunks += 1
-        trace.distinct_size += distinct_size
-        trace.hashes.append(hashes or b"")
-        if is_logs == delivery.is_logs:
-            trace.keys.append(keys)
+        trace.note(distinct_size, keys if is_logs == delivery.is_logs else b"", hashes)
     return stored
 
 
@@ -155,24 +167,42 @@ def _unseen(records: Records, before: _Stored) -> Records:
         return records
     # As integers, a long trace's keys are checked without an object being kept for each.
     numbers = dict(zip(memoryview(b"".join(records)).cast("Q"), records, strict=True))
-    seen = numbers.keys() & memoryview(b"".join(before.keys)).cast("Q")
+    seen = numbers.keys() & memoryview(bytes(before.keys)).cast("Q")
     return {key: records[key] for number, key in numbers.items() if number not in seen}
 
 
+def _parts(records: Records) -> Iterator[Records]:
+    """A large request becomes several chunks, because each is unpacked and decoded in one go."""
+    part: Records = {}
+    size = 0
+    for key, record in records.items():
+        part[key] = record
+        if (size := size + len(record[1])) > _CHUNK_BYTES:
+            yield part
+            part, size = {}, 0
+    if part:
+        yield part
+
+
 def _within_limits(
-    packer: Packer, trace_id: bytes, records: Records, root: bytes | None, before: _Stored, limit: int
+    packer: Packer,
+    trace_id: bytes,
+    records: Records,
+    root: bytes | None,
+    before: _Stored,
+    limit: int,
+    is_whole: bool,
 ) -> tuple[Records, int, Packed]:
     """The records that the trace has room for, their size, and what is stored for them.
 
     A root gets in up to twice the limits. Without it, the run would look like a program that died.
     """
-    room = limit - sum(map(len, before.keys)) // KEY_BYTES
+    room = limit - len(before.keys) // KEY_BYTES
     only_root = {root: records[root]} if root in records and room > -limit else {}
     fitting = records if len(records) <= room else dict(islice(records.items(), max(0, room))) | only_root
     for kept, most_bytes in ((fitting, MAX_BYTES_PER_TRACE), (only_root, 2 * MAX_BYTES_PER_TRACE)):
         body = write_body(kept.values())
-        is_whole = not before.chunks and root in kept
-        packed = packer.pack(body, trace_id, b"".join(before.hashes), is_whole=is_whole)
+        packed = packer.pack(body, trace_id, bytes(before.hashes), is_whole=is_whole)
         if before.distinct_size + packed.distinct_size <= most_bytes:
             return kept, len(body), packed
     return {}, 0, Packed(b"", 0)

@@ -3,14 +3,15 @@
 from failtrace.core.store import Stats
 from failtrace_collector.store import pending
 from failtrace_collector.store.engine import Engine, Session
+from failtrace_collector.store.spans import stored_bytes
 
 
 def gather(engine: Engine) -> Stats:
     disk_bytes = engine.disk_bytes()
 
     def count(session: Session) -> Stats:
-        ((spans, traces, set_aside, size),) = session.execute(
-            "SELECT coalesce(sum(spans), 0), count(*), count(error), coalesce(sum(size), 0) FROM traces"
+        ((spans, traces, set_aside),) = session.execute(
+            "SELECT coalesce(sum(spans), 0), count(*), count(error) FROM traces"
         )
         ((runs, failed, verdicts),) = session.execute(
             "SELECT count(*), count(*) FILTER (WHERE outcome = 'failed' AND replay_of IS NULL), "
@@ -29,7 +30,7 @@ def gather(engine: Engine) -> Stats:
             jobs,
             waited,
             set_aside,
-            int(size),
+            stored_bytes(session),
             disk_bytes,
         )
 

@@ -1,14 +1,16 @@
 """The half of a database that holds spans: ingest, search, retention, backups and the job queue."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from failtrace.core.errors import NotFound
+from failtrace.core.errors import NotFound, TryLater
 from failtrace.core.span import Batch
 from failtrace.core.store import Job, Retention, Stats
 from failtrace_collector.otlp.encode import encode_logs, encode_spans
@@ -32,6 +34,9 @@ from failtrace_collector.store.stats import gather
 
 _log = logging.getLogger("failtrace.collector")
 
+_UNHEALTHY_SECONDS = 10.0
+"""How long a failed ingest counts against health. A load balancer may send nothing that could clear it."""
+
 
 class TraceStore:
     """Thread-safe. Whatever changes something has committed it by the time it returns."""
@@ -46,6 +51,7 @@ class TraceStore:
         self.after_ingest: Callable[[], object] = lambda: None
         """Called after each OTLP request's spans are committed. The sender waits until it returns."""
         self._max_spans_per_run = max_spans_per_run
+        self._ingest_error: tuple[float, str] | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -79,6 +85,9 @@ class TraceStore:
     def check_health(self) -> None:
         """Raise `TryLater` unless spans could be stored now."""
         self.engine.read(lambda session: session.execute("SELECT 1"))
+        self.engine.check_room()
+        if self._ingest_error and time.monotonic() - self._ingest_error[0] < _UNHEALTHY_SECONDS:
+            raise TryLater(self._ingest_error[1])
 
     def trace_batch(self, trace_id: str) -> Batch:
         """The spans and log records of this one trace, without those of its run's other traces."""
@@ -134,8 +143,11 @@ class TraceStore:
         self.engine.write(remove, Lock.CHANGE_RUNS)
 
     def prune(self, retention: Retention) -> int:
-        self.reader.catch_up()
-        return prune(self.engine, retention)
+        with suppress(TryLater):  # On a full disk, deleting must come first.
+            self.reader.catch_up()
+        return prune(
+            self.engine, retention, lambda trace_id: bool(self.assembler.runs_of(frozenset([trace_id])))
+        )
 
     def backup(self, target: Path) -> None:
         transfer.backup(self.engine, target)
@@ -190,7 +202,14 @@ class TraceStore:
             marks.add_feedback(session, delivery.feedback)
             return receipt
 
-        return self.engine.write(commit, Lock.KEEP_RUNS if delivery.feedback else Lock.NONE)
+        self.engine.check_room()
+        try:
+            receipt = self.engine.write(commit, Lock.KEEP_RUNS if delivery.feedback else Lock.NONE)
+        except TryLater as error:
+            self._ingest_error = time.monotonic(), str(error)
+            raise
+        self._ingest_error = None
+        return receipt
 
     def _change(self, trace_id: str, change: Callable[[Session, RunRow], T]) -> T:
         """Commit a change to a run's row, which nobody else touches meanwhile."""

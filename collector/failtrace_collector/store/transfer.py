@@ -53,8 +53,13 @@ def _copy(source: Session, target: Session) -> None:
         )
         target.insert(table, columns[table], rows)
 
-    query = "SELECT trace_id, sum(size) FROM chunks GROUP BY trace_id ORDER BY min(arrived_at)"
+    query = (
+        f"SELECT trace_id, sum({spans.STORED_SIZE}) FROM chunks GROUP BY trace_id ORDER BY min(arrived_at)"
+    )
     sizes: dict[str, int] = dict(source.execute(query))
+    for table in by_trace:  # Feedback may come before its trace.
+        query = f"SELECT DISTINCT trace_id FROM {table}"
+        sizes |= {trace_id: 0 for (trace_id,) in source.execute(query) if trace_id not in sizes}
     for trace_ids in spans.portions(sizes, _PORTION_BYTES):
         for table in by_trace:
             copy(table, "trace_id = ANY(?)", trace_ids)

@@ -65,11 +65,14 @@ def delete(references: tuple[str, ...], db: str, as_json: bool) -> None:
 
 @db.command()
 @click.option("--max-age", type=Duration(), help="Delete runs that arrived longer ago, such as 30d.")
-@click.option("--max-size", type=Size(), help="Delete the oldest runs until the spans fit, such as 10GB.")
+@click.option("--max-size", type=Size(), help="Delete runs until the stored spans fit, such as 10GB.")
 @db_option
 @json_option
 def prune(max_age: float | None, max_size: int | None, db: str, as_json: bool) -> None:
-    """Delete old runs now. Labelled runs are kept."""
+    """Delete old runs now. Labelled runs are kept.
+
+    To fit a size, traces with no agent work go first, then runs that did not fail, and failed runs last.
+    """
     from failtrace_collector.client.connect import connect
 
     if max_age is None and max_size is None:
