@@ -1,56 +1,75 @@
-"""The requests, made once by the load generator and kept on disk, and the clients that send them."""
+"""The requests, made once and kept on disk, and the clients that send them."""
 
 import http.client
-import importlib
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import grpc
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from benchmarks.ingest import traffic
 from tests.support.collector import GRPC_TRACES, PROTOBUF
-from tests.support.needs import SHARED
-
-SPANS_PER_REQUEST = 512
 
 
 def add_load_options(parser):
-    parser.add_argument("--load", type=Path, default=SHARED / "bench" / "load.py", help="the load generator")
     parser.add_argument("--keep-load", type=Path, metavar="FOLDER", help="keep the requests for the next run")
 
 
+class Request(NamedTuple):
+    body: bytes
+    spans: int
+
+
 class Load:
-    """`generator` is a Python file whose `batch(seed)` gives an OTLP request of 512 spans."""
+    """A folder with a file for each request, named for its number and its count of spans."""
 
-    def __init__(self, generator, folder, requests):
-        if not generator.is_file():
-            raise SystemExit(f"there is no load generator at {generator}; name one with --load")
-        self._folder = folder
+    def __init__(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
-        missing = [number for number in range(requests) if not (folder / str(number)).exists()]
-        with ProcessPoolExecutor() as pool:
-            list(pool.map(partial(_generate, generator.resolve(), folder), missing, chunksize=8))
+        self._files = {int(path.name.split(".")[0]): path for path in folder.glob("*.*.otlp")}
 
-    def bodies(self, numbers):
-        return ((self._folder / str(number)).read_bytes() for number in numbers)
+    def __len__(self):
+        return len(self._files)
+
+    @classmethod
+    def generated(cls, generate, folder, requests):
+        folder /= generate.__name__
+        missing = set(range(requests)) - cls(folder)._files.keys()
+        with ProcessPoolExecutor() as pool:
+            list(pool.map(partial(_generate, generate, folder), missing, chunksize=8))
+        return cls(folder)
+
+    @classmethod
+    def real(cls, folder):
+        if not (folder / "real").exists():
+            (draft := folder / "real.new").mkdir(parents=True, exist_ok=True)
+            for number, request in enumerate(traffic.real_runs()):
+                _save(request, draft, number)
+            draft.rename(folder / "real")
+        return cls(folder / "real")
+
+    def requests(self, numbers):
+        for path in map(self._files.get, numbers):
+            yield Request(path.read_bytes(), int(path.name.split(".")[1]))
 
     def first_span(self, number):
-        request = ExportTraceServiceRequest.FromString(next(self.bodies([number])))
+        request = ExportTraceServiceRequest.FromString(self._files[number].read_bytes())
         return request.resource_spans[0].scope_spans[0].spans[0]
 
 
-def _generate(generator, folder, number):
-    if str(generator.parent) not in sys.path:
-        sys.path.insert(0, str(generator.parent))
-    draft = folder / f"{number}.new"
-    draft.write_bytes(importlib.import_module(generator.stem).batch(number))
-    draft.replace(folder / str(number))
+def _generate(generate, folder, number):
+    _save(generate(number), folder, number)
+
+
+def _save(request, folder, number):
+    spans = sum(len(scope.spans) for resource in request.resource_spans for scope in resource.scope_spans)
+    (draft := folder / f"{number}.new").write_bytes(request.SerializeToString())
+    draft.replace(folder / f"{number}.{spans}.otlp")
 
 
 @dataclass
@@ -64,18 +83,19 @@ class Sent:
         return self.spans / self.seconds
 
 
-def send(client, bodies):
+def send(client, requests):
     """One request at a time. A request's time includes any retry that the receiver asks for."""
-    times, started = [], time.perf_counter()
+    times, total, started = [], 0, time.perf_counter()
     with client as post:
-        for body in bodies:
+        for body, spans in requests:
+            total += spans
             before = time.perf_counter()
             while not post(body):
                 if time.perf_counter() - before > 300:
                     raise SystemExit("the receiver has asked for a retry for five minutes")
                 time.sleep(0.5)
             times.append(time.perf_counter() - before)
-    return Sent(len(times) * SPANS_PER_REQUEST, time.perf_counter() - started, max(times))
+    return Sent(total, time.perf_counter() - started, max(times))
 
 
 @contextmanager
