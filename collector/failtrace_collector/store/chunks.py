@@ -17,6 +17,7 @@ from failtrace.core.feedback import FEEDBACK_SCOPE, Feedback
 from failtrace.core.span import Batch
 from failtrace_collector.otlp.decode import decode_logs, decode_origin, decode_span, decode_spans
 from failtrace_collector.otlp.ids import INVALID_IDS, valid_ids
+from failtrace_collector.otlp.replies import give_trace_id
 from failtrace_collector.store.packing import Unpacker
 
 KEY_BYTES = 8
@@ -87,6 +88,7 @@ def split_logs(request: ExportLogsServiceRequest) -> Delivery:
         for by_scope in by_resource.scope_logs:
             origin = resource, _heading(by_scope.scope, by_scope.schema_url)
             for record in by_scope.log_records:
+                give_trace_id(record)
                 if len(record.trace_id) != 16 or not any(record.trace_id):
                     delivery.reject("only log records that carry a valid trace id are kept")
                 else:

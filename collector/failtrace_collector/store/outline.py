@@ -53,7 +53,7 @@ def move_verdict(verdict: Verdict, then: bytes, now: bytes) -> Verdict:
         if suspect.when in moved
     )
     verdict = replace(verdict, suspects=suspects)
-    if check := verdict.verification:
+    if (check := verdict.verification) and not verdict.origin:  # Else its steps are of an earlier turn.
         tried = tuple(replace(item, when=moved[item.when].when) for item in check.tried if item.when in moved)
         when = moved[check.when].when if check.when in moved else None
         curve = tuple(replace(item, when=moved[item.when].when) for item in check.curve if item.when in moved)

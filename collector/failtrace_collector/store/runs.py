@@ -58,7 +58,7 @@ class RunRow:
     tags: str | None = None
     """With a comma before and after each."""
     expected: str | None = None
-    """A digest of the expected answer. None in rows of format 1."""
+    """A digest of the expected answer. None if there is none, and in rows of format 1."""
     risk: float | None = None
     """Cleared whenever the run is assembled again."""
 
@@ -121,7 +121,7 @@ class RunRow:
             conversation=short(run.conversation) if run.conversation else None,
             metadata=json.dumps(metadata, indent=0) if metadata else None,
             tags=_between_commas(metadata["tags"]) if "tags" in metadata else None,
-            expected=sha256((run.expected or "").encode(errors="replace")).hexdigest()[:16],
+            expected=sha256(run.expected.encode(errors="replace")).hexdigest()[:16] if run.expected else None,
         )
 
     @property
