@@ -15,16 +15,16 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
-from benchmarks.ingest.load import SPANS_PER_REQUEST, Load, over_http
+from benchmarks.ingest.load import Load, over_http
 from benchmarks.ingest.ours import Collector
 from benchmarks.ingest.peers import trial
+from benchmarks.ingest.traffic import SPANS_PER_REQUEST, agents
 from tests.support.cli import eventually, free_port
 from tests.support.collector import request
-from tests.support.needs import SHARED
 from tests.support.receivers import GrpcReceiver, HttpReceiver
 
 
-def measure(bodies, url, arrives):
+def measure(requests, url, arrives):
     """Unpaced and with no hold for unknown runs, so that forwarding competes with ingest throughout."""
     settings = {"FAILTRACE_FORWARD": url, "FAILTRACE_FORWARD_RATE": "1000000", "FAILTRACE_HOLD_UNKNOWN": "0"}
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, settings):
@@ -41,7 +41,7 @@ def measure(bodies, url, arrives):
             if arrives:
                 eventually(lambda: sent() >= spans, patience=600)
 
-        return trial(collector, over_http(collector.url), bodies(), await_done)
+        return trial(collector, over_http(collector.url), requests(), Path(folder), await_done)
 
 
 def main():
@@ -53,7 +53,7 @@ def main():
     requests = max(1, given.spans // SPANS_PER_REQUEST)
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
-        load = Load(SHARED / "bench" / "load.py", folder, requests)  # It forks, so before gRPC starts.
+        load = Load.generated(agents, folder, requests)  # It forks, so before gRPC starts.
         http, grpc = running.enter_context(HttpReceiver()), running.enter_context(GrpcReceiver())
         cases = {
             "Off": ("", False),
@@ -65,7 +65,7 @@ def main():
         trials = {name: [] for name in cases}
         for _ in range(given.rounds):
             for name, case in cases.items():
-                trials[name].append(measure(partial(load.bodies, range(requests)), *case))
+                trials[name].append(measure(partial(load.requests, range(requests)), *case))
                 for received in (http.attempts, http.taken, grpc.attempts, grpc.taken):
                     received.clear()
     print("| Forwarding | CPU µs a span | Ingest, spans/s |\n|---|---|---|")

@@ -10,25 +10,19 @@ import signal
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-
-from benchmarks.ingest.load import SPANS_PER_REQUEST, Load, add_load_options, over_http, send
+from benchmarks.ingest.load import Load, add_load_options, over_http, send
 from benchmarks.ingest.processes import cpu_seconds, memory
+from benchmarks.ingest.traffic import SPANS_PER_REQUEST, agents
 from failtrace.core.span import Batch
 from failtrace_collector.database import open_database
-from failtrace_collector.settling.assembler import singly
-from failtrace_collector.store.settlement import Policy
 from tests.support.cli import eventually
 from tests.support.collector import Collector, Service, all_running, failed_run
 from tests.support.judges import blame
 from tests.support.model_server import ModelServer
 from tests.support.postgres import Postgres
-
-SPANS_PER_RUN, FAILING_SHARE, HEADROOM = 16, 0.02, 2
 
 
 class Ingest(NamedTuple):
@@ -78,40 +72,13 @@ def ingest(postgres, count, load, requests):
             return stats.spans == spans and stats.verdicts == stats.failed_runs
 
         before, started = used(), time.perf_counter()
-        shares = [load.bodies(range(first, requests, count)) for first in range(count)]
+        shares = [load.requests(range(first, requests, count)) for first in range(count)]
         list(pool.map(send, [over_http(collector.url) for collector in collectors], shares))
         rate = spans / (time.perf_counter() - started)
         eventually(is_done)
         ours, theirs, disk = ((now - then) / spans for now, then in zip(used(), before, strict=True))
         peak = max(memory(collector.process.pid, "VmHWM") for collector in collectors)
     return Ingest(rate, ours, theirs, disk, peak)
-
-
-def settled_per_second(postgres, load, requests):
-    """The commit that settles traces is the one step at which all collectors take turns."""
-    traces, seconds = 0, 0.0
-    with open_database(postgres.new_database()) as database:
-        for body in load.bodies(range(requests)):
-            database.add_traces(ExportTraceServiceRequest.FromString(body))
-        while due := database.settlement.readable(0, 128, early=False):
-            groups = database.assembler.read(singly(due))
-            started = time.perf_counter()
-            database.assembler.save(groups, set(due), Policy())
-            traces, seconds = traces + len(due), seconds + time.perf_counter() - started
-    return traces / seconds
-
-
-def print_sizing(measured, verdict_rate, ceiling):
-    print(
-        "| Spans a day | Spans/s | Collector cores | PostgreSQL cores | Workers | Disk a day "
-        "| Settling lock busy |\n|--:|--:|--:|--:|--:|--:|--:|"
-    )
-    for daily in (10**7, 10**8, 10**9):
-        rate = daily / 86_400
-        needs = (measured.our_cpu, measured.database_cpu, FAILING_SHARE / SPANS_PER_RUN / verdict_rate)
-        counts = " | ".join(str(ceil(HEADROOM * rate * need)) for need in needs)
-        disk, busy = daily * measured.disk_bytes / 1e9, rate / SPANS_PER_RUN / ceiling
-        print(f"| {daily:,} | {rate:,.0f} | {counts} | {disk:,.0f} GB | {busy:.0%} |")
 
 
 def main():
@@ -124,11 +91,10 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
     requests = max(round(given.spans / SPANS_PER_REQUEST), 3)
     with Postgres() as postgres, tempfile.TemporaryDirectory() as scratch:
-        load = Load(given.load, given.keep_load or Path(scratch), requests)
+        load = Load.generated(agents, given.keep_load or Path(scratch), requests)
         one, four = (verdicts_per_second(postgres, count, given.runs, given.judge) for count in (1, 4))
-        mark = "met" if four >= 3.5 * one else "**missed**"
-        print("| Runs | One worker | Four workers | Ratio | Target | |\n|--:|--:|--:|--:|---|---|")
-        print(f"| {given.runs} | {one:.1f} verdicts/s | {four:.1f} | {four / one:.2f} | 3.5 | {mark} |\n")
+        print("| Runs | One worker | Four workers | Ratio |\n|--:|--:|--:|--:|")
+        print(f"| {given.runs} | {one:.1f} verdicts/s | {four:.1f} | {four / one:.2f} |\n")
         print(
             "| Collectors | Spans | Spans/s | Their CPU, µs/span | PostgreSQL's | Disk, B/span "
             "| Peak RSS of one |\n|--:|--:|--:|--:|--:|--:|--:|"
@@ -139,9 +105,6 @@ def main():
                 f"| {count} | {requests * SPANS_PER_REQUEST:,} | {got.rate:,.0f} | {got.our_cpu * 1e6:.0f} "
                 f"| {got.database_cpu * 1e6:.0f} | {got.disk_bytes:,.0f} | {got.peak_bytes / 1e6:.0f} MB |"
             )
-        ceiling = settled_per_second(postgres, load, min(requests, 40))
-        print(f"\nThe commit that settles traces takes {ceiling:,.0f} of them a second.\n\nCalculated:\n")
-        print_sizing(got, one, ceiling)
 
 
 if __name__ == "__main__":

@@ -24,11 +24,12 @@ READS = ("one run", "a page of the list", "a tag search")
 
 
 class Collector(Server):
-    def __init__(self, db):
+    def __init__(self, db, program=None):
         http, self.grpc = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
         self.url = f"http://{http}"
         options = ["--db", db, "--http", http, "--grpc", self.grpc, "--settle", SETTLE_SECONDS]
-        super().__init__([sys.executable, "-m", "failtrace", "serve", *options], self.url + "/healthz")
+        command = [program] if program else [sys.executable, "-m", "failtrace"]
+        super().__init__([*command, "serve", *options], self.url + "/healthz")
 
     def ask(self, path, arguments=None):
         method, body = ("GET", None) if arguments is None else ("POST", json.dumps(arguments))
@@ -41,16 +42,17 @@ class Collector(Server):
         return stats["pending_traces"] + stats["queued_jobs"]
 
     def await_stored(self, spans):
-        eventually(lambda: not self.backlog())
+        eventually(lambda: time.sleep(0.2) or not self.backlog(), patience=300)  # Asking costs CPU time too.
         stats = self.ask("/api/v1/stats", {})
         assert (stats["spans"], stats["set_aside"]) == (spans, 0), stats
         assert stats["verdicts"] == stats["failed_runs"], stats
 
 
-def short_trial(db, bodies, transport):
-    collector = Collector(db)
+def short_trial(transport, program, folder, requests):
+    """`program` is another release's `failtrace`, or None for this one."""
+    collector = Collector(folder / "db", program)
     client = over_http(collector.url) if transport == "http" else over_grpc(collector.grpc)
-    return trial(collector, client, bodies, collector.await_stored)
+    return trial(collector, client, requests, folder, collector.await_stored)
 
 
 @dataclass
@@ -71,7 +73,6 @@ class Growth:
     backlogs: list
     """Unsettled traces and queued runs, each second between the two stages."""
     peak_bytes: int
-    disk_per_span: float
     verdict_delays: list
 
 
@@ -89,7 +90,7 @@ def growth(db, load, tenth):
 
     def ingest(end):
         done = sum(sent.spans for sent in sends) // 512
-        sends.append(send(over_http(collector.url), load.bodies(range(done, end))))
+        sends.append(send(over_http(collector.url), load.requests(range(done, end))))
         return sends[-1]
 
     def stage(end):
@@ -110,9 +111,9 @@ def growth(db, load, tenth):
         collector.await_stored(spans)
         peak = collector.memory("VmHWM")
     with open_database(db) as database:
-        disk, delays = database.engine.disk_bytes(), database.engine.read(_verdict_delays)
+        delays = database.engine.read(_verdict_delays)
     longest = max(sent.longest_request for sent in sends)
-    return Growth(small, large, middle.rate, longest, backlogs, peak, disk / spans, delays)
+    return Growth(small, large, middle.rate, longest, backlogs, peak, delays)
 
 
 def median_times(rounds):

@@ -23,29 +23,32 @@ class Trial:
     spans: int
     rate: float
     cpu_per_span: float
+    disk_per_span: float
     start_seconds: float
     idle_bytes: int
 
 
-def trial(server, client, bodies, await_stored=None, acknowledges_early=False):
+def trial(server, client, requests, folder, await_stored=None, acknowledges_early=False):
     """CPU time runs until all work is done. So does the clock, if a reply does not mean stored."""
     with server:
         idle, cpu, started = server.idle_memory(), server.cpu_seconds(), time.perf_counter()
-        sent = send(client, bodies)
+        sent = send(client, requests)
         if await_stored:
             await_stored(sent.spans)
         rate = sent.spans / (time.perf_counter() - started) if acknowledges_early else sent.rate
-        return Trial(sent.spans, rate, (server.cpu_seconds() - cpu) / sent.spans, server.start_seconds, idle)
+        cpu = server.cpu_seconds() - cpu
+    disk = sum(path.stat().st_blocks * 512 for path in folder.rglob("*") if path.is_file())
+    return Trial(sent.spans, rate, cpu / sent.spans, disk / sent.spans, server.start_seconds, idle)
 
 
-def bare(folder, bodies):
+def bare(folder, requests):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     command = [sys.executable, Path(__file__).with_name("bare.py"), folder / "bare.duckdb", port]
-    return trial(Server(command, url + "/"), over_http(url), bodies)
+    return trial(Server(command, url + "/"), over_http(url), requests, folder)
 
 
-def mlflow(program, folder, bodies):
+def mlflow(program, folder, requests):
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     command = [program, "server", "--host", "127.0.0.1", "--port", port, "--workers", 1]
@@ -57,15 +60,16 @@ def mlflow(program, folder, bodies):
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # Its job runners would add to its memory.
     }
     client = over_http(url, **{"x-mlflow-experiment-id": "0"})
-    return trial(Server(command, url + "/health", env, cwd=folder), client, bodies)
+    return trial(Server(command, url + "/health", env, cwd=folder), client, requests, folder)
 
 
-def jaeger(program, folder, bodies):
+def jaeger(program, folder, requests):
     """Jaeger 1.31 predates OTLP, so it gets the same spans in its own protobuf, converted beforehand."""
-    converted, addresses = [_as_jaeger(body) for body in bodies], loopback_addresses()
+    converted, addresses = [(_as_jaeger(body), spans) for body, spans in requests], loopback_addresses()
     admin = f"http://{addresses['admin.http.host-port']}"
     command = [program, *(f"--{flag}={address}" for flag, address in addresses.items())]
     command += ["--badger.ephemeral=false", f"--badger.directory-key={folder}"]
+    command += [f"--collector.grpc-server.max-message-size={2**26}"]
     # With its default queue, it drops most of a burst after acknowledging it.
     command += [f"--badger.directory-value={folder}", f"--collector.queue-size={512 * len(converted)}"]
 
@@ -78,7 +82,8 @@ def jaeger(program, folder, bodies):
         Server(command, admin + "/", {"JAEGER_DISABLED": "true", "SPAN_STORAGE_TYPE": "badger"}),
         over_grpc(addresses["collector.grpc-server.host-port"], "/jaeger.api_v2.CollectorService/PostSpans"),
         converted,
-        lambda spans: eventually(lambda: stored() >= spans, patience=120),
+        folder,
+        lambda spans: eventually(lambda: stored() >= spans, patience=300),
         acknowledges_early=True,
     )
 
@@ -86,15 +91,20 @@ def jaeger(program, folder, bodies):
 def _as_jaeger(body):
     """A PostSpansRequest, with the field numbers of Jaeger's model.proto."""
     spans = []
-    for span in ExportTraceServiceRequest.FromString(body).resource_spans[0].scope_spans[0].spans:
-        start, end = span.start_time_unix_nano, span.end_time_unix_nano
-        parts = [_field(1, span.trace_id), _field(2, span.span_id), _field(3, span.name.encode())]
-        if span.parent_span_id:
-            parts.append(_field(4, _field(1, span.trace_id) + _field(2, span.parent_span_id)))
-        parts += [_field(6, _time(start)), _field(7, _time(end - start))]
-        parts += (_field(8, _field(1, pair.key.encode()) + _tag(pair.value)) for pair in span.attributes)
-        spans.append(_field(1, b"".join(parts)))
-    return _field(1, b"".join(spans) + _field(2, _field(1, b"agents")))
+    for by_resource in ExportTraceServiceRequest.FromString(body).resource_spans:
+        process = _field(10, _field(1, by_resource.resource.attributes[0].value.string_value.encode()))
+        spans += (_field(1, _span(span) + process) for span in by_resource.scope_spans[0].spans)
+    return _field(1, b"".join(spans))
+
+
+def _span(span):
+    start, end = span.start_time_unix_nano, span.end_time_unix_nano
+    parts = [_field(1, span.trace_id), _field(2, span.span_id), _field(3, span.name.encode())]
+    if span.parent_span_id:
+        parts.append(_field(4, _field(1, span.trace_id) + _field(2, span.parent_span_id)))
+    parts += [_field(6, _time(start)), _field(7, _time(end - start))]
+    parts += (_field(8, _field(1, pair.key.encode()) + _tag(pair.value)) for pair in span.attributes)
+    return b"".join(parts)
 
 
 def _tag(value):

@@ -29,7 +29,7 @@ def agents(number):
 
 def mostly_plain(number):
     """A web service's spans, four to a trace, with one span in twenty from `agents`."""
-    request, rng = agents(number), random.Random(-number - 1)
+    request, rng = agents(number), random.Random(f"plain {number}")
     del request.resource_spans[0].scope_spans[0].spans[32 if number % 5 < 3 else 16 :]
     plain = (span for _ in count() for span in _web_request(rng))
     missing = SPANS_PER_REQUEST - len(request.resource_spans[0].scope_spans[0].spans)
@@ -62,7 +62,9 @@ def _as_openinference(run, rng):
         return _span(ids, name, start + position * _SECOND, _SECOND // 2, attributes)
 
     for position, entry in enumerate(run["history"], 1):
-        said = {key: entry[key] for key in ("role", "content", "tool_calls", "tool_call_id") if entry.get(key)}
+        said = {
+            key: entry[key] for key in ("role", "content", "tool_calls", "tool_call_id") if entry.get(key)
+        }
         if said["role"] == "assistant":
             arguments |= {call["id"]: call["function"]["arguments"] for call in said.get("tool_calls", ())}
             yield span(position, "ChatCompletion", "LLM", _model_call(entry["name"], history, said))
