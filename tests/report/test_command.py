@@ -15,6 +15,7 @@ from failtrace.core.span import Batch
 from failtrace.core.verdict import Category
 from failtrace_collector.client.connect import connect
 from tests.report.shop import HOSTILE, ROUTE, SUM, TIMEOUT, WRITERS_SUM, Fault, add, add_hostile
+from tests.support import stored
 from tests.support.cli import failtrace_json
 from tests.support.collector import Collector, failed_run
 from tests.support.needs import ROOT
@@ -194,3 +195,31 @@ def test_the_commands_in_the_manual_work(db, tmp_path, monkeypatch):
     for command in commands:
         report(db, *shlex.split(command, comments=True), expect=int("--fail-on-regression" in command))
     assert (tmp_path / "report.html").read_text().startswith("<!doctype html>")
+
+
+def test_like_faults_share_a_pattern_whatever_their_values_and_unlike_ones_do_not(tmp_path):
+    def spans(number, line, asked, found, said):
+        def turn(position, agent, text):
+            return stored.turn(number, position, agent, text)
+
+        lookup = {"operation.name": "execute_tool", "agent.name": "finder", "tool.name": "timetable"}
+        lookup |= {"tool.call.arguments": json.dumps({"query": asked}), "tool.call.result": found}
+        attributes = {f"gen_ai.{key}": value for key, value in lookup.items()}
+        return [
+            stored.top(number, "failed", task=f"How long is the ferry crossing on line {line}?"),
+            turn(10, "rewriter", f"ferry duration line {asked}"),
+            replace(turn(20, "finder", ""), name="execute_tool timetable", attributes=attributes),
+            turn(30, "guide", said),
+        ]
+
+    cases = [
+        ("F-310", "F-310", "Line F-310 takes 47 minutes.", "It takes **85 minutes**."),
+        ("F-522", "F-522", "Line F-522 takes 130 minutes, or 145 in winter.", "Allow 312 minutes for it."),
+        ("F-734", "F-743", "Line F-743 takes 55 minutes.", "It takes 55 minutes."),
+        ("F-901", "F-109", "Line F-109 takes 28 minutes.", "The crossing lasts 28 minutes."),
+    ]
+    with connect(str(tmp_path / "db")) as store:
+        store.add(Batch([span for number, case in enumerate(cases, 1) for span in spans(number, *case)]))
+    patterns = json.loads(report(tmp_path / "db", "--attribute", "--json").stdout)["patterns"]
+    groups = [{example["trace_id"] for example in pattern["examples"]} for pattern in patterns]
+    assert sorted(map(sorted, groups)) == [list(map(stored.trace_id, pair)) for pair in ((1, 2), (3, 4))]
