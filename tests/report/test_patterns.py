@@ -48,7 +48,7 @@ def test_errors_are_of_one_kind_whatever_their_values(one, other, alike):
 def test_facts_of_the_blamed_step_make_a_pattern_and_wording_does_not(database):
     others = [
         WRITERS_SUM,
-        replace(SUM, category=Category.INVENTED_VALUE),
+        replace(SUM, category=Category.PREMATURE_STOP),
         replace(SUM, tool="convert"),
         replace(SUM, tool="convert", blamed="tool_result"),
         replace(SUM, tool="convert", blamed="tool_result", error="KeyError: 'CHF'"),
@@ -56,7 +56,7 @@ def test_facts_of_the_blamed_step_make_a_pattern_and_wording_does_not(database):
         replace(SUM, tool="rates", blamed="message"),
     ]
     reworded = [replace(SUM, why=why) for why in ("It forgot the city tax.", "总价是580", "")]
-    ids = add(database, [SUM, SUM, *reworded, *others, None])
+    ids = add(database, [replace(SUM, category=Category.INVENTED_VALUE), SUM, *reworded, *others, None])
     first, *rest = report(database).patterns
     assert (first.who, first.tool, first.category, first.count) == ("accountant", None, SUM.category, 5)
     assert [pattern.count for pattern in rest] == [1] * len(others)

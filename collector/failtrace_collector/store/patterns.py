@@ -12,6 +12,7 @@ from zlib import crc32
 
 from failtrace.core.run import Outcome, StepKind
 from failtrace.core.verdict import Category
+from failtrace.report.causes import alike_categories
 from failtrace_collector.store import runs
 from failtrace_collector.store.engine import Session
 from failtrace_collector.store.outline import read_outline
@@ -60,9 +61,10 @@ def assign(session: Session, run: RunRow) -> str | None:
     if run.who is None or run.outcome != Outcome.FAILED or run.replay_of:
         return None
     step = blamed_step(session, run)
-    family = _digest(step.who, step.tool, step.category)
+    # Format 1 kept alike categories in families of their own. A new pattern goes into the first.
+    families = [_digest(step.who, step.tool, category) for category in alike_categories(step.category)]
     gist = _BY_CONTEXT + _digest(step.kind, step.source, step.error)
-    rows = sorted(session.execute("SELECT seq, id, gist FROM patterns WHERE family = ?", family))
+    rows = sorted(session.execute("SELECT seq, id, gist FROM patterns WHERE family = ANY(?)", families))
     for _, key, known in rows:
         if known == gist:
             return str(key)
@@ -71,9 +73,9 @@ def assign(session: Session, run: RunRow) -> str | None:
             sql = "UPDATE patterns SET gist = ? WHERE id = ? AND gist IN (?, ?) RETURNING id"
             if session.execute(sql, gist, key, known, gist):
                 return str(key)
-    key = _digest(family, gist)[:12]
+    key = _digest(families[0], gist)[:12]
     # If two workers create a pattern at once, one loses the race for `seq` and is run again.
-    session.insert("patterns", _COLUMNS, [(family, rows[-1][0] + 1 if rows else 0, key, gist, False)])
+    session.insert("patterns", _COLUMNS, [(families[0], rows[-1][0] + 1 if rows else 0, key, gist, False)])
     return key
 
 

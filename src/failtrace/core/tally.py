@@ -37,7 +37,7 @@ class PatternInfo:
     tool: str | None
     category: str
     why: str
-    """Of its first example."""
+    """Both of its first example."""
     examples: tuple[Example, ...]
     """The most certain first, then the newest."""
     kind: str | None = field(default=None, kw_only=True)

@@ -1,7 +1,10 @@
-"""Tells errors apart by their kind, so that failures with the same cause share a pattern."""
+"""Which errors and categories count as alike, so that failures with the same cause share a pattern."""
 
 import re
 
+from failtrace.core.verdict import Category
+
+_WRONG_VALUE = (Category.INVENTED_VALUE, Category.MISREAD_RESULT, Category.WRONG_CALCULATION)
 _START = 300
 _EXCEPTION = re.compile(r"\b[A-Z]\w*(?:Error|Exception|Timeout)\b")
 _HTTP_STATUS = re.compile(r"(?:HTTP|status|code)\W{0,3}(?:Error )?([45]\d\d)\b", re.IGNORECASE)
@@ -15,3 +18,8 @@ def error_kind(error: str) -> str:
     text = error[-_START:] if error.startswith("Traceback") else error[:_START]
     named = _EXCEPTION.findall(text)[:1] + _HTTP_STATUS.findall(text)[:1]
     return " ".join(named or _PLAIN_WORD.findall(_QUOTED.sub(" ", text))[:3]) or "error"
+
+
+def alike_categories(category: str) -> tuple[str, ...]:
+    """A trace shows that a value is wrong, but seldom how, so one fault may get any of three categories."""
+    return _WRONG_VALUE if category in _WRONG_VALUE else (category,)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
 from failtrace.core.tally import PatternInfo, PatternTally, Proportion, Tally
+from failtrace.report.causes import alike_categories
 from failtrace.report.document import render
 from failtrace.report.intervals import Change, Trend, change, corrected_alpha
 from failtrace.report.suggestions import suggestion
@@ -104,7 +105,7 @@ def _moves(rows: list[PatternChange]) -> Iterator[tuple[PatternChange, PatternCh
 
 def _cause(pattern: PatternInfo) -> tuple[str | None, ...]:
     """All that identifies a pattern, apart from its agent."""
-    return pattern.tool, pattern.category, pattern.kind, pattern.source, pattern.error
+    return pattern.tool, alike_categories(pattern.category)[0], pattern.kind, pattern.source, pattern.error
 
 
 def _row(pattern: PatternTally, found: Change) -> PatternChange:
