@@ -14,7 +14,9 @@ os.environ.update(
     DO_NOT_TRACK="1",
 )
 for name in list(os.environ):
-    if name.startswith(("FAILTRACE_", "OTEL_", "OPENAI_API", "OPENAI_BASE", "AZURE_OPENAI_")):
+    if name.startswith(
+        ("FAILTRACE_", "OTEL_", "OPENAI_API", "OPENAI_BASE", "AZURE_OPENAI_", "ANTHROPIC_", "GEMINI_")
+    ):
         del os.environ[name]
 
 settings.register_profile(

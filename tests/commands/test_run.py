@@ -53,6 +53,7 @@ def test_run_prints_the_blame_and_keeps_output_and_exit_code(db, shop):
     assert [(run["who"], run["when"]) for run in failtrace_json("list")] == [("clerk", 3)]
 
 
+@pytest.mark.slow
 def test_several_runs_at_once_share_the_database(db, shop):
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda _: failtrace("run", "--json", "--", *shop, expect=7), range(4)))
@@ -61,12 +62,14 @@ def test_several_runs_at_once_share_the_database(db, shop):
     assert len(printed) == 4
 
 
+@pytest.mark.slow
 def test_run_works_through_a_running_collector(db, shop):
     with Collector(db) as collector, collector.store() as store:
         assert "Blamed: clerk, step 3" in failtrace("run", "--", *shop, expect=7).stdout
         assert len(store.verdicts(store.resolve("last"))) == 1
 
 
+@pytest.mark.slow
 def test_sigterm_reaches_the_program_and_its_steps_are_kept(db, shop):
     command = [sys.executable, "-m", "failtrace", "run", "--", *shop, "wait"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
@@ -82,6 +85,7 @@ def test_a_command_that_cannot_start_gets_one_line(db):
     assert "cannot start no-such-program" in line
 
 
+@pytest.mark.slow
 def test_a_judge_that_is_down_costs_neither_the_run_nor_the_exit_code(db, shop):
     with ModelServer(lambda request: "") as judge:
         pass
@@ -99,6 +103,7 @@ def knows_step_3(request):
 
 
 @pytest.mark.parametrize("method", ["binary-search", "step-by-step"])
+@pytest.mark.slow
 def test_the_daemon_puts_a_judges_blame_on_a_live_agents_span(db, method):
     with (
         ModelServer(knows_step_3) as judge,

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from tests.support.cli import eventually, failtrace
 from tests.support.collector import Collector, failed_run
 from tests.support.judges import error
@@ -14,6 +16,7 @@ def judged_by(server):
     return "--model", "scripted", "--judge-url", server.url
 
 
+@pytest.mark.slow
 def test_fifty_runs_wait_out_an_empty_account_and_are_all_judged(tmp_path):
     """https://github.com/langchain-ai/langchainjs/issues/1929"""
     no_credit = error(429, "You exceeded your current quota.", code="insufficient_quota")
