@@ -1,6 +1,6 @@
-"""The collector's speed and disk use beside a bare DuckDB receiver, Jaeger and MLflow, in one run. Linux only.
+"""Speed and disk use beside a bare DuckDB receiver, Jaeger and MLflow, in one run. Linux only.
 
-python -m benchmarks.ingest [--spans 1000000] [--parts agents,real,plain,growth] [--earlier VENV/bin/failtrace]
+python -m benchmarks.ingest [--spans 1000000] [--parts agents,real,plain,growth] [--earlier PROGRAM]
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The three loads, as OTLP requests of up to 512 spans. Each comes out the same every time, but for its dates."""
+"""The three loads, as OTLP requests of up to 512 spans. Each is the same every time, but for its dates."""
 
 import gzip
 import importlib

@@ -77,6 +77,7 @@ def test_senders_that_stall_holding_the_memory_are_cut_off(collector):
 
 
 @linux_only
+@pytest.mark.slow
 def test_bombs_and_floods_are_met_in_bounded_memory(db):
     bomb, flood = gzip.compress(bytes(64 * MIB)) * 32, b"\xff" * (7 * MIB)
     with Collector(db, "--max-body", "8MiB") as collector, ThreadPoolExecutor(64) as pool:
@@ -120,6 +121,7 @@ def test_a_busy_store_is_answered_with_unavailable_and_a_short_wait_and_recovers
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_full_disk_is_answered_with_a_retry_and_recovers(db):
     """A limit on the size of files stands in for the disk."""
     with Collector(db) as collector:
@@ -141,6 +143,7 @@ def test_a_full_disk_is_answered_with_a_retry_and_recovers(db):
             assert len(collector.store().batch(f"{stored:032x}").spans) == 5
 
 
+@pytest.mark.slow
 def test_a_database_that_is_down_is_answered_with_a_retry_and_recovers():
     body = protobuf(failed_run(1))
     with Postgres() as postgres, Collector(postgres.new_database()) as collector:
