@@ -9,11 +9,14 @@ from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProces
 
 from failtrace.core.errors import BadInput
 from failtrace.core.run import GapKind, Outcome, StepKind
+from failtrace_collector.assembly import assemble
 from failtrace_collector.files import read
 from failtrace_collector.files.scores import Score
+from tests.support.captures import FAULTY, capture
 from tests.support.formats import (
     ANSWER,
     ANTHROPIC,
+    CALLS,
     CHAT,
     FORMATS,
     GEMINI,
@@ -22,6 +25,7 @@ from tests.support.formats import (
     TASK,
     TRACE_ID,
 )
+from tests.support.langfuse_server import observations_of
 from tests.support.logs import ROWS, lines, only_run, table, told
 from tests.support.needs import shared
 
@@ -50,7 +54,7 @@ REAL = {
     "codex-letta.jsonl": ("one focused commit", ["update_plan", "apply_patch", "tool_search"], "Created one"),
     "inspect-websearch.eval": ("1 + 1", [], "1 + 1 = 2"),
     "langfuse-langgraph.json": ("Search the web", ["Web-Search"], "placeholder"),
-    "langfuse-vercel.json": ("weather like today", ["getWeather"], ""),
+    "langfuse-vercel.json": ("weather like today", ["getWeather"], None),
     "langsmith-runs-real.jsonl": (
         "Which albums",
         ["execute_sql_query", "get_database_schema", "execute_sql_query"],
@@ -73,7 +77,7 @@ def test_files_that_other_tools_wrote(name):
     task, tools, answer = REAL[name]
     run = read(shared(f"data/exports/{name}")).runs[0]
     assert task in run.task
-    assert answer in (run.answer or "")
+    assert answer in run.answer if answer else run.answer is None
     assert [step.tool for step in run.steps if step.kind is StepKind.TOOL_CALL] == tools
     results = [step.tool for step in run.steps if step.kind is StepKind.TOOL_RESULT and step.content]
     assert results == [tool for tool in tools if tool != "finish"]
@@ -256,3 +260,85 @@ def test_a_good_step_does_not_pass_a_run_but_a_bad_one_fails_it(scores, outcome)
 def test_a_context_that_differs_only_in_its_spaces_is_the_task():
     rows = [ROWS[0], {**ROWS[1], "task_context": ROWS[1]["task_context"].replace(" ", "\xa0")}]
     assert only_run(table(rows)) == only_run(ROWS[:2])
+
+
+@pytest.mark.parametrize("name", [name for name in FAULTY if name != "openai-v2-a"])
+def test_spans_that_went_through_langfuse_give_the_same_run(name):
+    def outline(run):
+        steps = [(step.agent, step.kind, step.tool, bool(step.error)) for step in run.steps]
+        return (
+            run.task,
+            run.answer,
+            steps,
+            [step.content for step in run.steps if not step.tool and not step.error],
+        )
+
+    batch = capture(name)
+    assert outline(only_run(observations_of(batch.spans))) == outline(*assemble(batch))
+
+
+def test_a_langfuse_trace_without_its_observations_says_so():
+    trace = {"id": "t", "timestamp": "2026-02-03", "name": "seller", "input": TASK, "output": ANSWER}
+    run = only_run({**trace, "observations": ["obs-1"]})
+    assert (run.task, run.answer, "observations" in left_out(run)) == (TASK, ANSWER, True)
+
+
+def test_logged_calls_of_two_conversations_are_two_runs():
+    rows = [
+        {"request": {"messages": [{"role": "user", "content": task}]}, "response": CHAT[-1]}
+        for task in ("Oslo?", "Bergen?")
+    ]
+    assert {run.task for run in read(rows).runs} == {"Oslo?", "Bergen?"}
+
+
+def test_openhands_events_in_pairs_are_one_run():
+    events = FORMATS["OpenHands before 1.0"]["history"]
+    assert only_run({"history": [events[:2], events[2:4], events[4:6], events[6:]]}) == only_run(events)
+
+
+def test_the_events_of_codex_exec():
+    items = [
+        {"type": "error", "message": "unknown model"},
+        {"type": "command_execution", "command": "fare", "aggregated_output": "no such", "status": "failed"},
+        {"type": "agent_message", "text": ANSWER},
+    ]
+    run = only_run(lines([{"type": "turn.started"}, *({"type": "item.completed", "item": i} for i in items)]))
+    assert [(step.content, step.error) for step in run.steps] == [
+        ("command_execution(fare)", None),
+        ("no such", "no such"),
+        (ANSWER, None),
+    ]
+
+
+def test_what_a_coding_agent_writes_in_the_users_name_is_no_task():
+    skill = {"type": "response_item", "payload": {"role": "user", "content": "<skill>Be brief.</skill>"}}
+    assert only_run(lines([skill, *FORMATS["Codex"]])).task == TASK
+    fields = {"message": "fares", "name": "/fares", "args": "Oslo"}
+    typed = "".join(f"<command-{name}>{value}</command-{name}>" for name, value in fields.items())
+    messages = [{"role": "user", "content": typed}, CHAT[-1]]
+    session = [{"type": one["role"], "sessionId": "s", "message": one} for one in messages]
+    assert only_run(lines(session)).task == "/fares Oslo"
+
+
+def test_an_inspect_sample_with_an_agent_as_a_tool():
+    def span(id, parent, kind, *events):
+        begin = {"event": "span_begin", "id": id, "parent_id": parent, "type": kind, "name": id}
+        return [begin, *({"span_id": id, **event} for event in events), {"event": "span_end", "id": id}]
+
+    def model(reply):
+        return {"event": "model", "input_refs": [[0, 1]], "output": {"choices": [{"message": reply}]}}
+
+    asks = {"role": "assistant", "tool_calls": CALLS[:1]}
+    inside = span("clerk", "fare", "agent", model({"role": "assistant", "content": "It is 39."}))
+    tool = span("fare", "seller", "tool", {"event": "tool", "id": "Oslo", "result": "39"}, *inside)
+    events = [*span("seller", None, "agent", model(asks), *tool, model(CHAT[-1]))]
+    events += span("grader", None, "scorers", model({"role": "assistant", "content": "GRADE: I"}))
+    sample = {"id": 1, "input": TASK, "target": "", "messages": CHAT, "events": events}
+    run = only_run({**sample, "events_data": {"messages": CHAT[:1]}})
+    assert [(step.agent, step.content) for step in run.steps] == [
+        ("user", TASK),
+        ("seller", 'fare({"to": "Oslo"})'),
+        ("clerk", "It is 39."),
+        ("seller", "39"),
+        ("seller", ANSWER),
+    ]

@@ -161,6 +161,14 @@ def dumpd(kind, **fields):
     return {"lc": 1, "type": "constructor", "id": ["langchain_core", "messages", kind], "kwargs": fields}
 
 
+def part(kind, call_id=None, **fields):
+    return {
+        "part_kind": kind,
+        **({"tool_name": "fare", "tool_call_id": call_id} if call_id else {}),
+        **fields,
+    }
+
+
 OBSERVATIONS = tree(observation, agent="AGENT", model="GENERATION", tool="TOOL")
 LANGSMITH = tree(langsmith_run, agent="chain", model="llm", tool="tool")
 AUTOGEN = [
@@ -287,6 +295,55 @@ FORMATS = {
         {"type": "event_msg", "payload": {"type": "user_message", "message": TASK}},
         *({"type": "response_item", "payload": item} for item in RESPONSES),
     ],
+    "pydantic-ai": [
+        {
+            "kind": "request",
+            "parts": [part("system-prompt", content="Sell."), part("user-prompt", content=TASK)],
+        },
+        {"kind": "response", "parts": each(lambda id, to, _: part("tool-call", id, args=to))},
+        {"kind": "request", "parts": each(lambda id, _, fare: part("tool-return", id, content=fare))},
+        {"kind": "response", "parts": [part("text", content=ANSWER)]},
+    ],
+    "Vercel, UI messages": [
+        CHAT[0],
+        {
+            "role": "assistant",
+            "parts": [
+                {"type": "step-start"},
+                *each(
+                    lambda id, to, fare: (
+                        {"type": "tool-fare", "toolCallId": id, "state": "output-available"}
+                        | {"input": to, "output": fare}
+                    )
+                ),
+                {"type": "text", "text": ANSWER},
+            ],
+        },
+    ],
+    "Gemini, response": {
+        "automatic_function_calling_history": GEMINI[:-1],
+        "candidates": [{"content": GEMINI[-1]}],
+    },
+    "Bedrock, invocation log": {
+        "input": {"inputBodyJson": {"messages": ANTHROPIC[:-1]}},
+        "output": {"outputBodyJson": ANTHROPIC[-1]},
+    },
+    "LangSmith, top run alone": {**LANGSMITH[0], "outputs": {"messages": CHAT}},
+    "LangSmith, last call alone": {**LANGSMITH[-1], "parent_run_id": None, "name": "seller"},
+    "MLflow, AutoGen's result": {
+        "spans": [
+            mlflow_2_span(
+                1,
+                None,
+                "run",
+                "AGENT",
+                TASK,
+                {"messages": [{**m, "models_usage": None} for m in AUTOGEN if "Summary" not in m["type"]]},
+                at(0),
+                at(9),
+            )
+        ]
+    },
     "requests and responses": [
         {"request": {"messages": given}, "response": made}
         for *_, kind, given, made in TREE

@@ -81,7 +81,9 @@ def _answer(trace: Trace, steps: Sequence[Step], abnormal_end: Symptom | None) -
     if returned := _returned(top):
         return None if abnormal_end and abnormal_end.text == returned else clean(returned)
     last = next((step for step in reversed(steps[-3:]) if step.content != "TERMINATE"), steps[-1])
-    is_final_result = last.kind is StepKind.TOOL_RESULT and not abnormal_end
+    # A loop that was stopped while its model still called tools has not answered.
+    is_stopped = abnormal_end is not None or top.finish_reason() == "tool-calls"
+    is_final_result = last.kind is StepKind.TOOL_RESULT and not is_stopped
     return last.content or None if last.kind is StepKind.MESSAGE or is_final_result else None
 
 

@@ -8,6 +8,7 @@ from failtrace_collector.dialects.messages import Message, Result, read_reply, r
 from failtrace_collector.dialects.values import mapping, name_of, text_of
 
 SCOPE = "gcp.vertex.agent"
+MODEL_CALL = "call_llm"
 _REQUEST, _REPLY = f"{SCOPE}.llm_request", f"{SCOPE}.llm_response"
 _ARGUMENTS, _RESULT = f"{SCOPE}.tool_call_args", f"{SCOPE}.tool_response"
 MARKERS = frozenset({_REQUEST, _ARGUMENTS})
@@ -20,7 +21,7 @@ class Adk(GenAI):
             self.role = Role.PLUMBING
 
     def implied_operation(self) -> str:
-        return "chat" if self.span.name == "call_llm" else ""
+        return "chat" if self.span.name == MODEL_CALL else ""
 
     def inputs(self) -> list[Message]:
         request = mapping(self.attributes.get(_REQUEST))

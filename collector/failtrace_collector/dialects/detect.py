@@ -52,7 +52,7 @@ def _reader(span: Span) -> type[SpanReader]:
         )
     if not keys.isdisjoint(_MARKERS):
         return next(reader for markers, reader in _BY_ATTRIBUTE if not keys.isdisjoint(markers))
-    if scope == adk.SCOPE and genai.OPERATION in keys:
+    if scope == adk.SCOPE and (genai.OPERATION in keys or span.name == adk.MODEL_CALL):
         return adk.Adk
     if genai.OPERATION in keys:
         if scope.endswith(langchain_genai.SCOPE_ENDING):

@@ -162,6 +162,9 @@ class GenAI(SpanReader):
     def _events(self) -> Iterator[tuple[str, dict[str, Any]]]:
         for event in self.span.events:
             yield event.name, mapping(event.attributes.get("gen_ai.event.content")) or event.attributes
+        # pydantic-ai before 1.0 lists its events in one attribute.
+        for fields in map(mapping, sequence(self.attributes.get("events"))):
+            yield text_of(fields.get("event.name")), fields
         for record in self.logs:
             yield record.event_name, {**record.attributes, **mapping(record.body)}
 

@@ -1,7 +1,7 @@
 """The one reader of chat messages, for spans and for files.
 
 It knows the shapes of the GenAI conventions, OpenAI (Chat and Responses), Anthropic, Gemini, Bedrock,
-LangChain, AutoGen and the Vercel AI SDK. A part of any other shape is kept as JSON text, never dropped.
+LangChain, AutoGen, pydantic-ai and the Vercel AI SDK. A part of any other shape is kept as JSON text.
 """
 
 import json
@@ -16,8 +16,8 @@ SYSTEM, USER, ASSISTANT, TOOL = "system", "user", "assistant", "tool"
 # Roles, and the class names that LangChain and AutoGen write in their place.
 _ROLES = {
     **dict.fromkeys(("system", "developer", "systemmessage"), SYSTEM),
-    **dict.fromkeys(("user", "human", "humanmessage", "usermessage"), USER),
-    **dict.fromkeys(("assistant", "ai", "model", "tool-call"), ASSISTANT),
+    **dict.fromkeys(("user", "human", "humanmessage", "usermessage", "request"), USER),
+    **dict.fromkeys(("assistant", "ai", "model", "tool-call", "response"), ASSISTANT),
     **dict.fromkeys(("aimessage", "aimessagechunk", "assistantmessage"), ASSISTANT),
     **dict.fromkeys(("tool", "function", "tool-response"), TOOL),
     **dict.fromkeys(("toolmessage", "functionmessage", "functionexecutionresultmessage"), TOOL),
@@ -25,19 +25,22 @@ _ROLES = {
 # A part says what it is by its `type`, or in Gemini and Bedrock by its key.
 _CALL_TYPE = re.compile(r"tool-call|(?:\w+_)?tool_use|\w+_call")
 _RESULT_TYPE = re.compile(
-    r"tool-(?:result|error)|(?:\w+_)?tool_(?:result|call_response)|\w+_(?:call|search)_output"
+    r"tool-(?:result|error|return)|retry-prompt|(?:\w+_)?tool_(?:result|call_response)|\w+_(?:call|search)_output"
 )
 _CALL_KEYS = ("toolUse", "function_call", "functionCall")
+_CODE_KEYS = ("executable_code", "executableCode")
+_CODE_RESULT_KEYS = ("code_execution_result", "codeExecutionResult")
 _RESULT_KEYS = ("toolResult", "function_response", "functionResponse")
+_OWN_RESULT_KEYS = ("result", "results", "output", "outputs", "errorText")
+_FAILURES = ("tool-error", "retry-prompt")
 _REASONING_TYPES = ("reasoning", "thinking", "redacted_thinking")
 _MEDIA = ("image", "image_url", "input_image", "audio", "input_audio", "video", "document", "binary")
 _MEDIA_TYPES = (*_MEDIA, "blob", "uri", "file", "input_file")
 _MEDIA_KEYS = (*_MEDIA, "inline_data", "inlineData", "file_data", "fileData")
 _MARKER_KEYS = frozenset({"cachePoint", "thought_signature", "thoughtSignature"})
 _PART_KEYS = frozenset(
-    {"type", "text", "content", "json", "reasoningContent", "toolName", "arguments", "function"}
-    | {"executable_code", "executableCode", "code_execution_result", "codeExecutionResult"}
-).union(_CALL_KEYS, _RESULT_KEYS, _MEDIA_KEYS, _MARKER_KEYS)
+    {"type", "part_kind", "text", "content", "json", "reasoningContent", "toolName", "arguments", "function"}
+).union(_CALL_KEYS, _CODE_KEYS, _CODE_RESULT_KEYS, _RESULT_KEYS, _MEDIA_KEYS, _MARKER_KEYS)
 _ESCAPED = "__lc_escaped__"  # LangChain's wrapper around a message that was serialised twice.
 _MESSAGE_KEYS = frozenset({"role", "content", "parts", "tool_calls", "toolCalls", "kwargs", _ESCAPED})
 _ID_KEYS = ("call_id", "tool_call_id", "tool_use_id", "toolUseId", "toolCallId", "id")
@@ -122,7 +125,17 @@ def read_messages(value: Any, role: str) -> list[Message]:
     value = parsed(value)
     if value is None:
         return []
-    return [read_message(item, role) for item in (value if isinstance(value, list) else [value])]
+    items = value if isinstance(value, list) else [value]
+    return [read_message(one, role) for item in items for one in _without_inner_prompt(item)]
+
+
+def _without_inner_prompt(item: Any) -> list[Any]:
+    """pydantic-ai puts the system prompt among the parts of the first request."""
+    if not isinstance(item, dict) or item.get("kind") != "request":
+        return [item]
+    prompts = [p for p in sequence(item.get("parts")) if mapping(p).get("part_kind") == "system-prompt"]
+    rest = {**item, "parts": [part for part in sequence(item.get("parts")) if part not in prompts]}
+    return [{"role": SYSTEM, "parts": prompts}, rest] if prompts else [item]
 
 
 def read_message(value: Any, role: str) -> Message:
@@ -139,7 +152,12 @@ def read_message(value: Any, role: str) -> Message:
         if isinstance(inner := value.get("kwargs") or value.get("data"), dict):
             class_path = sequence(value.get("id")) or [value.get("type")]
             value = {"type": class_path[-1], **inner}
-    role = role_of(value.get("role") or value.get("type"), role)
+        elif "models_usage" in value:  # AutoGen's chat messages have a source in place of a role.
+            role, value = (
+                USER if value.get("source") == USER else ASSISTANT,
+                {"name": value.get("source"), **value},
+            )
+    role = role_of(value.get("role") or value.get("type") or value.get("kind"), role)
     content = value["parts"] if "parts" in value else value.get("content")
     message = with_content(role, _first(value, "text", "refusal") if content is None else content)
     message.name = name_of(value.get("name"))
@@ -163,7 +181,7 @@ def with_content(role: str, content: Any) -> Message:
         if isinstance(part, str):
             texts.append(part)
             continue
-        kind = name_of(part.get("type")) or ""
+        kind = name_of(_first(part, "type", "part_kind")) or ""
         if kind == "text":
             texts.append(text_of(_first(part, "text", "content")))
         elif (result := _result_in(part, kind)) is not None:
@@ -171,7 +189,7 @@ def with_content(role: str, content: Any) -> Message:
         elif (call := _call_in(part, kind)) is not None:
             calls.append(read_call(call))
             # A tool that the provider runs has its result in the same part.
-            if kind != "image_generation_call" and _first(call, "result", "results", "output", "outputs"):
+            if kind != "image_generation_call" and _first(call, *_OWN_RESULT_KEYS):
                 results.append(_read_result(call))
         elif kind in _REASONING_TYPES or part.get("thought") is True or "reasoningContent" in part:
             thoughts.append(_reasoning_in(part))
@@ -187,7 +205,9 @@ def read_call(call: dict[str, Any]) -> Call:
     built_in = kind.removesuffix("_call") if kind.endswith("_call") else None
     return Call(
         name_of(_first(call, *_ID_KEYS)),
-        name_of(_first(function, "name", "toolName", "function_name", "function")) or built_in or "tool",
+        name_of(_first(function, "name", "toolName", "tool_name", "function_name", "function"))
+        or built_in
+        or "tool",
         _first(function, "arguments", "args", "input", "action", "queries", "code"),
     )
 
@@ -219,8 +239,12 @@ def _listed_calls(message: dict[str, Any]) -> tuple[Call, ...]:
 def _call_in(part: dict[str, Any], kind: str) -> dict[str, Any] | None:
     if _CALL_TYPE.fullmatch(kind):
         return part
+    if "toolCallId" in part and "state" in part:  # In Vercel's UI messages, the type names the tool.
+        return {"toolName": kind.removeprefix("tool-"), **part}
     if kind not in ("", "function"):
         return None
+    if code := _first(part, *_CODE_KEYS):
+        return {"name": "code_execution", "arguments": code}
     is_bare = "toolName" in part or ("arguments" in part and "name" in part)
     if is_bare or "arguments" in mapping(part.get("function")):
         return part
@@ -230,18 +254,20 @@ def _call_in(part: dict[str, Any], kind: str) -> dict[str, Any] | None:
 def _result_in(part: dict[str, Any], kind: str) -> dict[str, Any] | None:
     if kind:
         return part if _RESULT_TYPE.fullmatch(kind) else None
+    if ran := mapping(_first(part, *_CODE_RESULT_KEYS)):
+        return {**ran, "is_error": ran.get("outcome") not in (None, "OUTCOME_OK")}
     return part if "call_id" in part and "content" in part else mapping(_first(part, *_RESULT_KEYS)) or None
 
 
 def _read_result(part: dict[str, Any]) -> Result:
-    output = _first(part, "response", "result", "results", "content", "output", "outputs", "tools", "error")
-    failed = _failed(part) or part.get("type") == "tool-error"
+    output = _first(part, "response", "result", "results", "content", *_OWN_RESULT_KEYS, "tools", "error")
+    failed = _failed(part) or _first(part, "type", "part_kind") in _FAILURES or "errorText" in part
     if isinstance(output, dict):
         if output.keys() == {"type", "value"}:  # Vercel
             output, failed = output["value"], failed or text_of(output["type"]).startswith("error")
         elif output.keys() == {"result"}:  # Gemini takes only objects.
             output = output["result"]
-    tool = name_of(_first(part, "name", "toolName"))
+    tool = name_of(_first(part, "name", "toolName", "tool_name"))
     return Result(name_of(_first(part, *_ID_KEYS)), plain_text(output), failed, tool)
 
 

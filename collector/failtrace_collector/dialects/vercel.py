@@ -34,9 +34,9 @@ class Vercel(GenAI):
             self.role = Role.TURN if self.agent else Role.WORKFLOW
 
     def inputs(self) -> list[Message]:
-        if self.role is Role.MODEL:
-            return self.messages_in(self.attributes.get("ai.prompt.messages"), USER)
-        return read_request(mapping(self.attributes.get("ai.prompt")))
+        if prompt := mapping(self.attributes.get("ai.prompt")):
+            return read_request(prompt)
+        return self.messages_in(self.attributes.get("ai.prompt.messages"), USER) or super().inputs()
 
     def outputs(self) -> list[Message]:
         text = text_of(self._response("text")) or text_of(self._response("object"))
@@ -50,7 +50,7 @@ class Vercel(GenAI):
             )
             for call in asked
         )
-        return [Message(ASSISTANT, text, calls)] if text or calls else []
+        return [Message(ASSISTANT, text, calls)] if text or calls else super().outputs()
 
     def arguments(self) -> Any:
         return self.attributes.get("ai.toolCall.args")
@@ -58,6 +58,9 @@ class Vercel(GenAI):
     def result(self) -> Result | None:
         result = self.attributes.get("ai.toolCall.result")
         return None if result is None else Result(self.call_id, text_of(decoded(result)))
+
+    def finish_reason(self) -> str:
+        return text_of(self._response("finishReason") or self.attributes.get("ai.finishReason"))
 
     def all_metadata(self) -> dict[str, Any]:
         return prefixed(self.attributes, "ai.telemetry.metadata.")

@@ -55,7 +55,7 @@ OUTCOME = _names("is_correct is_corrected run_outcome run_status")
 # Only beside the list of entries, since in an entry they would be about that step.
 ENTRIES = _names(
     "history messages steps log logs entries events trajectory conversation conversations chat_history"
-    " turns runs records rows items data trace"
+    " turns runs records rows items data trace values channel_values outputs"
 )
 RUN_TASK = (*ENTRY_TASK, *_names("query prompt"))
 RUN_OUTCOME = (*OUTCOME, *_names("outcome passed success correct"))

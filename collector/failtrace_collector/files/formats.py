@@ -51,21 +51,12 @@ FORMATS = (
 )
 
 _WRAPPERS = frozenset(
-    {
-        "data",
-        "items",
-        "results",
-        "result",
-        "traces",
-        "trace",
-        "runs",
-        "spans",
-        "events",
-        "history",
-        "trajectory",
-    }
-    | {"messages", "contents", "samples", "simulations", "session", "task_result", "values", "loglines"}
+    {"data", "items", "results", "result", "traces", "trace", "runs", "spans", "events", "history"}
+    | {"trajectory", "messages", "contents", "conversation", "samples", "simulations", "session", "loglines"}
+    | {"task_result", "team_result", "values", "channel_values", "kwargs", "outputs"}
 )
+# Of Langfuse and MLflow, whose rows are known only by their values.
+_COLUMNS = ({"traceId", "type", "startTime"}, {"trace_id", "trace", "spans"})
 _OBJECTS_TRIED = 500
 _DEEPEST_WRAPPER = 4
 
@@ -79,10 +70,8 @@ class Found(NamedTuple):
 
 def is_header(columns: Json) -> bool:
     """Whether a table with these columns is in one of the formats."""
-    return (
-        any(known.recognises(columns) for known in FORMATS)
-        or {"traceId", "type", "startTime"} <= columns.keys()
-    )
+    is_listed = any(names <= columns.keys() for names in _COLUMNS)
+    return is_listed or any(known.recognises(columns) for known in FORMATS)
 
 
 def find(values: list[Any], wrapper: Json | None = None, depth: int = 0) -> Iterator[Found]:

@@ -31,12 +31,12 @@ class Langfuse(Platform):
 
     def trace(self, trace_id: str) -> Batch:
         trace = mapping(self.api.get(f"/api/public/traces/{quote(trace_id, safe='')}"))
-        if not langfuse.recognises(trace):
+        if not objects(trace.get("observations")):
             listed = self._list(
                 "v2/observations", traceId=trace_id, fields=_FIELDS, expandMetadata="attributes"
             )
             scores = self._list("v3/scores", traceId=trace_id, fields="details,subject")
-            trace = {"id": trace_id, "observations": list(listed), "scores": list(scores)}
+            trace = {"id": trace_id, "scores": list(scores), **trace, "observations": list(listed)}
         if not langfuse.recognises(trace):
             raise self.no_trace(trace_id)
         return langfuse.read([trace])

@@ -16,7 +16,7 @@ _OF_AN_ENTRY = frozenset({"refusal", "reasoningcontent", "failtrace"}).union(
     *(fields.DEPENDENCIES, fields.ERROR, fields.STATUS, fields.TOOL, fields.RECIPIENT, fields.ENTRY_TASK),
     *(fields.EXPECTED, fields.OUTCOME, fields.CALLS),
 )
-_NAMES_WORK = re.compile(r"(?:tool|observation|result|output|thought|reasoning|action|call)s?$")
+_NAMES_WORK = re.compile(r"(?:tool|input|observation|result|output|thought|reasoning|action|call)s?$")
 _WORDS_IN_A_SENTENCE = 8
 
 

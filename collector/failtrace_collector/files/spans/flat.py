@@ -55,11 +55,11 @@ def read(records: list[Json]) -> Batch:
 
 
 def read_span(record: Json) -> Span:
-    attributes = _attributes(pick(record, "attributes", "span_attributes"))
+    attributes = flat_attributes(pick(record, "attributes", "span_attributes"))
     columns = {
         key.removeprefix(_COLUMN): _cell(key, v) for key, v in record.items() if key.startswith(_COLUMN)
     }
-    attributes |= _attributes(columns)
+    attributes |= flat_attributes(columns)
     kind = text_of(pick(record, "span_kind", "kind")).upper().rpartition(".")[2].removeprefix("SPAN_KIND_")
     if pick(record, "span_kind") and kind.isalpha() and kind not in (*_SPAN_KINDS, "UNKNOWN", "UNSPECIFIED"):
         attributes.setdefault(KIND, kind)  # Phoenix moves it out of the attributes.
@@ -113,12 +113,12 @@ def _origin(record: Json) -> Origin:
     resource = mapping(pick(record, "resource", "resource_attributes"))
     scope = mapping(pick(record, "scope", "instrumentation_scope", "instrumentation_library"))
     name = well_formed(text_of(scope.get("name") or pick(record, "scope_name")))
-    return Origin(_attributes(resource.get("attributes", resource)), name)
+    return Origin(flat_attributes(resource.get("attributes", resource)), name)
 
 
 def _event(event: Json) -> Event:
     name, time = pick(event, "name", "event_name", "Name"), pick(event, "time_unix_nano", "timestamp", "time")
-    attributes = _attributes(pick(event, "attributes", "Attributes"))
+    attributes = flat_attributes(pick(event, "attributes", "Attributes"))
     return Event(well_formed(text_of(name)), dates.nanoseconds(time) or 0, attributes)
 
 
@@ -141,7 +141,7 @@ def _cell(column: str, value: Any) -> Any:
         return value
 
 
-def _attributes(nested: Any) -> Attributes:
+def flat_attributes(nested: Any) -> Attributes:
     """With dotted names, as they were on the span."""
     if pairs := objects(nested):  # OTLP's own list, in which a value is wrapped in its type.
         nested = {

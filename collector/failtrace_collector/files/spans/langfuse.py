@@ -1,19 +1,18 @@
 """Langfuse: a trace from its API or its page's download, or a list of observations."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
-from failtrace.core.span import (
-    Batch,
-)
-from failtrace_collector.dialects.values import mapping, name_of, sequence, text_of
+from failtrace.core.span import Batch, Origin, Span
+from failtrace.core.text import well_formed
+from failtrace_collector.dialects.values import mapping, name_of, prefixed, sequence, text_of
 from failtrace_collector.files.json_values import Json, objects, pick
 from failtrace_collector.files.scores import Score
-from failtrace_collector.files.spans.observations import Kind, Observation, PlatformTrace, as_batch, kind_of
+from failtrace_collector.files.spans.flat import flat_attributes
+from failtrace_collector.files.spans.observations import Observation, PlatformTrace, as_batch, kind_of
 
-_KEPT_ATTRIBUTES = ("gen_ai.agent.name", "agent.name", "tool.name", "gen_ai.tool.name")
-_OPERATIONS = {"execute_tool": Kind.TOOL, "invoke_agent": Kind.AGENT}
+_OF_A_TRACE = frozenset({"observations", "htmlPath", "html_path", "bookmarked"})
 _TYPES = (
     "GENERATION",
     "SPAN",
@@ -29,6 +28,9 @@ _TYPES = (
 
 
 def recognises(record: Json) -> bool:
+    trace = {**mapping(record.get("trace")), **record}
+    if {"id", "timestamp", "input"} <= trace.keys() and not _OF_A_TRACE.isdisjoint(trace):
+        return True
     return _is_observation(record) or any(map(_is_observation, objects(record.get("observations"))))
 
 
@@ -47,10 +49,11 @@ def _is_observation(record: Json) -> bool:
 def _trace(record: Json) -> PlatformTrace:
     # A download lists the observations twice, the second time with their content.
     trace = {**mapping(record.get("trace")), **record}
-    observations = objects(trace["observations"])
-    first = min(observations, key=lambda observation: bool(pick(observation, "parent_observation_id")))
+    observations = objects(trace.get("observations"))
+    first = min(observations, key=lambda one: bool(pick(one, "parent_observation_id")), default={})
+    is_summary = not observations and trace.get("observations") != []
     metadata = mapping(_decoded(trace.get("metadata")))
-    service = mapping(metadata.get("resourceAttributes")).get("service.name")
+    service = _part(metadata, "resourceAttributes").get("service.name")
     scores = objects(trace.get("scores")) + [
         score for one in observations for score in objects(one.get("scores"))
     ]
@@ -64,23 +67,23 @@ def _trace(record: Json) -> PlatformTrace:
         output=_decoded(trace.get("output")),
         session=name_of(pick(trace, "session_id") or pick(first, "session_id")),
         metadata={**metadata, "tags": tags, "user_id": pick(trace, "user_id") or pick(first, "user_id")},
+        missing=Counter(["the trace's observations, which this export lacks"] * is_summary),
+        start=trace.get("timestamp"),
         scores=list(map(_score, scores)),
     )
 
 
 def _observation(record: Json) -> Observation:
-    metadata = mapping(_decoded(record.get("metadata")))
-    # A span that came by OTLP keeps its attributes in the metadata.
-    original, usage = mapping(metadata.get("attributes")), mapping(pick(record, "usage_details", "usage"))
-    kind = kind_of(record.get("type"))
-    if kind is Kind.FUNCTION:
-        operation = text_of(original.get("gen_ai.operation.name"))
-        kind = _OPERATIONS.get(operation) or kind_of(original.get("openinference.span.kind"))
-    return Observation(
+    metadata, usage = (
+        mapping(_decoded(record.get("metadata"))),
+        mapping(pick(record, "usage_details", "usage")),
+    )
+    name = well_formed(text_of(record.get("name")))
+    observation = Observation(
         text_of(record.get("id")),
         text_of(pick(record, "parent_observation_id")),
-        text_of(original.get("ai.toolCall.name") or original.get("gen_ai.tool.name") or record.get("name")),
-        kind,
+        name,
+        kind_of(record.get("type")),
         pick(record, "start_time"),
         pick(record, "end_time"),
         _decoded(record.get("input")),
@@ -88,13 +91,22 @@ def _observation(record: Json) -> Observation:
         text_of(pick(record, "status_message")) if record.get("level") == "ERROR" else None,
         metadata,
         {
-            **{key: original.get(key) for key in _KEPT_ATTRIBUTES},
-            "tool.id": pick(original, "ai.toolCall.id", "gen_ai.tool.call.id"),
             "gen_ai.request.model": record.get("model"),
             "gen_ai.usage.input_tokens": usage.get("input"),
             "gen_ai.usage.output_tokens": usage.get("output"),
         },
     )
+    scope = well_formed(text_of(_part(metadata, "scope").get("name")))
+    origin = Origin(flat_attributes(_part(metadata, "resourceAttributes")), scope)
+    attributes = flat_attributes(_part(metadata, "attributes"))
+    return observation.came_as(
+        Span("", "", observation.parent_id, name, attributes=attributes, origin=origin)
+    )
+
+
+def _part(metadata: Json, key: str) -> Json:
+    """A span that came by OTLP is kept in the metadata: nested, or in later versions with dotted keys."""
+    return mapping(metadata.get(key)) or prefixed(metadata, f"{key}.")
 
 
 def _score(record: Json) -> tuple[str | None, Score]:

@@ -2,24 +2,34 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from failtrace.core.span import STATUS_ERROR, Batch
 from failtrace_collector.dialects.values import mapping, name_of, text_of
 from failtrace_collector.files.json_values import Json, objects, pick
 from failtrace_collector.files.scores import Score
-from failtrace_collector.files.spans.flat import read_span
-from failtrace_collector.files.spans.observations import Observation, PlatformTrace, as_batch, kind_of
+from failtrace_collector.files.spans.flat import flat_attributes, read_span
+from failtrace_collector.files.spans.observations import Kind, Observation, PlatformTrace, as_batch, kind_of
 
 _SPAN_TYPE = "mlflow.spanType"
 
 
 def recognises(record: Json) -> bool:
-    return any(map(_is_span, _spans(record)))
+    return any(map(_is_span, _spans(_unwrapped(record))))
 
 
 def read(records: list[Json]) -> Batch:
-    return as_batch(map(_trace, records))
+    return as_batch(_trace(_unwrapped(record)) for record in records)
+
+
+def _unwrapped(record: Json) -> Json:
+    """A row of `search_traces()` has the whole trace as JSON in one column."""
+    return (
+        mapping(record.get("trace"))
+        if "trace_id" in record and "data" in mapping(record.get("trace"))
+        else record
+    )
 
 
 def _is_span(record: Json) -> bool:
@@ -57,28 +67,31 @@ def _observation(record: Json) -> Observation:
     values = {key: _decoded(value) for key, value in mapping(record.get("attributes")).items()}
     usage = mapping(values.get("mlflow.chat.tokenUsage"))
     raised = [event.attributes.get("exception.message") for event in span.events if event.name == "exception"]
+    output, kind = values.get("mlflow.spanOutputs"), kind_of(values.get(_SPAN_TYPE))
     error = span.status_message or text_of(raised[-1] if raised else "")
-    return Observation(
+    observation = Observation(
         span.span_id,
         span.parent_id,
         # Version 2 numbers the spans that share a name.
         re.sub(r"_\d+$", "", span.name) if "context" in record else span.name,
-        kind_of(values.get(_SPAN_TYPE)),
+        kind,
         span.start_ns,
         span.end_ns,
         values.get("mlflow.spanInputs"),
-        values.get("mlflow.spanOutputs"),
+        mapping(output).get("_value", output),  # smolagents wraps its text.
         error if span.status == STATUS_ERROR else None,
         mapping(values.get("metadata")),
         {
             "tool.id": values.get("tool_call_id"),
-            "tool.name": values.get("tool.name") or values.get("gen_ai.tool.name"),
-            "gen_ai.agent.name": values.get("gen_ai.agent.name"),
+            "tool.name": name_of(values.get("name")) if kind is Kind.TOOL else None,
+            "agent.name": name_of(pick(values, "name", "role")) if kind is Kind.AGENT else None,
             "gen_ai.request.model": values.get("mlflow.llm.model"),
             "gen_ai.usage.input_tokens": usage.get("input_tokens"),
             "gen_ai.usage.output_tokens": usage.get("output_tokens"),
         },
     )
+    original = {key: value for key, value in values.items() if not key.startswith("mlflow.")}
+    return observation.came_as(replace(span, attributes=flat_attributes(original)))
 
 
 def _decoded(value: Any) -> Any:

@@ -3,9 +3,9 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 from failtrace.core import attributes as keys
 from failtrace.core.run import Outcome
@@ -20,18 +20,16 @@ from failtrace.core.span import (
 )
 from failtrace.core.text import well_formed
 from failtrace_collector.assembly.gaps import LEFT_OUT
-from failtrace_collector.dialects.genai import INPUT_MESSAGES, OUTPUT_MESSAGES
+from failtrace_collector.dialects.base import Role
+from failtrace_collector.dialects.genai import OUTPUT_MESSAGES
 from failtrace_collector.dialects.langgraph import is_command, state_outputs
-from failtrace_collector.dialects.messages import (
-    Message,
-    read_reply,
-    read_request,
-)
+from failtrace_collector.dialects.messages import ASSISTANT, USER, read_messages, read_reply, read_request
 from failtrace_collector.dialects.openinference import KIND
 from failtrace_collector.dialects.values import mapping, parsed, sequence, text_of
 from failtrace_collector.files import dates, left_out
 from failtrace_collector.files.json_values import Json
 from failtrace_collector.files.scores import OWN_SCORE, Score
+from failtrace_collector.files.spans import restoring
 from failtrace_collector.files.spans.ids import span_id_of, trace_id_of
 
 SOURCE_ID = "failtrace.source.id"
@@ -86,6 +84,15 @@ class Observation:
     metadata: Json = field(default_factory=dict)
     attributes: Attributes = field(default_factory=dict)
     """In the GenAI conventions: token counts, the model, a call's id."""
+    original: Span | None = None
+    """What is left of the span, if it reached the platform by OTLP in a convention that we read."""
+
+    def came_as(self, span: Span) -> Self:
+        role = restoring.role_by_convention(span)
+        if role is not None and not (role is Role.PART and self.kind in (Kind.MODEL, Kind.TOOL)):
+            self.original = span
+            self.kind = {Role.MODEL: Kind.MODEL, Role.TOOL: Kind.TOOL}.get(role, Kind.CHAIN)
+        return self
 
 
 @dataclass
@@ -96,9 +103,12 @@ class PlatformTrace:
     name: str = ""
     input: Any = None
     output: Any = None
+    start: Any = None
     session: str | None = None
     expected: str | None = None
     metadata: Json = field(default_factory=dict)
+    missing: Counter[str] = field(default_factory=Counter)
+    """What the trace has that is in no span."""
     scores: list[tuple[str | None, Score]] = field(default_factory=list)
     """Each with the id of the observation that it is about, or None for the whole trace."""
 
@@ -106,8 +116,10 @@ class PlatformTrace:
 def as_batch(traces: Iterable[PlatformTrace]) -> Batch:
     batch = Batch()
     for trace in traces:
-        missing: Counter[str] = Counter()
+        missing = trace.missing
         root = _root(trace, missing)
+        if not any(one.kind in (Kind.MODEL, Kind.TOOL) for one in trace.observations if one is not root):
+            _unfold_history(trace, root)
         _settle_kinds(trace, root, missing)
         origin = Origin({"service.name": well_formed(trace.service)}, "imported")
         spans = [_span(trace, observation, origin, missing) for observation in trace.observations]
@@ -158,8 +170,9 @@ def _root(trace: PlatformTrace, missing: Counter[str]) -> Observation:
         if absent := {top.parent_id for top in tops if top.parent_id}:
             missing["parent spans that the export lacks"] = len(absent)
         times = [dates.nanoseconds(time) for one in trace.observations for time in (one.start, one.end)]
-        start, end = (extreme(filter(None, times), default=0) for extreme in (min, max))
-        root = Observation(f"root of {trace.id}", "", trace.name or "trace", Kind.CHAIN, start, end)
+        start, end = (extreme(filter(None, times), default=trace.start) for extreme in (min, max))
+        kind = Kind.CHAIN if tops else Kind.FUNCTION
+        root = Observation(f"root of {trace.id}", "", trace.name or "trace", kind, start, end)
         trace.observations.insert(0, root)
         for top in tops:
             top.parent_id = root.id
@@ -169,6 +182,30 @@ def _root(trace: PlatformTrace, missing: Counter[str]) -> Observation:
     return root
 
 
+def _unfold_history(trace: PlatformTrace, root: Observation) -> None:
+    """With no calls below it, the top observation may hold the run as messages. Each reply is a call."""
+    if root.kind is Kind.MODEL:
+        history = [*read_request(root.input), *read_reply(root.output)]
+    else:
+        history = read_messages(mapping(root.output).get("messages"), USER)
+    asked = max((at for at, said in enumerate(history) if said.role == USER and said.text), default=0)
+    replies = [
+        at for at, said in enumerate(history) if at > asked and said.role == ASSISTANT and not said.results
+    ]
+    is_alone = root.kind is not Kind.MODEL and len(trace.observations) == 1
+    if not replies or not (is_alone or any(history[at].calls for at in replies[:-1])):
+        return
+    trace.observations[:] = [root]
+    root.kind, root.original, root.input = Kind.CHAIN, None, history[asked].text
+    root.output = history[replies[-1]].text or None
+    start, parts = dates.nanoseconds(root.start) or 0, list(map(restoring.as_parts, history))
+    for since, at in zip([0, *replies], replies, strict=False):
+        call = Observation(f"{root.id} {at}", root.id, "model", Kind.MODEL, start + at, start + at)
+        call.input, call.output = parts[since:at], parts[at]
+        call.attributes = {"agent.name": history[at].name or ""}
+        trace.observations.append(call)
+
+
 def _settle_kinds(trace: PlatformTrace, root: Observation, missing: Counter[str]) -> None:
     """Older SDKs and hand-made spans state no kind, or call a whole agent a model call."""
     children = defaultdict(list)
@@ -176,7 +213,7 @@ def _settle_kinds(trace: PlatformTrace, root: Observation, missing: Counter[str]
         children[observation.parent_id].append(observation.kind)
     models = [observation for observation in trace.observations if observation.kind is Kind.MODEL]
     requested = {call.tool for model in models for said in read_reply(model.output) for call in said.calls}
-    for observation in trace.observations:
+    for observation in (one for one in trace.observations if one.original is None):
         below, name = children[observation.id], observation.name
         if observation.kind is Kind.MODEL and Kind.MODEL in below:
             observation.kind = Kind.FUNCTION
@@ -204,35 +241,43 @@ def _langchain_metadata(observation: Observation) -> Json:
 
 
 def _span(trace: PlatformTrace, observation: Observation, origin: Origin, missing: Counter[str]) -> Span:
-    kind, start = observation.kind, dates.nanoseconds(observation.start) or 0
+    if observation.original is None:
+        span = Span("", "", name=well_formed(observation.name), origin=origin)
+        span.attributes = _texts(_in_openinference(observation))
+    else:
+        span = restoring.with_content(observation.original, observation.input, observation.output)
+        span.origin = Origin(span.origin.resource | origin.resource, span.origin.scope)
+    said = read_reply(span.attributes.get(OUTPUT_MESSAGES)) if observation.kind is Kind.MODEL else []
+    if any(left_out.holds_messages(parsed(message.text)) for message in said):
+        missing[f"the messages in a reply of {observation.name}, which is kept as raw JSON"] += 1
+    start = dates.nanoseconds(observation.start) or 0
+    return replace(
+        span,
+        trace_id=trace_id_of(trace.id),
+        span_id=span_id_of(observation.id),
+        parent_id=span_id_of(observation.parent_id),
+        start_ns=start,
+        end_ns=dates.nanoseconds(observation.end) or start,
+        attributes=span.attributes | _texts({SOURCE_ID: observation.id, keys.CONVERSATION: trace.session}),
+        status=STATUS_UNSET if observation.error is None else STATUS_ERROR,
+        status_message=well_formed(observation.error or ""),
+    )
+
+
+def _in_openinference(observation: Observation) -> Json:
+    kind = observation.kind
     attributes = {
         KIND: None if kind in (Kind.FUNCTION, Kind.OTHER) else kind.value,
-        SOURCE_ID: observation.id,
-        "gen_ai.conversation.id": trace.session,
         "metadata": _langchain_metadata(observation) or None,
         **observation.attributes,
     }
     if kind is Kind.MODEL:
-        attributes[INPUT_MESSAGES] = list(map(_as_parts, read_request(observation.input))) or None
-        attributes[OUTPUT_MESSAGES] = list(map(_as_parts, reply := read_reply(observation.output))) or None
-        if any(left_out.holds_messages(parsed(message.text)) for message in reply):
-            missing[f"the messages in a reply of {observation.name}, which is kept as raw JSON"] += 1
-    else:
-        is_agent = kind is Kind.AGENT or not observation.parent_id
-        attributes["input.value"] = _arguments(observation.input, is_agent)
-        attributes["output.value"] = _last_words(observation.output) if is_agent else observation.output
-    return Span(
-        trace_id_of(trace.id),
-        span_id_of(observation.id),
-        span_id_of(observation.parent_id),
-        well_formed(observation.name),
-        start,
-        dates.nanoseconds(observation.end) or start,
-        _texts(attributes),
-        origin,
-        status=STATUS_UNSET if observation.error is None else STATUS_ERROR,
-        status_message=well_formed(observation.error or ""),
-    )
+        return attributes | restoring.as_messages(observation.input, observation.output)
+    is_agent = kind is Kind.AGENT or not observation.parent_id
+    return attributes | {
+        "input.value": _arguments(observation.input, is_agent),
+        "output.value": _last_words(observation.output) if is_agent else observation.output,
+    }
 
 
 def _arguments(given: Any, is_agent: bool) -> Any:
@@ -259,24 +304,6 @@ def _last_words(output: Any) -> Any:
     text = said[-1].text if said else text_of(output)
     # Where it is still a structure of messages, the last model call has the answer.
     return None if left_out.holds_messages(parsed(text)) else text
-
-
-def _as_parts(message: Message) -> Json:
-    """A message in the GenAI conventions."""
-    parts: list[Json] = [{"type": "text", "content": message.text}] if message.text else []
-    parts += (
-        {"type": "tool_call", "id": c.id, "name": c.tool, "arguments": c.arguments} for c in message.calls
-    )
-    parts += (
-        {
-            "type": "tool_call_response",
-            "id": result.call_id,
-            "response": result.text,
-            "is_error": result.failed,
-        }
-        for result in message.results
-    )
-    return {"role": message.role, "name": message.name, "parts": parts}
 
 
 def _texts(values: Json) -> Attributes:

@@ -15,7 +15,7 @@ from failtrace_collector.dialects.messages import (
     with_content,
 )
 from failtrace_collector.dialects.values import mapping, name_of, sequence, text_of
-from failtrace_collector.files.json_values import Json, objects
+from failtrace_collector.files.json_values import Json, objects, pick
 from failtrace_collector.files.transcripts.saved_run import SavedRun, returning
 
 _MESSAGE_TYPE = re.compile(
@@ -50,16 +50,15 @@ def _is_message(record: Json) -> bool:
 def _is_whole_run(record: Json) -> bool:
     if "stop_reason" in record:
         return any(map(_is_message, objects(record.get("messages"))))
-    return "agent_states" in record or "llm_context" in record
+    return not record.keys().isdisjoint(("agent_states", "llm_context", "llm_messages"))
 
 
 def _history(state: Json) -> list[Json]:
     """A team's manager keeps every message; an agent keeps what its model saw."""
     members = [mapping(member) for member in mapping(state.get("agent_states")).values()]
     threads = [objects(member.get("message_thread")) for member in members]
-    return max(threads, key=len, default=[]) or objects(
-        (mapping(state.get("llm_context")) or state).get("messages")
-    )
+    own = pick(mapping(state.get("llm_context")) or state, "messages", "llm_messages")
+    return max(threads, key=len, default=[]) or objects(own)
 
 
 def _run(messages: list[Json]) -> SavedRun:

@@ -1,4 +1,4 @@
-"""Messages of Gemini, Bedrock, Vercel and LangChain's `dumpd`, and OpenAI's with its built-in tools."""
+"""Messages of Gemini, Bedrock, Vercel, pydantic-ai and LangChain's `dumpd`, and OpenAI's built-in tools."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,7 @@ from failtrace_collector.dialects.messages import (
     ASSISTANT,
     USER,
     is_message,
-    read_message,
+    read_messages,
 )
 from failtrace_collector.dialects.values import mapping
 from failtrace_collector.files.json_values import Json, objects
@@ -37,6 +37,8 @@ def recognises(record: Json) -> bool:
     if record.get("lc") == 1:
         return "content" in mapping(record.get("kwargs"))
     parts = objects(record.get("parts") or record.get("content"))
+    if "parts" in record and (record.get("role") == "model" or record.get("kind") == "response"):
+        return True
     return "role" in record and any(not _PART_KEYS.isdisjoint(part) for part in parts)
 
 
@@ -44,7 +46,8 @@ def read(records: list[Json]) -> Iterator[SavedRun]:
     run = SavedRun()
     for record in records:
         if is_message(record):
-            run.add(read_message(record, USER if "role" in record or "lc" in record else ASSISTANT))
+            for message in read_messages(record, USER if "role" in record or "lc" in record else ASSISTANT):
+                run.add(message)
         else:
             run.left_out["entries that are no message"] += 1
     yield run

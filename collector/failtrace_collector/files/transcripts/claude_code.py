@@ -1,5 +1,6 @@
 """Claude Code's session files, and its `--output-format stream-json`."""
 
+import re
 from collections.abc import Iterator
 
 from failtrace.core.run import SymptomKind
@@ -14,7 +15,9 @@ from failtrace_collector.files.json_values import Json, pick
 from failtrace_collector.files.left_out import holds_messages
 from failtrace_collector.files.transcripts.saved_run import SavedRun
 
-_IDS = frozenset({"uuid", "parentUuid", "sessionId", "session_id"})
+_REQUEST_COPIES = "api-request"
+_COMMAND = re.compile(r"<command-(?:name|args)>(.*?)</command-", re.DOTALL)
+_ENVELOPE = frozenset({"uuid", "parentUuid", "sessionId", "session_id", "timestamp"})
 # The program writes these in the user's name.
 _NOT_THE_USER = (
     "<command-name>",
@@ -26,7 +29,7 @@ _NOT_THE_USER = (
 
 
 def recognises(record: Json) -> bool:
-    return _is_message(record) and not _IDS.isdisjoint(record)
+    return _is_message(record) and not _ENVELOPE.isdisjoint(record)
 
 
 def read(records: list[Json]) -> Iterator[SavedRun]:
@@ -42,10 +45,10 @@ def read(records: list[Json]) -> Iterator[SavedRun]:
             run.add(with_content(USER, attachment.get("prompt")), time=time)
         elif record.get("type") == "result" and record.get("is_error"):
             run.fail(text_of(pick(record, "result", "subtype")), SymptomKind.ERROR)
-        elif holds_messages(record):
+        elif holds_messages(record) and not text_of(record.get("type")).startswith(_REQUEST_COPIES):
             run.left_out[f"messages in lines of the type {text_of(record.get('type'))}"] += 1
     started = {text_of(mapping(record.get("toolUseResult")).get("agentId")) for record in records}
-    if elsewhere := started - {text_of(record.get("agentId")) for record in records} - {""}:
+    if elsewhere := started - {text_of(pick(record, "agent_id")) for record in records} - {""}:
         run.left_out["subagents that are saved in other files"] += len(elsewhere)
     yield run
 
@@ -67,6 +70,8 @@ def _add(run: SavedRun, record: Json, subagent: str | None) -> None:
             part for part in parts if not with_content(USER, [part]).text.lstrip().startswith(_NOT_THE_USER)
         ]
     message = with_content(record["type"], content)
+    if message.role == USER and message.text.startswith("<command-message>"):
+        message.text = " ".join(_COMMAND.findall(message.text)).strip() or message.text  # As it was typed.
     if message.role == USER and subagent:
         message.text = ""  # A subagent's request is in the call that started it.
     if record.get("isMeta") or record.get("isCompactSummary"):

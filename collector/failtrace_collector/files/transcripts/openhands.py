@@ -15,8 +15,8 @@ from failtrace_collector.dialects.messages import (
     read_message,
     with_content,
 )
-from failtrace_collector.dialects.values import mapping, name_of, text_of
-from failtrace_collector.files.json_values import Json, pick
+from failtrace_collector.dialects.values import mapping, name_of, sequence, text_of
+from failtrace_collector.files.json_values import Json, objects, pick
 from failtrace_collector.files.left_out import holds_messages
 from failtrace_collector.files.transcripts.saved_run import SavedRun, calling, returning
 
@@ -32,6 +32,15 @@ _BOOKKEEPING = (
 
 
 def recognises(record: Json) -> bool:
+    return _is_event(record) or any(map(_is_event, _paired_events(record)))
+
+
+def _paired_events(record: Json) -> list[Json]:
+    """The first evaluation outputs list each action together with its observation."""
+    return [event for pair in sequence(record.get("history")) for event in objects(pair)]
+
+
+def _is_event(record: Json) -> bool:
     if record.get("kind") in _KINDS:
         return "timestamp" in record
     is_old_event = ("action" in record and "args" in record) or (
@@ -41,14 +50,15 @@ def recognises(record: Json) -> bool:
 
 
 def read(records: list[Json]) -> Iterator[SavedRun]:
-    if len(records) == 1:
+    if len(records) == 1 and _is_event(records[0]):
         raise BadInput(
             "a single OpenHands event is no run; join its folder: cat events/*.json | failtrace import -"
         )
-    run = SavedRun()
-    for event in records:
-        (_add_event if "kind" in event else _add_old_event)(run, event)
-    yield run
+    for events in list(filter(None, map(_paired_events, records))) or [records]:
+        run = SavedRun()
+        for event in events:
+            (_add_event if "kind" in event else _add_old_event)(run, event)
+        yield run
 
 
 def _add_event(run: SavedRun, event: Json) -> None:
@@ -74,6 +84,11 @@ def _add_event(run: SavedRun, event: Json) -> None:
     elif kind in ("UserRejectObservation", "AgentErrorEvent"):
         text = text_of(pick(event, "rejection_reason", "error"))
         run.add(returning(Result(call_id, text, True, name_of(event.get("tool_name")))), time=time)
+    elif kind == "ACPToolCallEvent":
+        if event.get("status") not in ("pending", "in_progress"):  # It is sent again when it has ended.
+            run.add(calling(Call(None, text_of(event.get("title")), event.get("raw_input"))), time=time)
+            text = plain_text(pick(event, "raw_output", "content"))
+            run.add(returning(Result(None, text, event.get("is_error") is True)), time=time)
     elif kind == "ConversationErrorEvent":
         run.add_error(f"{text_of(event.get('code'))}: {text_of(event.get('detail'))}", time=time)
     elif holds_messages(event) or "tool_call_id" in event:
@@ -93,6 +108,8 @@ def _add_old_event(run: SavedRun, event: Json) -> None:
     elif "action" in event:
         tool = name_of(mapping(event.get("tool_call_metadata")).get("function_name")) or kind
         thought = text_of(arguments.pop("thought", None))
+        if kind == "finish":
+            run.answer = name_of(mapping(arguments.get("outputs")).get("content"))
         given = {key: value for key, value in arguments.items() if value or value == 0}
         run.add(calling(Call(text_of(event.get("id")) or None, tool, given), thought), time=time)
     elif "observation" in event:

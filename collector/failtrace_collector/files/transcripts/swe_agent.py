@@ -25,6 +25,8 @@ _LIMITS = re.compile("exit_(?:cost|context|total_execution_time)|LimitsExceeded"
 def recognises(record: Json) -> bool:
     if text_of(record.get("trajectory_format")).startswith("mini-swe-agent"):
         return True
+    if "messages" in record and {"exit_status", "submission"} <= mapping(record.get("info")).keys():
+        return True
     if "history" in record and "environment" in record and ("trajectory" in record or "info" in record):
         return True
     return any(
