@@ -1,7 +1,7 @@
 """Dataclasses to and from JSON values, for the database and the HTTP API.
 
 Reading ignores unknown keys and lets defaults fill missing ones, so a field with a default can be
-added without a migration.
+added without a migration. pydantic would do the same, but every command would pay for importing it.
 """
 
 import dataclasses
