@@ -250,6 +250,7 @@ def test_a_conversation_leads_to_the_turn_where_the_mistake_began(store, page):
     expect(page.locator(".conversation li a")).to_have_text(["Question 1", "Question 2", "Question 3"])
     page.locator(".verdict h2 a").click()
     expect(page.locator(".step.guilty[aria-current]")).to_contain_text("That is 580 EUR.")
+    expect(page.locator(".verdict")).to_contain_text("A later turn failed, and points to accountant, step 2")
     page.get_by_role("link", name="plan: p1").click()
     expect(page.locator("tbody tr")).to_have_count(1)
     press(page, "plan=p1")

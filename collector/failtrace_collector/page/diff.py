@@ -54,8 +54,8 @@ def diff_runs(original: Run, replay: Run) -> RunDiff:
         before, after = pairs[number]
         old, new = diff_words(_text(before) or "", _text(after) or "")
         cells = (
-            before and Cell(before.index, before.agent, old),
-            after and Cell(after.index, after.agent, new),
+            Cell(before.index, before.agent, old) if before else None,
+            Cell(after.index, after.agent, new) if after else None,
         )
         rows.append(Row(number - previous - 1, *cells))
         previous = number
@@ -93,7 +93,7 @@ def _segment(text: str, changed: bool) -> Segment:
 
 
 def _text(step: Step | None) -> str | None:
-    return step and "\n".join(dict.fromkeys(filter(None, (step.content, step.error))))
+    return "\n".join(dict.fromkeys(filter(None, (step.content, step.error)))) if step else None
 
 
 def _paired(original: Run, replay: Run) -> list[tuple[Step | None, Step | None]]:

@@ -31,7 +31,7 @@ def run_view(store: Store, reference: str, known_steps: str | None) -> dict[str,
     shape = [(step.index, step.agent, step.span_id, len(step.content), step.error) for step in run.steps]
     version = sha256(json.dumps(shape).encode()).hexdigest()[:16]
     last_edit = undoable(review.history)
-    can_follow_up = verdict and not run.replay_of
+    commands = next_commands(run.trace_id, verdict.certainty, run.service) if verdict else ()
     return {
         "run": replace(run, steps=(), instructions={}, inherited=()),
         "steps": None if version == known_steps else list(map(_step_line, run.steps)),
@@ -45,7 +45,7 @@ def run_view(store: Store, reference: str, known_steps: str | None) -> dict[str,
         ],
         "undoable": last_edit and last_edit.created_at,
         "curve": _curve(verdict, review.latest),
-        "commands": next_commands(run.trace_id, verdict.certainty, run.service) if can_follow_up else (),
+        "commands": () if run.replay_of else commands,
         "replays": store.summaries(RunQuery(replay_of=run.trace_id, limit=_REPLAYS)),
         "turns": _turns(store, review.summary),
     }

@@ -67,7 +67,7 @@ export function lanes(page) {
     height = TOP + names.length * LANE + AXIS;
     pitch = Math.max(NARROWEST, (scroller.clientWidth - 2 * MARGIN) / Math.max(1, steps.length - 1));
     const width = Math.floor(Math.max(scroller.clientWidth, 2 * MARGIN + pitch * (steps.length - 1)));
-    const path = new Set(page.path);
+    const path = new Set(page.path.length > 1 ? page.path : []);
     const every = [1, 2, 5, 10, 20].find((number) => number * pitch >= 64);
     const pointed = [...page.roles.keys()].map(at).filter(Boolean);
     const scrolled = scroller.scrollLeft;

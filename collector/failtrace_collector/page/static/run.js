@@ -8,7 +8,7 @@ import { lanes } from "./lanes.js";
 import { markdown } from "./markdown.js";
 import { replays } from "./replays.js";
 import { stepList } from "./steps.js";
-import { READING_LIST, isLead, suspects, verdictCard } from "./verdict.js";
+import { READING_LIST, isLead, laterFailures, suspects, verdictCard } from "./verdict.js";
 
 const LONG_TASK = 160;
 
@@ -103,7 +103,7 @@ export async function openRun(container, reference, choices) {
   const layout = [
     gone,
     part("section", { class: "heading" }, (view) => [view.run, view.steps_version], heading),
-    part("div", {}, (view) => [view.run, view.summary, view.verdict, view.latest, view.label, view.steps_version], verdictCard),
+    part("div", {}, (view) => [view.run, view.summary, view.verdict, view.latest, view.label, view.steps_version, view.turns], verdictCard),
     card("conversation", (view) => view.turns, conversation),
     card("curve", (view) => [view.curve, view.verdict?.when, view.verdict?.certainty], curve),
     page.lanes.element,
@@ -126,11 +126,13 @@ export async function openRun(container, reference, choices) {
 }
 
 /** The steps that the verdict points at, and the quotes to mark in each step. */
-function highlights({ verdict, turns, run }) {
+function highlights(view) {
+  const { verdict } = view;
   const roles = new Map();
   const quotes = new Map();
-  for (const { origin, certainty } of turns.filter((turn) => turn.origin?.trace_id === run.trace_id)) {
-    roles.set(origin.when, certainty === "lead" ? { name: "lead", text: "lead for a later turn", tone: "warning" } : { name: "guilty", text: "cause of a later failure", tone: "solid" });
+  for (const { origin, certainty } of laterFailures(view)) {
+    const role = certainty === "lead" ? { name: "lead", flag: "lead", tone: "warning" } : { name: "guilty", flag: "cause", tone: "solid" };
+    roles.set(origin.when, { ...role, text: `${role.flag} for a later turn` });
   }
   if (verdict?.status !== "blamed") return { roles, quotes };
   const lead = isLead(verdict);

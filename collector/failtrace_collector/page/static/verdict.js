@@ -8,6 +8,8 @@ export const READING_LIST = 3;
 const isLabel = (verdict) => verdict?.method === "label";
 export const isLead = (verdict) => verdict?.certainty === "lead";
 export const byPerson = (view) => view.label?.source === "user" && view.verdict != null;
+/** The turns of the conversation whose mistake began in this one. */
+export const laterFailures = ({ run, turns }) => turns.filter((turn) => turn.origin?.trace_id === run.trace_id);
 
 /** How sure a verdict or a listed run is. */
 export function certaintyBadge(verdict) {
@@ -51,6 +53,8 @@ export function verdictCard(page) {
       "dl",
       {},
       verdict?.origin && fact("In this turn", stepLink(page, verdict.when, place(verdict)), " took it over."),
+      laterFailures(page.view).map((turn) =>
+        fact("Later", h("a", { href: runLink(turn.trace_id) }, "A later turn"), " failed, and points to ", stepLink(page, turn.origin.when, place(turn.origin)), " ", certaintyBadge(turn), ` ${clip(turn.why ?? "", 400)}`)),
       run.symptom && fact("Symptom", clip(run.symptom.text, 400), run.symptom.when != null && [" (", stepLink(page, run.symptom.when), ")"]),
       run.symptom?.kind !== "wrong_answer" && [
         run.answer ? fact("Answer", clip(run.answer, verdict ? 240 : 600)) : !verdict && last && fact("Ends with", stepLink(page, last.index), ` ${last.line}`),
@@ -94,7 +98,7 @@ function reason({ view, positions }, suspect) {
 function absence(run, verdict, summary) {
   if (summary.status === "pending") return "Looking for the decisive step…";
   if (verdict) return verdict.status === "error" ? "No verdict" : "Inconclusive";
-  return { passed: "This run passed", unknown: "Nobody has judged this run" }[run.outcome] ?? "No verdict";
+  return { passed: "This run passed", unknown: "The outcome is unknown" }[run.outcome] ?? "No verdict";
 }
 
 function method(verdict) {
