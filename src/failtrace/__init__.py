@@ -47,7 +47,13 @@ def __getattr__(name: str) -> Any:
     # Names load on first use, so that `import failtrace` costs a program next to nothing.
     if name not in _HOMES:
         raise AttributeError(f"module 'failtrace' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    try:
+        home = import_module(_HOMES[name])
+    except ModuleNotFoundError as error:
+        if error.name != "failtrace.app":
+            raise
+        raise AttributeError(f"failtrace.{name} is not in failtrace-tracer; install failtrace-otel") from None
+    value = globals()[name] = getattr(home, name)
     return value
 
 

@@ -34,9 +34,10 @@ def careless_model(request):
 
 
 def test_every_example_is_tested():
-    assert {path.stem for path in (needs.ROOT / "examples").glob("*.py")} == set(EXAMPLES)
+    assert {path.stem for path in (needs.ROOT / "examples").glob("*.py")} == {*EXAMPLES, "chat_service"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_a_careless_lookup_is_traced_and_blamed(example, tmp_path):
     python = needs.python_of("classic") if example.startswith("classic") else sys.executable

@@ -220,7 +220,7 @@ def test_an_interpreter_without_failtrace_runs_and_says_so(receiver, tmp_path):
 
     assert (result.returncode, result.stdout) == (0, "ran\n")
     [warning] = result.stderr.splitlines()
-    assert "install failtrace-otel in that environment" in warning
+    assert "install failtrace-tracer in that environment" in warning
 
 
 def test_such_an_interpreter_is_silent_when_the_program_runs_it_as_a_tool(receiver, tmp_path):

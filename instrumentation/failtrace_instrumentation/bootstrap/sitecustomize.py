@@ -39,7 +39,7 @@ def _instrument() -> None:
             return  # The traced program started this process, perhaps as a tool, and may read its output.
         problem = f"{type(error).__name__}: {error}"
         if isinstance(error, ImportError):
-            problem += "; install failtrace-otel in that environment"
+            problem += "; install failtrace-tracer in that environment"
         sys.stderr.write(f"failtrace: {sys.executable} cannot be traced ({problem})\n")
         if os.environ.get("FAILTRACE_REPLAY_PLAN"):
             sys.stderr.flush()
