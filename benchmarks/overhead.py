@@ -1,6 +1,6 @@
 """CPU that tracing adds to a LangGraph step, beside OpenInference and OpenLLMetry.
 
-    python benchmarks/overhead.py [--python PYTHON] [--processes 5] [--steps 750]
+    python benchmarks/overhead.py [--python PYTHON] [--processes 5] [--steps 750] [--baseline CHECKOUT]
 
 Every contender runs in the same interpreter, which needs failtrace, LangGraph and both other
 instrumentors; `.ci/setup.d/instrumentors.sh` makes one. A step is a node, a fake chat model and a router.
@@ -15,14 +15,17 @@ import sys
 import time
 from contextlib import ExitStack
 from contextvars import ContextVar
+from importlib import import_module
 from pathlib import Path
 from typing import TypedDict
 
 STEPS_PER_RUN = 50
 SCENARIOS = {"One message": False, "History growing to 50": True}
 JOINED = "failtrace, also into the program's own provider"
+BASELINE = "failtrace, from the baseline checkout"
+OURS = ("failtrace", JOINED, BASELINE)
 RIVALS = ("OpenInference", "OpenLLMetry")
-CONTENDERS = ("untraced", "A handler that does nothing", "failtrace", JOINED, *RIVALS)
+CONTENDERS = ("untraced", "A handler that does nothing", *OURS, *RIVALS)
 TELEMETRY_OFF = {
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
@@ -63,12 +66,12 @@ def build_graph(growing):
 
 def start_tracing(contender, sizes):
     """Returns a function that flushes. Each contender batches and encodes OTLP, and adds to `sizes`."""
-    if contender in ("failtrace", JOINED):
+    if contender in OURS:
         import failtrace
-        from failtrace_instrumentation import tracer
-        from failtrace_instrumentation.export.transport import Http
 
-        Http.send = lambda self, request: sizes.append(len(request))
+        package = failtrace.instrument.__module__.rpartition(".")[0]  # An older checkout has another.
+        tracer, transport = import_module(f"{package}.tracer"), import_module(f"{package}.export.transport")
+        transport.Http.send = lambda self, request: sizes.append(len(request)) or b""
         provider = encoding_provider(sizes) if contender == JOINED else None
         failtrace.instrument(tracer_provider=provider)
         return provider.force_flush if provider else tracer.active.exporter.flush
@@ -126,29 +129,31 @@ def serve(contender):
         )
         flush()
         spent = time.process_time() - began
-        if not sizes and contender in ("failtrace", JOINED, *RIVALS):
+        if not sizes and contender in (*OURS, *RIVALS):
             sys.exit(f"{contender} exported nothing")
         print(spent, sum(sizes), flush=True)
 
 
-def measure(python, steps):
+def measure(python, steps, baseline):
     """For each contender and scenario: CPU µs of all threads and exported bytes, per step."""
     env = {name: value for name, value in os.environ.items() if not name.startswith(("FAILTRACE_", "OTEL_"))}
-    options = {"env": env | TELEMETRY_OFF, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    runs, figures = max(1, steps // STEPS_PER_RUN), {contender: {} for contender in CONTENDERS}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+
+    def start(contender):
+        checkout = baseline if contender == BASELINE else Path(__file__).resolve().parents[1]
+        path = {"PYTHONPATH": os.pathsep.join(str(checkout / part) for part in ("src", "instrumentation"))}
+        return subprocess.Popen(
+            [python, __file__, "--serve", contender], env=env | TELEMETRY_OFF | path, **pipes
+        )
+
+    runs = max(1, steps // STEPS_PER_RUN)
+    figures = {contender: {} for contender in CONTENDERS if baseline or contender != BASELINE}
     with ExitStack() as stack:
-        processes = {
-            contender: stack.enter_context(
-                subprocess.Popen([python, __file__, "--serve", contender], **options)
-            )
-            for contender in CONTENDERS
-        }
+        processes = {contender: stack.enter_context(start(contender)) for contender in figures}
         for scenario in SCENARIOS:
             # They take turns run by run, so that a busy second falls on all alike. The first run warms up.
-            turns = [
-                {name: one_run(processes[name], scenario) for name in CONTENDERS} for _ in range(runs + 1)
-            ]
-            for name in CONTENDERS:
+            turns = [{name: one_run(processes[name], scenario) for name in figures} for _ in range(runs + 1)]
+            for name in figures:
                 seconds, size = map(statistics.mean, zip(*(turn[name] for turn in turns[1:]), strict=True))
                 figures[name][scenario] = seconds * 1e6 / STEPS_PER_RUN, size / STEPS_PER_RUN
     return figures
@@ -175,10 +180,10 @@ def print_table(samples):
     row("CPU µs per step", str, "kB exported per step")
     print("|---|---:|---:|---:|")
     row("Untraced, in all", lambda scenario: f"{median('untraced', scenario, 0):,.0f}")
-    for name in CONTENDERS[1:]:
+    for name in list(samples[0])[1:]:
         sizes = " to ".join(f"{median(name, scenario, 1) / 1000:.1f}" for scenario in SCENARIOS)
         row(f"Added by: {name}", lambda scenario, name=name: f"{added(name, scenario):,.0f}", sizes)
-    for name in ("failtrace", JOINED):
+    for name in filter(samples[0].__contains__, OURS):
         row(
             f"Share of the better rival's: {name}", lambda scenario, name=name: f"{share(name, scenario):.2f}"
         )
@@ -190,6 +195,7 @@ def main():
     parser.add_argument("--python", default=str(tools / "instrumentors" / "bin" / "python"))
     parser.add_argument("--processes", type=int, default=5)
     parser.add_argument("--steps", type=int, default=750)
+    parser.add_argument("--baseline", type=Path, help="another checkout of failtrace, to measure beside this")
     parser.add_argument("--serve", choices=CONTENDERS, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
@@ -197,7 +203,7 @@ def main():
         return
     if not shutil.which(options.python):
         sys.exit(f"{options.python} does not exist; run .ci/setup.d/instrumentors.sh or give --python")
-    print_table([measure(options.python, options.steps) for _ in range(options.processes)])
+    print_table([measure(options.python, options.steps, options.baseline) for _ in range(options.processes)])
 
 
 if __name__ == "__main__":

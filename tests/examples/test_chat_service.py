@@ -58,7 +58,7 @@ def test_a_thumbs_down_on_the_third_turn_blames_the_first_everywhere(tmp_path):
             (turns[0], MISQUOTE) for turns in chats[::5]
         ]
         with collector.store() as store:
-            spans = [span for turns in chats for span in store.spans([turns[0]]).spans]
+            spans = [span for turns in chats for turn in turns for span in store.batch(turn).spans]
         [guilty] = (span for span in spans if span.span_id == origins[1].span_id)
         assert "**47 EUR**" in guilty.attributes["gen_ai.output.messages"]
         assert len({span.origin.resource[PROCESS] for span in spans}) == 2
