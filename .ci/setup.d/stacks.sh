@@ -10,7 +10,7 @@ install() {
     uv pip install --quiet --python "$environment" "$@"
 }
 
-install stacks openai==3.76.1 opentelemetry-{sdk,exporter-otlp-proto-common}==1.46.1 \
+install stacks openai==3.76.1 opentelemetry-{sdk,exporter-otlp-proto-http}==1.46.1 \
     langchain==1.7.1 langchain-core==1.9.6 langchain-openai==1.8.11 langgraph==1.3.6 \
     openinference-instrumentation-langchain==0.1.90 opentelemetry-instrumentation-langchain==0.62.4 \
     opentelemetry-instrumentation-genai-langchain==1.3b0 \

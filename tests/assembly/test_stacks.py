@@ -203,18 +203,19 @@ STACKS = {
     "vercel legacy": ({}, "recordInputs"),
     "vercel genai": ({}, "recordInputs"),
 }
+HIDDEN = {"OPENINFERENCE_HIDE_INPUTS": "true", "OPENINFERENCE_HIDE_OUTPUTS": "true"}
 ENVIRONMENTS = {
     **dict.fromkeys(("classic", "strands", "openai"), "stacks-older"),
     **dict.fromkeys(("adk", "crewai"), "stacks-platforms"),
 }
 
 
-def traced(stack, folder):
+def traced(stack, folder, **variables):
     """What each scenario of the stack's program exports."""
     program, *instrumentor = stack.split()
     python = python_of(ENVIRONMENTS.get(program, "stacks"))
     command = [python, Path(__file__).parent / "stacks" / f"{program}_programs.py", folder, *instrumentor]
-    environment = os.environ | {"DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1"}
+    environment = os.environ | {"DO_NOT_TRACK": "1", "HF_HUB_OFFLINE": "1", **variables}
     result = subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=900, env=environment
     )
@@ -308,7 +309,24 @@ def check_branches(run):
     ],
 )
 def test_with_content_off_the_turns_and_errors_remain(stack, fix, tmp_path):
-    batches = traced(stack, tmp_path)
+    batches = traced(stack, tmp_path, SCENARIOS="relay crash")
     check_silent(*assemble(batches["relay"]), fix)
     (crash,) = assemble(batches["crash"])
     assert (crash.agents, crash.symptom.when) == (("finder", "broken"), crash.steps[-1].index)
+
+
+@pytest.mark.parametrize(
+    ("stack", "variables", "fix"),
+    [
+        (
+            "langgraph langsmith",
+            {"LANGSMITH_HIDE_INPUTS": "true", "LANGSMITH_HIDE_OUTPUTS": "true"},
+            "LANGSMITH_HIDE",
+        ),
+        ("crewai openinference", HIDDEN, "OPENINFERENCE_HIDE_"),
+        ("smolagents", HIDDEN, "OPENINFERENCE_HIDE_"),
+    ],
+)
+def test_the_advice_names_the_variables_that_hid_the_content(stack, variables, fix, tmp_path):
+    runs = assemble(traced(stack, tmp_path, SCENARIOS="relay", **variables)["relay"])
+    assert fix in next(gap.fix for gap in runs[0].gaps if gap.kind is GapKind.NO_CONTENT)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from failtrace.core import attributes as keys
 from failtrace.core.run import Outcome, Step, StepKind, Symptom, SymptomKind
+from failtrace.core.tool_calls import read_arguments
 from failtrace_collector.assembly.evaluations import evaluated
 from failtrace_collector.assembly.trace import Trace
 from failtrace_collector.assembly.transcript import clean
 from failtrace_collector.dialects.base import SIGNAL, Role, SpanError, SpanReader
-from failtrace_collector.dialects.values import mapping, text_of
+from failtrace_collector.dialects.values import text_of
 
 _CUT_OFF = frozenset({"length", "max_tokens", "max_output_tokens", "model_length"})
 _FILTERED = frozenset({"content_filter", "content-filter", "safety", "refusal", "prohibited_content"})
@@ -93,11 +94,7 @@ def _unusable_reply(nodes: Sequence[SpanReader], last: Step) -> Symptom | None:
         )
     if reason in _FILTERED:
         return Symptom(SymptomKind.ERROR, f"a content filter stopped the reply of {last.agent}", last.index)
-    made = [made.arguments for said in call.outputs() for made in said.calls] if last.tool else []
-    if any(
-        isinstance(given, str) and given.startswith("{") and not mapping(given) and given.strip() != "{}"
-        for given in made
-    ):
+    if last.tool and last.content.startswith(f"{last.tool}({{") and read_arguments(last.content) is None:
         text = f"{last.agent} called {last.tool} with arguments that are not valid JSON, and nothing followed"
         return Symptom(SymptomKind.ERROR, text, last.index)
     return None

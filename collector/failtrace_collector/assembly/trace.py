@@ -41,9 +41,7 @@ def _is_outermost(node: SpanReader) -> bool:
 
 def _show_failed_selection(node: SpanReader) -> None:
     """Choosing a speaker is no step unless it fails. Else the error would be laid on whoever spoke last."""
-    name = node.attributes.get("gen_ai.agent.name")
-    if name is None and node.parent is not None:
-        name = node.parent.attributes.get("recipient_agent_class")
+    name = node.attributes.get("gen_ai.agent.name") or node.attributes.get("recipient_agent_class")
     node.role, node.agent = Role.TURN, name_of(name) or "speaker_selection"
     for child in node.children:
         child.role, child.chooses_speaker = Role.PLUMBING, False
@@ -138,7 +136,9 @@ class Trace:
         for parent, below in children.items():
             parent.children = below
         for node in self.by_id.values():
-            if node.chooses_speaker and node.fault:
+            # With no span for the model call, only the manager's handling of a message shows the error.
+            is_manager = node.picks_speakers and isinstance(node, Delivery)
+            if node.fault and (node.chooses_speaker or is_manager):
                 _show_failed_selection(node)
         for top in self.tops:
             self._walk(top)

@@ -4,9 +4,9 @@ from typing import Any
 
 from failtrace_collector.dialects import langgraph
 from failtrace_collector.dialects.base import Role
-from failtrace_collector.dialects.genai import GenAI
+from failtrace_collector.dialects.genai import OPERATION, GenAI
 from failtrace_collector.dialects.messages import Message, Result
-from failtrace_collector.dialects.values import mapping, name_of, parsed, prefixed, text_of
+from failtrace_collector.dialects.values import mapping, name_of, parsed, prefixed, text_of, texts_in
 
 _PROPERTY = "traceloop.association.properties."
 _METADATA = (
@@ -30,6 +30,8 @@ class OpenLLMetry(GenAI):
         if "gen_ai.workflow.nodes" in self.attributes:
             # A second span for a graph, beside or above the one that holds its work.
             self.role = Role.WORKFLOW if not self.span.parent_id else Role.TRANSPORT
+        elif get(OPERATION) == "vector_db_retrieve":
+            self.role, self.tool, self.retrieves = Role.TOOL, name, True
         elif kind in _ROLES:
             self.role = _ROLES[kind]
             if self.role is Role.TURN:
@@ -71,7 +73,8 @@ class OpenLLMetry(GenAI):
         output = self._output() if self.role is Role.TOOL else None
         if output is None:
             return super().result()
-        return langgraph.tool_result(output) or Result(None, text_of(output))
+        passages = self.retrieves and texts_in(mapping(output).get("documents"))
+        return langgraph.tool_result(output) or Result(None, passages or text_of(output))
 
     def limit_reached(self) -> str | None:
         return langgraph.limit_reached(self, self.attributes.get("traceloop.entity.output"))
@@ -86,7 +89,7 @@ class OpenLLMetry(GenAI):
             positional = given["args"]
             only = positional[0] if isinstance(positional, list) and len(positional) == 1 else positional
             return mapping(given.get("kwargs")) or only
-        return given.get("input_str")
+        return given.get("query" if self.retrieves else "input_str")
 
     def _output(self) -> Any:
         output = self._entity("traceloop.entity.output")

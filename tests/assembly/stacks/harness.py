@@ -2,7 +2,8 @@
 
     python <program>.py FOLDER [INSTRUMENTOR]
 
-writes `<scenario>.traces` and `<scenario>.logs`, each an OTLP protobuf request.
+writes `<scenario>.traces` and `<scenario>.logs`, each an OTLP protobuf request. `SCENARIOS` may name
+the ones to run.
 """
 
 import asyncio
@@ -188,7 +189,8 @@ class Total(BaseModel):
 
 
 def scenario(function):
-    _scenarios.append(function)
+    if function.__name__ in os.environ.get("SCENARIOS", function.__name__).split():
+        _scenarios.append(function)
     return function
 
 

@@ -17,6 +17,7 @@ class LangChainInstrumentor:
         if INSTRUMENTOR == "langsmith":
             os.environ.update(
                 LANGSMITH_TRACING="true",
+                LANGCHAIN_TRACING_V2="true",
                 LANGSMITH_TRACING_MODE="otel",
                 LANGSMITH_ENDPOINT=address,
                 LANGSMITH_API_KEY="none",
