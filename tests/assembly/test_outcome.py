@@ -9,6 +9,7 @@ from failtrace.core.answers import compare
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch, Event, LogRecord
 from failtrace_collector.assembly import decide
+from failtrace_collector.database import open_database
 from failtrace_collector.files import read
 from failtrace_collector.otlp.encode import encode_logs, encode_spans
 from failtrace_collector.otlp.json_form import message_to_json
@@ -266,3 +267,13 @@ def test_an_evaluation_in_a_file_finds_its_reply_by_the_response_id(trace_id):
     batch = judged_by_response_id(trace_id)
     document = [message_to_json(encode_spans(batch.spans)), message_to_json(encode_logs(batch.logs))]
     assert list(map(verdict, read(document).runs)) == ["unknown", "reported"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_stored_evaluation_finds_its_reply_whichever_arrives_first(order, tmp_path):
+    batch = judged_by_response_id("")
+    with open_database(str(tmp_path / "runs.duckdb")) as database:
+        for part in [Batch(batch.spans), Batch(logs=batch.logs)][::order]:
+            database.add(part)
+            database.assembler.settle(database.settlement.oldest_pending(9))
+        assert [verdict(database.run(trace_id)) for trace_id in batch.trace_ids] == ["unknown", "reported"]

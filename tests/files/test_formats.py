@@ -342,3 +342,8 @@ def test_an_inspect_sample_with_an_agent_as_a_tool():
         ("seller", "39"),
         ("seller", ANSWER),
     ]
+
+
+def test_an_agent_is_one_however_its_name_is_encoded():
+    events = [{"author": name, "content": GEMINI[-1]} for name in ("Zo\u00eb", " Zoe\u0308")]
+    assert only_run(events).agents == ("Zo\u00eb",)

@@ -73,6 +73,9 @@ class Lineage:
                     covered |= self._ancestry[source] << distance
         return tuple(reversed(kept[:_MOST_SOURCES]))
 
+    def _follows(self, later: int, earlier: int) -> bool:
+        return later > earlier and bool(self._ancestry[later] >> (later - earlier) & 1)
+
     def _quoted_in(self, text: str) -> list[Step]:
         return [step for step in self._recent if step.content.strip() in text]
 
@@ -82,7 +85,9 @@ class Lineage:
         prefixes = []
         for message in messages:
             if found := self._of_message(message, before):
-                sources = self.nearest((*sources, *found)) if sources else found
+                # In a chat, each message follows from the one before it.
+                follows = len(found) == len(sources) == 1 and self._follows(found[0], sources[0])
+                sources = found if follows or not sources else self.nearest((*sources, *found))
             prefixes.append(sources)
         self._inputs[span_id] = _Input(owner, base.keep if base else 0, prefixes)
         return sources or before

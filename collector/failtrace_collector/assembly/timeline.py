@@ -7,6 +7,7 @@ from failtrace.core.run import Step
 from failtrace.core.span import Span
 from failtrace_collector.assembly.lineage import Sources
 from failtrace_collector.dialects.base import Role, SpanReader
+from failtrace_collector.dialects.values import agent_name
 
 
 class Frame:
@@ -36,7 +37,7 @@ class Frame:
         if parent is None:
             return
         role = node.role
-        self.agent = node.agent or parent.agent or node.fallback_name
+        self.agent = (node.agent and agent_name(node.agent)) or parent.agent or node.fallback_name
         self.in_tool = parent.in_tool or role is Role.TOOL
         if role is Role.TURN:
             self.turn, self.label = self, node

@@ -73,7 +73,7 @@ class Message:
 
 
 def role_of(value: Any, default: str) -> str:
-    return _ROLES.get(value.lower(), default) if isinstance(value, str) else default
+    return _ROLES.get(value.strip().lower(), default) if isinstance(value, str) else default
 
 
 def read_request(value: Any) -> list[Message]:

@@ -8,11 +8,15 @@ from failtrace_collector.dialects.base import Role
 from failtrace_collector.dialects.genai import GenAI
 from failtrace_collector.dialects.messages import (
     ASSISTANT,
+    TOOL,
     USER,
+    Call,
     Message,
     Result,
     read_message,
     read_messages,
+    role_of,
+    with_content,
 )
 from failtrace_collector.dialects.values import (
     count_of,
@@ -198,19 +202,18 @@ def _unflatten(fields: dict[str, Any], role: str) -> list[Message]:
             for part in numbered(fields, "message.contents.")
             if part.get("message_content.type") != "tool_use"
         ]
-    calls = [
-        {
-            "id": call.get("tool_call.id"),
-            "name": call.get("tool_call.function.name"),
-            "arguments": call.get("tool_call.function.arguments"),
-        }
-        for call in numbered(fields, "message.tool_calls.")
-    ]
-    message = {
-        "role": fields.get("message.role"),
-        "name": fields.get("message.name"),
-        "content": content,
-        "tool_calls": calls,
-        "tool_call_id": fields.get("message.tool_call_id"),
-    }
-    return [read_message(message, role)]
+    said = with_content(role_of(fields.get("message.role"), role), content)
+    said.name = name_of(fields.get("message.name"))
+    if said.role == TOOL:
+        result = Result(name_of(fields.get("message.tool_call_id")), said.text, tool=said.name)
+        said.results, said.text = (result,), ""
+    else:
+        said.calls = tuple(
+            Call(
+                name_of(call.get("tool_call.id")),
+                name_of(call.get("tool_call.function.name")) or "tool",
+                call.get("tool_call.function.arguments"),
+            )
+            for call in numbered(fields, "message.tool_calls.")
+        )
+    return [said]

@@ -2,7 +2,10 @@
 
 import json
 import re
+import unicodedata
+from collections import defaultdict
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 _WITHHELD = ("__REDACTED__", "[REDACTED]")
@@ -13,6 +16,12 @@ _DATA_URI = re.compile(r"data:([\w.+-]+/[\w.+-]+);base64,[\w+/=-]{64,}")
 
 def name_of(value: Any) -> str | None:
     return value if isinstance(value, str) and value else None
+
+
+@lru_cache(1024)
+def agent_name(name: str) -> str:
+    """One spelling, whatever the spaces around it and however its accents are encoded."""
+    return unicodedata.normalize("NFC", name.strip())
 
 
 def count_of(value: Any) -> int:
@@ -73,11 +82,17 @@ def numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
     """Flattened keys `<prefix>N.<field>` as one dict for each N, in order. Numbers may be missing."""
     if prefix not in "".join(attributes):  # Far quicker than a test of each key.
         return []
-    groups: dict[int, dict[str, Any]] = {}
+    groups: dict[int, dict[str, Any]] = defaultdict(dict)
     for key, value in attributes.items():
-        if key.startswith(prefix) and (match := _NUMBERED.match(key, len(prefix))):
-            groups.setdefault(int(match[1]), {})[match[2]] = value
+        if place := _number_and_field(key, prefix):
+            groups[place[0]][place[1]] = value
     return [groups[number] for number in sorted(groups)]
+
+
+@lru_cache(2**14)  # Each call of a chat repeats the keys of the one before.
+def _number_and_field(key: str, prefix: str) -> tuple[int, str] | None:
+    match = _NUMBERED.match(key, len(prefix)) if key.startswith(prefix) else None
+    return (int(match[1]), match[2]) if match else None
 
 
 def prefixed(attributes: dict[str, Any], prefix: str) -> dict[str, Any]:

@@ -51,6 +51,8 @@ def decode(data: bytes, warn: Warn) -> str:
     """Text whose lines end in `\\n`."""
     from bs4 import UnicodeDammit
 
+    if not data:
+        return ""  # The library would log that it failed.
     # Unlike a statistical detector, it takes the first encoding that fits, so valid UTF-8 stays UTF-8.
     decoded = UnicodeDammit(data, user_encodings=[json.detect_encoding(data), "windows-1252", "latin-1"])
     text = decoded.unicode_markup or ""

@@ -27,8 +27,9 @@ def recognises(record: Json) -> bool:
 
 def _exchange(record: Json) -> tuple[Any, Any] | None:
     """The call's input and its reply."""
-    if "response" in record and "model_input" in record:
-        return record["model_input"], record["response"]
+    row = Record.of("", record).values
+    if "response" in row and "modelinput" in row:
+        return row["modelinput"], row["response"]
     if "response" in record and mapping(record.get("request")).keys() & {"messages", "contents"}:
         return record["request"], record["response"]
     if logged := mapping(record.get("input")).get("inputBodyJson"):  # Bedrock's invocation log.

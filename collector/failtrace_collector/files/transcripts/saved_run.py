@@ -7,7 +7,7 @@ from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKin
 from failtrace.core.text import one_line, well_formed
 from failtrace.core.tool_calls import read_arguments, write_call
 from failtrace_collector.dialects.messages import ASSISTANT, SYSTEM, USER, Call, Message, Result
-from failtrace_collector.dialects.values import name_of, text_of, without_media
+from failtrace_collector.dialects.values import agent_name, name_of, text_of, without_media
 from failtrace_collector.files import dates
 from failtrace_collector.files.left_out import as_gaps
 from failtrace_collector.files.plain.steps import reported_error
@@ -104,7 +104,11 @@ class SavedRun:
 
     def _add(self, agent: str, kind: StepKind, content: str) -> Step:
         step = Step(
-            len(self.steps), well_formed(one_line(agent)), kind, _clean(content), time_ns=self._time_ns
+            len(self.steps),
+            agent_name(well_formed(one_line(agent))),
+            kind,
+            _clean(content),
+            time_ns=self._time_ns,
         )
         step.depends_on = self._inputs(step)
         self.steps.append(step)

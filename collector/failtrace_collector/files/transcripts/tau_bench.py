@@ -8,6 +8,7 @@ from failtrace_collector.dialects.messages import (
     read_message,
 )
 from failtrace_collector.dialects.values import mapping, sequence, text_of
+from failtrace_collector.files.fields import as_whole_number
 from failtrace_collector.files.json_values import Json, objects, pick
 from failtrace_collector.files.transcripts.saved_run import SavedRun
 
@@ -24,7 +25,7 @@ def read(records: list[Json]) -> Iterator[SavedRun]:
                 message = read_message({"is_error": part.get("error"), **part}, USER)
                 run.add(message, time=part.get("timestamp"))
         outputs = sequence(mapping(mapping(record.get("info")).get("task")).get("outputs"))
-        reward = (mapping(record.get("reward_info")) or record).get("reward")
+        reward = as_whole_number(text_of((mapping(record.get("reward_info")) or record).get("reward")))
         if reward == 1:
             run.outcome = Outcome.PASSED
         elif reward == 0:
