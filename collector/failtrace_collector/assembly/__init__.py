@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from failtrace.core.blame import VERDICT_SPAN
 from failtrace.core.outcome import decide
 from failtrace.core.run import Mark, Run
-from failtrace.core.span import Batch, LogRecord, Span
-from failtrace_collector.assembly.evaluations import with_their_replies
+from failtrace.core.span import Batch, Span
+from failtrace_collector.assembly.evaluations import records_by_trace
 from failtrace_collector.assembly.joining import Joins, group, joins_of, joins_of_evaluations
 from failtrace_collector.assembly.runs import build_run
 from failtrace_collector.assembly.trace import Trace, has_top
@@ -47,9 +47,7 @@ def _read(batch: Batch) -> tuple[list[Run], list[Trace]]:
     spans: dict[str, list[Span]] = defaultdict(list)
     for span in _received(batch.spans):
         spans[span.trace_id].append(span)
-    records: dict[str, list[LogRecord]] = defaultdict(list)
-    for record in with_their_replies(batch):
-        records[record.trace_id].append(record)
+    records = records_by_trace(batch)
     logs, traces = [], []
     for trace_id, members in spans.items():
         if logged.is_logged(members):

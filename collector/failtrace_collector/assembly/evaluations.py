@@ -7,7 +7,6 @@ counts only where the evaluation's name settles its meaning.
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from failtrace.core.blame import is_own_evaluation
@@ -50,23 +49,18 @@ def evaluated(nodes: Sequence[SpanReader]) -> tuple[Outcome, str | None]:
     return outcome, None
 
 
-def with_their_replies(batch: Batch) -> list[LogRecord]:
-    """The log records. An evaluation that names a reply is moved to the model call that gave it."""
-    if not any(record.event_name == _EVENT for record in batch.logs):
-        return batch.logs
-    calls = defaultdict(list)
-    for span in batch.spans:
+def records_by_trace(batch: Batch) -> dict[str, list[LogRecord]]:
+    """An evaluation that names a reply belongs to the trace that gave it, whatever trace id it has."""
+    replies = defaultdict(set)
+    for span in batch.spans if batch.logs else ():
         if response_id := name_of(span.attributes.get(RESPONSE_ID)):
-            calls[response_id].append(span)
-
-    def moved(record: LogRecord) -> LogRecord:
-        named = calls[text_of(record.attributes.get(RESPONSE_ID))] if record.event_name == _EVENT else []
+            replies[response_id].add(span.trace_id)
+    records = defaultdict(list)
+    for record in batch.logs:
+        named = replies[text_of(record.attributes.get(RESPONSE_ID))] if record.event_name == _EVENT else set()
         # Some servers give every reply the same id, which then names none.
-        if len({span.trace_id for span in named}) != 1 or named[0].trace_id == record.trace_id:
-            return record
-        return replace(record, trace_id=named[0].trace_id, span_id=min(span.span_id for span in named))
-
-    return list(map(moved, batch.logs))
+        records[next(iter(named)) if len(named) == 1 else record.trace_id].append(record)
+    return records
 
 
 def _evaluations(nodes: Sequence[SpanReader]) -> Iterator[dict[str, Any]]:

@@ -16,7 +16,7 @@ from failtrace.core.span import LogRecord
 from failtrace_collector.assembly.trace import Trace, request_in
 from failtrace_collector.dialects import autogen
 from failtrace_collector.dialects.base import PAUSE, Role
-from failtrace_collector.otlp.replies import RESPONSE_ID, trace_id_of_reply
+from failtrace_collector.otlp.replies import RESPONSE_ID, made_up_ids, trace_id_of_reply
 
 _THREAD, _TEAM, _RELAY, _CALL = "thread:", "team:", "relay:", "call:"
 _JUDGED = frozenset({EXPECTED, REPORTED_OUTCOME})
@@ -46,9 +46,7 @@ def joins_of(trace: Trace) -> Joins:
 
 def joins_of_evaluations(logs: Sequence[LogRecord]) -> dict[str, Joins]:
     """An evaluation that is stored under a reply's id seeks the trace that offers that reply."""
-    named = ((record.trace_id, record.attributes.get(RESPONSE_ID)) for record in logs)
-    alone = (trace_id for trace_id, reply in named if reply and trace_id == trace_id_of_reply(str(reply)))
-    return {trace_id: Joins(frozenset(), frozenset({trace_id})) for trace_id in alone}
+    return {trace_id: Joins(frozenset(), frozenset({trace_id})) for trace_id in made_up_ids(logs)}
 
 
 def group(traces: Sequence[Trace], known: Mapping[str, Joins]) -> list[list[Trace]]:

@@ -18,6 +18,7 @@ from failtrace_collector.assembly.transcript import clean
 from failtrace_collector.dialects.autogen import Delivery
 from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.values import name_of, text_of
+from failtrace_collector.otlp.replies import made_up_ids
 
 _UUID = re.compile(r"[_ -]?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -54,7 +55,7 @@ def build_run(traces: Sequence[Trace]) -> Run | None:
         name=clean(_name(first)),
         service=clean(first.origin.service),
         version=clean(text_of(resource.get("service.version"))),
-        trace_ids=tuple(trace.id for trace in traces),
+        trace_ids=(*(trace.id for trace in traces), *made_up_ids(log for node in nodes for log in node.logs)),
         root_span_id=root.span.span_id,
         span_count=len(nodes),
         start_ns=first.start_ns,

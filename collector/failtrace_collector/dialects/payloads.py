@@ -9,6 +9,7 @@ from failtrace_collector.dialects.messages import ASSISTANT, Message, Result, re
 from failtrace_collector.dialects.values import (
     count_of,
     decoded,
+    is_true,
     mapping,
     name_of,
     prefixed,
@@ -146,5 +147,7 @@ class LangSmith(_Payloads):
         return self._unwrapped(super()._output(), "output")
 
     def _unwrapped(self, value: Any, key: str) -> Any:
-        """LangSmith puts any value that is not an object under one key."""
+        """LangSmith puts any value that is not an object under one key, and hides one as an empty object."""
+        if value == {} and is_true(self.attributes.get(f"langsmith.metadata.LANGSMITH_HIDE_{key.upper()}S")):
+            return None
         return value[key] if isinstance(value, dict) and value.keys() == {key} else value
