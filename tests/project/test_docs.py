@@ -35,6 +35,15 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
+def test_the_architecture_names_files_that_exist():
+    packages = [ROOT / "src" / "failtrace", *ROOT.glob("*/failtrace_*")]
+    files = [path.as_posix() for package in packages for path in package.rglob("*")]
+    named = re.findall(r"`([\w/]+(?:/|\.py|\.json))`", (ROOT / "docs" / "architecture.md").read_text())
+    assert len(named) > 30
+    for name in named:
+        assert (ROOT / name).exists() or any(file.endswith("/" + name.rstrip("/")) for file in files), name
+
+
 def test_the_readme_leads_to_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)}" not in readme] == []
