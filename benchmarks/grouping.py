@@ -2,9 +2,12 @@
 
     python -m benchmarks.grouping
 
-The programs of contrast_apps.py and unseen_apps.py really run, and are traced and blamed with no judge.
+The programs of contrast_apps.py and unseen_apps.py really run, and are traced and blamed with no judge. Since
+they always fail in the same words, one fault is also planted in real runs from ../shared.
 """
 
+import gzip
+import json
 import re
 import tempfile
 from collections import Counter
@@ -15,13 +18,16 @@ from random import Random
 
 import failtrace
 from benchmarks import contrast_apps, unseen_apps
+from benchmarks.real_runs import DATA
 from failtrace.core.label import Cause, Label
 from failtrace_attributor.attribution import AttributionSettings, Attributor
 from failtrace_collector.client.spool import collect
 from failtrace_collector.database import open_database
+from failtrace_collector.files import read
 from failtrace_collector.store.runs import COLUMNS, RunRow
 
 RUNS_PER_FAULT, PASSING_PER_FAILED = 8, 4
+AMOUNT = re.compile(r"(?<=\$)\d[\d,.]*\d")
 GROUPINGS = {
     "One group": lambda row: True,
     "By agent": lambda row: row.who,
@@ -44,13 +50,32 @@ def record(location, faults):
                 app(random, fault)
         failtrace.uninstrument()
     with open_database(location) as database:
-        database.assemble(collection.trace_ids)
-        attributor = Attributor(AttributionSettings("auto", None, ()), database)
-        while job := database.claim(600):
-            database.finish(job, attributor.verdict(database.run(job.trace_id)))
-        sql = f"SELECT {', '.join(COLUMNS)} FROM runs ORDER BY at_ns"
-        rows = database.engine.read(lambda session: session.execute(sql))
-    return [(planted, RunRow(*row)) for planted, row in zip(plan, rows, strict=True)]
+        return list(zip(plan, blamed(database, collection.trace_ids), strict=True))
+
+
+def blamed(database, trace_ids):
+    database.assemble(trace_ids)
+    attributor = Attributor(AttributionSettings("auto", None, ()), database)
+    while job := database.claim(600):
+        database.finish(job, attributor.verdict(database.run(job.trace_id)))
+    sql = f"SELECT {', '.join(COLUMNS)} FROM runs ORDER BY at_ns"
+    return [RunRow(*row) for row in database.engine.read(lambda session: session.execute(sql))]
+
+
+def made_up_amounts(location):
+    """Real runs that passed, with a random number in place of the first amount in the answer."""
+    random, trace_ids = Random(0), []
+    with gzip.open(DATA / "real/sentinel-organic.jsonl.gz") as lines, open_database(location) as database:
+        for log in map(json.loads, lines):
+            answer = log["history"][-1]
+            answer["content"], changed = AMOUNT.subn(str(random.randint(111, 987)), answer["content"], 1)
+            if log["is_correct"] and changed:
+                batch = read(
+                    {"question": log["question"], "history": log["history"], "is_correct": False}
+                ).batch
+                database.add(batch)
+                trace_ids += batch.trace_ids
+        return [(("trips", "made-up amount"), row) for row in blamed(database, tuple(trace_ids))]
 
 
 def score(name, failures, key):
@@ -73,16 +98,21 @@ def labelled(location, faults, failures):
             yield (app, fault), database.reader.row(row.trace_id)
 
 
+def print_scores(title, failures):
+    print(f"\n{title}: {len(failures)} failed runs, faults: {len(dict(failures))}\n")
+    print("| Grouping | Groups | Recall | Precision | F1 |\n|---|--:|--:|--:|--:|")
+    for name, key in GROUPINGS.items():
+        print(score(name, failures, key))
+
+
 def main():
-    for module in (contrast_apps, unseen_apps):
-        with tempfile.TemporaryDirectory() as folder:
-            location = str(Path(folder, "runs.duckdb"))
+    with tempfile.TemporaryDirectory() as folder:
+        print_scores("Real runs", made_up_amounts(str(Path(folder, "real"))))
+        for module in (contrast_apps, unseen_apps):
+            location = str(Path(folder, module.__name__))
             recorded = record(location, module.FAULTS)
             failures = [(planted, row) for planted, row in recorded if planted[1] and row.outcome == "failed"]
-            print(f"\n{module.__name__}: {len(failures)} failed runs of {len(dict(failures))} faults\n")
-            print("| Grouping | Groups | Recall | Precision | F1 |\n|---|--:|--:|--:|--:|")
-            for name, key in GROUPINGS.items():
-                print(score(name, failures, key))
+            print_scores(module.__name__, failures)
             corrected = list(labelled(location, module.FAULTS, failures))
             print(score("Patterns, with the true step labelled", corrected, GROUPINGS["Patterns"]))
 

@@ -33,11 +33,6 @@ def add(session: Session, run: RunRow, verdict: Verdict | None) -> None:
     _announce(session, run, origin_before)
 
 
-def withdraw(session: Session, run: RunRow) -> None:
-    if run.status is not None:
-        add(session, run, None)
-
-
 def refresh(session: Session, run: RunRow) -> None:
     """Update `run` after a change of its label or its outcome. The caller saves it."""
     before = replace(run)
