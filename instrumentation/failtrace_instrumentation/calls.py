@@ -151,10 +151,10 @@ class Turn(OpenSpan):
             self.attributes[_OUTPUT] = to_json(
                 [{"role": "assistant", "parts": [{"type": "text", "content": text}]}]
             )
-            self.note_said(output if type(output) is str else None)
+            self.note_said(output if isinstance(output, str) else None)
 
     def _repeats(self, output: object) -> bool:
-        return self.has_children and type(output) is str and output == self.last_said
+        return self.has_children and isinstance(output, str) and output == self.last_said
 
 
 class _Call(OpenSpan):

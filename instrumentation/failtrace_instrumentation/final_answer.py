@@ -45,7 +45,7 @@ def answer_in(result: Any, graph_result: tuple[Any, Any]) -> Any:
 
 
 def is_blank(value: Any) -> bool:
-    return value is None or (type(value) in (str, list, dict) and not value)
+    return value is None or (isinstance(value, str | list | dict) and not value)
 
 
 def _last_said(history: list[Any]) -> Any:

@@ -94,3 +94,18 @@ def test_a_failed_speaker_selection_is_an_error_of_the_teams_manager():
     selection = traced.one("chat")
     assert (selection.status, selection.attributes["failtrace.plumbing"]) == (STATUS_ERROR, True)
     assert selection.attributes["gen_ai.agent.name"] == "SelectorGroupChatManager"
+
+
+def test_a_node_that_returns_the_text_of_its_models_reply_is_one_step():
+    class State(TypedDict):
+        messages: list
+        draft: str
+
+    model = ScriptedModel(script=lambda messages: AIMessage("A lamp is 600 USD."))
+    graph = in_a_row(State, writer=lambda state: {"draft": model.invoke(state["messages"]).text})
+    with tracing() as traced:
+        graph.compile().invoke(ask("A lamp?"))
+
+    run = run_of(traced)
+    assert [step.content for step in run.steps] == ["A lamp?", "A lamp is 600 USD."]
+    assert run.answer == "A lamp is 600 USD."

@@ -30,6 +30,7 @@ def case(templates, secrets):
 
 tokens = drawn(ALPHANUMERIC, 35).map("7".__add__)
 PREFIXES = "sk- sk-proj- sk-ant-api03- AIza ghp_ gho_ github_pat_ glpat- hf_ gsk_ lsv2_pt_ xoxb- sk_live_"
+PREFIXES += " whsec_ https://hooks.slack.com/services/T0/B0/"
 NAMES = "password dbPassword PGPASSWORD clientSecret private_key SessionToken x-api-key AWS_SECRET_ACCESS_KEY"
 FORMS = [
     *(prefix + "{}" for prefix in PREFIXES.split()),
@@ -42,6 +43,8 @@ FORMS = [
     "https://shop.example/?api_key={}&item=lamp",
     "<password>{}</password>",
     "mysql --password {}",
+    "curl -s -u admin:{} https://shop.example",
+    "Server=db;Uid=sa;Pwd={};",
 ]
 ASSIGNMENTS = [name + sign for name in NAMES.split() for sign in ("={}", "   = {}", ": {}", ":** `{}`")]
 names = st.sampled_from(NAMES.split())
@@ -53,7 +56,10 @@ secrets = st.one_of(
     case(ASSIGNMENTS, tokens),
     case(["AKIA{}"], drawn(string.ascii_uppercase + "234567", 16)),
     case(["postgresql://app:{}@db/shop", "redis://:a/b{}@db", "amqp://me@x:p@{}/@db:5672"], tokens),
-    case(["DB_PASSWORD={}"], drawn(string.ascii_lowercase, 10)),
+    case(
+        ["DB_PASSWORD={}", "password={}", "user: ann\npassword: {}\nport: 1"],
+        drawn(string.ascii_lowercase, 10),
+    ),
     st.tuples(names, phrases).map(lambda t: (json.dumps({t[0]: t[1][0]}), t[1][1])),
     st.tuples(names, phrases).map(lambda t: (repr({t[0]: t[1][0]}), t[1][1])),
 )
@@ -61,6 +67,16 @@ personal = st.one_of(
     case(["{}@example.org", "first.{}+shop@mail.example.co.uk"], drawn(string.ascii_lowercase, 9)),
     case(
         ["+44 20 7946 {}", "(415) 555-{}", "415.555.{}", "020 7946 {}", "+1415555{}", "phone: 415555{}"],
+        drawn("3456789", 4),
+    ),
+    case(
+        [
+            "0770090{}",
+            "17,415-555-{},3",
+            "电话+861381234{}谢谢",
+            "卡号4111 1111 1111 {}号",
+            "7,4111.1111.1111.{},3",
+        ],
         drawn("3456789", 4),
     ),
     case(["4111 1111 1111 {}", "3782-822463-1{}"], drawn("3456789", 4)),
@@ -126,6 +142,7 @@ def test_a_known_variable_is_masked_when_escaped():
         "The bearer instruments mature in May.",
         "a risk-adjusted-return-of-twelve-percent",
         "Password: required",
+        "connect(password=password) in PWD=/home/ann. The secret: always soak the beans",
         "OpenAI(api_key=OPENAI_API_KEY, secret=readFromAWSVault())",
         'password = input("Password: ") or getpass("Again: ")',
         "api_key=${OPENAI_API_KEY} token = self.next_token",
@@ -191,3 +208,9 @@ def test_mask_personal_reaches_every_part_of_a_run():
     assert address not in stored
     assert len(set(found := PLACEHOLDER.findall(stored))) == 1
     assert len(found) == 8
+
+
+def test_text_that_has_no_spaces_keeps_its_words_around_an_address():
+    masker = Masker(personal=True)
+
+    assert masker.text("邮箱是ann@example.org谢谢") == f"邮箱是{masker.text('ann@example.org')}谢谢"

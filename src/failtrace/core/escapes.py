@@ -9,7 +9,10 @@ from urllib.parse import unquote
 
 BACKSLASHES = re.compile(r"\\(?:u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|[nrt\\/\"'])")
 """As JSON and Python's `repr` write them."""
-MARKUP = re.compile(r"%[0-7][0-9A-Fa-f]|&(?:quot|apos|amp|lt|gt|#\d\d|#x[2-7][0-9a-fA-F]);|\x1b\[[\d;]*m")
+MARKUP = re.compile(
+    r"(?i:%[0-7][0-9a-f]|%[c-f][0-9a-f](?:%[89ab][0-9a-f]){1,3})"
+    r"|&(?:quot|apos|amp|lt|gt|#\d\d|#x[2-7][0-9a-fA-F]);|\x1b\[[\d;]*m"
+)
 """Percent-encoding, HTML entities and a terminal's colour codes."""
 
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t"}
@@ -46,7 +49,7 @@ class Unescaped:
 def _character(escape: str) -> str:
     match escape[0]:
         case "%":
-            return unquote(escape)
+            return unquote(escape)[0]
         case "&":
             return html.unescape(escape)
         case "\\":

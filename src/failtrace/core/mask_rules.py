@@ -19,13 +19,13 @@ class Rule(NamedTuple):
 
 _KEYS = ("api", "access", "private", "account", "signing", "encryption", "subscription")
 _NAMES = (
-    r"pass(?:word|wd|phrase)|(?<=[_-])pass|secret(?:[_-]?(?:key(?:[_-]?base)?|value|string))?|authorization"
+    r"pass(?:word|wd|phrase)|(?<=[_-])pass|(?<=[_;])pwd|secret(?:[_-]?(?:key(?:[_-]?base)?|value|string))?|authorization"
     rf"|(?:{'|'.join(_KEYS)})[_ -]?key"
     r"|(?:access|auth|refresh|session|security|bearer|api|bot|id)[_ -]?token"
 )
 _NAME = rf"(?i:(?:{_NAMES}|(?P<any_token>(?<!page)(?<!page_)(?<!next)(?<!next_)token))(?:[_-]?\d\d?)?)"
 _NAME_HINTS = (
-    *("passw", "passphrase", "_pass", "-pass", "secret", "token", "authorization", "_key", "-key"),
+    *("passw", "passphrase", "pwd", "_pass", "-pass", "secret", "token", "authorization", "_key", "-key"),
     *(f"{kind}{gap}key" for kind in _KEYS for gap in ("", " ")),
 )
 _ASSIGNED = r"(?P<closed>[\"'`]?)[\]*]{0,2}[ \t]{0,40}(?P<sign>:=|=>|==?|:)(?:\*\*(?= ))?[ \t]{0,40}"
@@ -33,6 +33,11 @@ _FIELD_NAME = re.compile(rf"{_NAME}s?\Z")
 _CODE_OR_WORD = re.compile(
     r"[A-Za-z_]*[_.][A-Za-z_.]*|[\w.]+[(\[].*|\$\{?[A-Za-z_]+|[<{\[%].*|\W+|[A-Z]?[a-z]{1,13}[.!?:]?"
 )
+_NO_SECRET = re.compile(
+    r"(?i)\w*(?:pass|pwd|secret|key|token)\w*|required|optional|missing|invalid|incorrect|expired|changed"
+    r"|updated|hidden|masked|redacted|unknown|undefined|string|boolean|granted|denied|pending|approved"
+)
+"""Words that follow a secret's name in code and in messages."""
 
 
 def _is_token(text: str) -> bool:
@@ -55,7 +60,10 @@ def _bare_value(match: re.Match[str], found: str) -> str | None:
     if match["any_token"]:
         return found if _is_token(found) else None
     in_env_file = match[0][:4].isupper() and match["sign"] == "="
-    return found if (in_env_file and found.isalpha()) or not _CODE_OR_WORD.fullmatch(found) else None
+    # A word that ends its line or field is a password; one that more words follow begins a sentence.
+    ends_field = f"={found}" in match[0] or match.string[match.end() : match.end() + 1] != " "
+    is_password = found.isalpha() and (in_env_file or (ends_field and not _NO_SECRET.fullmatch(found)))
+    return found if is_password or not _CODE_OR_WORD.fullmatch(found) else None
 
 
 QUOTED = Rule(
@@ -84,6 +92,8 @@ _FORMS = {
     r"(?<![A-Za-z0-9])(?:AKIA|ASIA)[A-Z0-9]{16}(?![A-Za-z0-9])": ("akia", "asia"),
     r"(?<![A-Za-z0-9])AIza[\w-]{30,}": ("aiza",),
     r"(?<![A-Za-z0-9])(?:gh[posur]|github_pat)_\w{20,}": ("ghp_", "gho_", "ghs_", "ghu_", "ghr_", "b_pat_"),
+    r"(?<![A-Za-z0-9])whsec_[\w+/=]{20,}": ("whsec_",),
+    r"hooks\.slack\.com/\w+/(?P<secret>[\w/]{20,})": ("hooks.slack",),
     r"(?<![A-Za-z0-9])(?:hf|gsk|lsv2_[a-z]{2})_[A-Za-z0-9]{20,}\w*": ("hf_", "gsk_", "lsv2_"),
     r"(?<![A-Za-z0-9])(?:xox[abeprs]|xapp|glpat)-[\w-]{10,}(?:\.[\w-]+)*": ("xox", "xapp-", "glpat-"),
     r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*": ("eyj",),
@@ -92,6 +102,7 @@ _FORMS = {
     # A URL's password ends at the last @ before the query. Digits and a slash are a port.
     r"://[^\s/:\"'\[]{0,200}:(?!\d{1,5}[/?#])(?P<secret>(?:(?!\?\w+=|://)[^\s\"]){1,200})@": ("@",),
     rf"(?i:{_NAMES})>(?P<secret>[^<>\n]{{1,8000}})</": _NAME_HINTS,
+    r"\bcurl\b[^\n]{0,300}? (?:-u|--user) +[\"']?[^\s:]{1,200}:(?P<secret>[^\s\"'$][^\s\"']*)": ("curl",),
     r"--(?:password|api-key|token|secret) +[\"']?(?P<secret>(?=\S{0,99}\d)[^\s\"'$<-][^\s\"']{5,})": ("--",),
 }
 SECRETS = (*(Rule(re.compile(pattern), hints) for pattern, hints in _FORMS.items()), _BARE)
@@ -127,7 +138,10 @@ _IBAN = "|".join(
 )
 _PHONE_NAME = r"(?i:phone|mobile|(?<![a-z])(?:tel|cell|fax|msisdn))(?i:[_ -]?(?:number|no|nr))?"
 _PHONE_FIELD = re.compile(rf"{_PHONE_NAME}s?\Z")
-_NUMBER_START, _NUMBER_END = r"(?<![^\W_])(?<!\d[.,-])", r"(?![^\W_]|[.,:-]\d)"
+_LETTER = r"A-Za-z0-9\u00c0-\u052f"
+"""Of scripts that part their words. Chinese, Japanese and Thai text runs right up to a value."""
+_START, _END = rf"(?<![{_LETTER}])", rf"(?![{_LETTER}])"
+_NUMBER_START, _NUMBER_END = rf"{_START}(?<!\d[.-])", rf"{_END}(?![.:-]\d)"
 _GAP = "[ \xa0.-]"
 
 
@@ -162,23 +176,26 @@ def _phone_rule(pattern: str) -> Rule:
 
 PERSONAL = (
     Rule(
-        re.compile(r"(?<![^\W_])[^\W_][\w.+-]{0,63}(?:'[\w.+-]{1,40})?@(?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,}"),
+        re.compile(
+            rf"{_START}[{_LETTER}][{_LETTER}_.+-]{{0,63}}(?:'[{_LETTER}_.+-]{{1,40}})?"
+            rf"@(?:[\w-]{{1,63}}\.){{1,8}}(?:(?!\d)[{_LETTER}]){{2,}}"
+        ),
         ("@",),
         "email",
         lambda match, found: found.lower(),
     ),
-    Rule(re.compile(rf"(?<![^\W_])(?=[A-Za-z]{{2}}\d\d)(?i:{_IBAN})(?![^\W_])"), kind="iban", identity=_iban),
+    Rule(re.compile(rf"{_START}(?=[A-Za-z]{{2}}\d\d)(?i:{_IBAN}){_END}"), kind="iban", identity=_iban),
     Rule(
         re.compile(
-            rf"{_NUMBER_START}[2-6]\d{{3}}(?:\d{{9,15}}|(?P<gap>[ \xa0-])"
-            rf"(?:\d{{4}}(?P=gap)\d{{4}}(?P=gap)\d{{4}}|\d{{6}}(?P=gap)\d{{4,5}}))(?![^\W_]|[.-]\d)"
+            rf"{_NUMBER_START}[2-6]\d{{3}}(?:\d{{9,15}}|(?P<gap>{_GAP})"
+            rf"(?:\d{{4}}(?P=gap)\d{{4}}(?P=gap)\d{{4}}|\d{{6}}(?P=gap)\d{{4,5}})){_END}(?![.-]\d)"
         ),
         kind="card",
         identity=_card,
     ),
     # International, North American, national with a leading 0, and any that is called a phone number.
     _phone_rule(
-        rf"(?<![\w)])\+(?!\d+\.\d\d?\b(?!\.\d))[1-9](?:{_GAP}?\(\d{{1,4}}\))?"
+        rf"(?<![{_LETTER})])\+(?!\d+\.\d\d?\b(?!\.\d))[1-9](?:{_GAP}?\(\d{{1,4}}\))?"
         rf"(?:{_GAP}?\(\d{{1,4}}\)|{_GAP}?\d){{7,14}}{_NUMBER_END}"
     ),
     _phone_rule(
@@ -189,6 +206,7 @@ PERSONAL = (
         rf"{_NUMBER_START}(?<!\d[ :/])(?!\d\d[./-]\d\d[./-]\d{{4}})(?:\(0\d{{1,4}}\) ?|0\d{{1,4}}[ \xa0./-])"
         rf"\d(?:{_GAP}?\d){{6,9}}{_NUMBER_END}"
     ),
+    _phone_rule(rf"{_NUMBER_START}0[1-9]\d{{8,9}}{_NUMBER_END}"),
     _phone_rule(rf"{_PHONE_NAME}(?: is)?[\"'*:=. ]{{1,8}}(?P<secret>[+(]?\d(?:[ ()./-]{{0,2}}\d){{6,14}})"),
 )
 PERSONAL_HINT = re.compile(r"\d(?:\D{0,3}\d){6}")

@@ -75,7 +75,8 @@ def answer_of(state: Any, workflow: OpenSpan) -> Any:
     if chats and getattr(chats[0], "type", "ai") != "human" and (text := said(chats[0])):
         written = workflow.memory.cache.get("last update", {})
         # Unless the last node wrote a text of its own, such as a report made from the chat.
-        if any(is_chat(*item) for item in written.items()) or str not in map(type, written.values()):
+        wrote_text = any(isinstance(value, str) for value in written.values())
+        if any(is_chat(*item) for item in written.items()) or not wrote_text:
             return text
     written = workflow.memory.cache.get("last update") or values
     return _single({key: said(_last(item)) if is_chat(key, item) else item for key, item in written.items()})
@@ -165,7 +166,7 @@ def _restates(value: Any, text: str | None) -> bool:
     """Whether a value is only this text: as it is, trimmed or parsed, or as the one item of a list."""
     if text is None:
         return False
-    if type(value) is str:
+    if isinstance(value, str):
         return value == text or value == text.strip()
     if type(value) is list and len(value) == 1 and _restates(value[0], text):
         return True
