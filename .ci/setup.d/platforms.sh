@@ -9,5 +9,6 @@ install() {
     uv pip install --quiet --python "$environment" "$@"
 }
 
-install phoenix arize-phoenix==20.26.1 arize-phoenix-client==3.5.0
+# Phoenix imports a class that later OpenTelemetry SDKs lack.
+install phoenix arize-phoenix==20.26.1 arize-phoenix-client==3.5.0 opentelemetry-sdk==1.45.2
 install mlflow mlflow==3.18.2

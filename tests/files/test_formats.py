@@ -255,6 +255,7 @@ def test_a_good_step_does_not_pass_a_run_but_a_bad_one_fails_it(scores, outcome)
     scores = [{"name": "correct", "dataType": "BOOLEAN", **score} for score in scores]
     run = only_run({"id": TRACE_ID, "observations": OBSERVATIONS, "scores": scores, "sessionId": "visit-7"})
     assert (run.outcome, run.conversation) == (outcome, "visit-7")
+    assert run.metadata == {"score.correct": "true" if scores[-1]["value"] else "false"}
 
 
 def test_a_context_that_differs_only_in_its_spaces_is_the_task():

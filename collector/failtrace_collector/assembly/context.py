@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from failtrace.core.attributes import METADATA
 from failtrace.core.text import one_line, well_formed
 from failtrace_collector.assembly.trace import Trace
 from failtrace_collector.dialects.base import Role, SpanReader
-from failtrace_collector.dialects.values import parsed, text_of
+from failtrace_collector.dialects.values import mapping, parsed, text_of
 
 _FRAMEWORK_KEY = re.compile(
     r"ls_|lc_|langgraph_|checkpoint_|is_langchain|LANGSMITH_|LANGCHAIN_|revision_id|_"
@@ -28,7 +29,7 @@ def metadata_of(trace: Trace) -> dict[str, str]:
     for node in _outermost(trace):
         if node.role is Role.MODEL and node.parent is not None:
             continue  # Frameworks add the model's settings there.
-        for key, value in node.all_metadata().items():
+        for key, value in (mapping(node.attributes.get(METADATA)) | node.all_metadata()).items():
             text = _tags(value) if key == "tags" else text_of(value)
             if text and len(found) < _MOST_KEYS and (node.own or not _FRAMEWORK_KEY.match(key)):
                 found.setdefault(well_formed(key), well_formed(text[:_LONGEST_VALUE]))

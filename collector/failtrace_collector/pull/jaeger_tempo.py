@@ -37,7 +37,9 @@ class JaegerOrTempo(Source):
             if response.status in (401, 403):
                 raise problem or self.api.refusal(response)
             if response.status != 200:
-                problem = problem or (None if response.status == 404 else self.api.refusal(response))
+                # On its v3 route, Jaeger 1 answers 500 for a trace that it lacks.
+                is_missing = response.status == 404 or (response.status, route) == (500, _ROUTES[-1])
+                problem = problem or (None if is_missing else self.api.refusal(response))
                 continue
             try:
                 batch = read(response.body, name=f"the reply of {self.api.name}").batch
