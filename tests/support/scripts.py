@@ -18,7 +18,15 @@ from pathlib import Path
 from failtrace.core.outcome import decide
 from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKind
 
-TUNED_ON = ("planted_faults", "varied_faults", "wordy_faults", "broken_runs", "team_faults", "terse_faults")
+TUNED_ON = (
+    "planted_faults",
+    "varied_faults",
+    "wordy_faults",
+    "broken_runs",
+    "team_faults",
+    "terse_faults",
+    "long_faults",
+)
 HELD_OUT = ("calibration_faults", "held_out_faults")
 _LINE = re.compile(r"(\w+)(?: -> (\w+))?([:>!]) ?(.*)")
 

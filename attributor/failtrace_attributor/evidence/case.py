@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import chain
 
 from failtrace.core.run import Outcome, Run, SymptomKind
-from failtrace.core.values import Key, Kind, Value, keys_in
+from failtrace.core.values import Key, Kind, Value, keys_in, written
 from failtrace_attributor.evidence.derivation import Derivation, Numbers
 from failtrace_attributor.evidence.failures import Failure, find_failures
 from failtrace_attributor.evidence.fields import totals
@@ -19,6 +19,14 @@ _STEP_LIMIT = re.compile(
     r"recursion ?(?:limit|error)|max(?:imum)?(?: number of)?[ _]?(?:steps|turns|iter|rounds)", re.I
 )
 _MOST_WRONG_VALUES = 4
+_DAY, _WEEK = vocabulary("day days daily"), vocabulary("week weeks weekly")
+_YEAR = vocabulary("year years yearly annual annually")
+_PERIODS = (
+    (vocabulary("month months monthly"), _YEAR, 12.0),
+    (_WEEK, _YEAR, 52.0),
+    (_DAY, _YEAR, 365.0),
+    (_DAY, _WEEK, 7.0),
+)
 
 
 class Case(Graph):
@@ -68,7 +76,7 @@ class Case(Graph):
             )
             near = (value for source in sources for value in source.numbers)
             sums = {total for source in sources if source.role is Role.RESULT for total in _totals(source)}
-            self._numbers[node.position] = Numbers(chain(own, near), sums)
+            self._numbers[node.position] = Numbers(chain(own, _implied(node), near), sums)
         return self._numbers[node.position]
 
     def derive(self, value: Value, node: Node) -> Derivation | None:
@@ -146,6 +154,12 @@ class Case(Graph):
                 got - right + wrong,
             )
         )
+
+
+def _implied(node: Node) -> list[Value]:
+    """The factors that a step which names two periods needs no source for."""
+    named = (factor for short, long, factor in _PERIODS if short & node.keys and long & node.keys)
+    return [Value(Kind.NUMBER, factor, written(factor), 0) for factor in named]
 
 
 def _totals(result: Node) -> set[float]:

@@ -49,7 +49,7 @@ class Role(StrEnum):
     HANDOFF = "handoff"
     RESULT = "result"
     ECHO = "echo"
-    """The result of a tool that only hands back what it was given, as one for a final answer does."""
+    """It adds nothing: a tool that hands back what it was given, or a call that runs another agent's code."""
 
 
 class Node:
@@ -83,6 +83,11 @@ class Node:
     @property
     def tool(self) -> str:
         return self.step.tool or (self.caller.step.tool if self.caller else None) or self.step.agent
+
+    @property
+    def only_routes(self) -> bool:
+        """A hand-off that carries no brief."""
+        return bool(self.step.recipient) and not self.figures and len(self.terms) <= 4
 
     @property
     def has_code(self) -> bool:
@@ -203,7 +208,10 @@ class Graph:
         latest: Node | None = None
         for node in self.nodes:
             step = node.step
-            if latest and _is_output_of(latest, node):
+            previous = self.nodes[node.position - 1]
+            if latest and _runs_code_of(latest, node):
+                node.role = Role.ECHO
+            elif latest and (_is_output_of(latest, node) or _repacks(previous, node)):
                 node.role = Role.RESULT
             if node.authored:
                 latest = node
@@ -368,6 +376,24 @@ def _is_output_of(code: Node, reply: Node) -> bool:
         return False
     said, program = reply.keys - reply.figures, keys_in(" ".join(code.text.split("```")[1::2]))
     return bool(_PROGRAM_OUTPUT.match(reply.text)) or (bool(reply.keys) and said <= program)
+
+
+def _runs_code_of(author: Node, call: Node) -> bool:
+    """Whether the call only executes the code that another agent has just written."""
+    if call.role is not Role.CALL or "```" not in author.text or call.step.agent == author.step.agent:
+        return False
+    program = keys_in(" ".join(author.text.split("```")[1::2]))
+    passed = keys_in(max((str(item) for item in call.arguments.values()), key=len, default=""))
+    return len(passed) > 2 and passed <= program
+
+
+def _repacks(result: Node, message: Node) -> bool:
+    """Whether the message is a long result in another data structure, as a graph's node passes it on."""
+    is_own = result.role is Role.RESULT and result.step.agent == message.step.agent
+    is_whole = (
+        is_own and message.role is Role.CLAIM and len(result.terms) > 10 and result.terms <= message.keys
+    )
+    return is_whole and message.data is not None
 
 
 def _pair(call: Node, result: Node, latest: Node | None) -> None:

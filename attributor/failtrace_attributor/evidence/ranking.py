@@ -29,6 +29,7 @@ def step_features(case: Case, findings: Sequence[Finding]) -> dict[int, Features
     by_step: dict[int, list[Finding]] = defaultdict(list)
     for finding in findings:
         by_step[finding.when].append(finding)
+    flagged = {finding.when for finding in findings if finding.rule not in CONTRAST_RULES}
     rows = {}
     seen: Counter[str] = Counter()
     tainted: set[int] = set()
@@ -45,21 +46,22 @@ def step_features(case: Case, findings: Sequence[Finding]) -> dict[int, Features
         rules.update(["decisive_fault"] if any(is_decisive(case, finding) for finding in own) else [])
         seen.update(rules)
         facts = {
-            "has_fault": has_fault,
+            "has_fault": has_fault and not follows,
+            "share_of_findings": node.step.index in flagged and 1 / len(flagged),
             "follows_a_fault": follows,
             "correction_gives_expected": any(case.leads_to_expected(f.wrong, f.right) for f in own),
         }
         row = structural.get(node, {}) | {rule: 1 / seen[rule] for rule in sorted(rules)}
-        rows[node.step.index] = row | {name: 1.0 for name, holds in facts.items() if holds}
+        rows[node.step.index] = row | {name: float(value) for name, value in facts.items() if value}
     return rows
 
 
 def is_decisive(case: Case, finding: Finding) -> bool:
-    """Whether it is a fault that the run did not put right, in a step that acted or reaches the failure."""
+    """Whether it is a fault that the run did not put right, in a step that acted or that others built on."""
     node, wrong, right = case.node(finding.when), finding.wrong, finding.right
-    matters = (
-        node.position in case.feeds_failure or node.is_lasting or case.failure_of(node) or case.has_no_answer
-    )
+    following = next((other for other in case.after(node) if other.authored), node)
+    is_handed_on = node.position in case.feeds_failure or following.step.agent != node.step.agent
+    matters = is_handed_on or node.is_lasting or case.failure_of(node) or case.has_no_answer
     if wrong is not None and right is not None and wrong not in case.answer.keys:
         is_put_right = right in case.answer.keys - case.task.keys and case.last_use.get(
             right, 0

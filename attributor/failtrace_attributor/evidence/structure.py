@@ -17,11 +17,8 @@ PHRASES = {
     "first_lasting": "made the run's first lasting change",
     "is_lasting": "changed something outside the run",
     "holds_code": "wrote code",
-    "first_to_state_answer": "was the first to state the answer",
-    "answer_brought_in": "brought in part of the answer",
-    "new_words": "brought in new material",
     "new_figures": "brought in new figures",
-    "reaches_failure": "did work that the end of the run rests on",
+    "new_words": "said much that was new",
 }
 """For the reason of a lead. Each goes on from the agent's name."""
 
@@ -29,9 +26,7 @@ PHRASES = {
 def structure(case: Case) -> Iterator[tuple[Node, Features]]:
     """For each step of an agent. Amounts are relative to the largest of their kind in the run."""
     nodes = case.authored
-    answer = {key for key in case.answer.terms - case.expected.keys if not case.is_given(key)}
-    wrong = {value.key for value in case.wrong_values} or answer
-    states_answer = next((node for node in nodes if share(wrong, node.keys) > 0.5), None)
+    wrong = {value.key for value in case.wrong_values}
     lasting = [node for node in nodes if node.is_lasting and not case.failure_of(node)]
     sizes = _relative([len(node.terms) for node in nodes])
     new_words = _relative([len(node.fresh & node.terms) for node in nodes])
@@ -41,6 +36,7 @@ def structure(case: Case) -> Iterator[tuple[Node, Features]]:
         assert node
         turns[node.step.agent] += 1
         figures = node.fresh & node.figures
+        sources = [case.nodes[position] for position in node.parents]
         features = {
             # Who authors, and who relays.
             "size": sizes[rank],
@@ -51,6 +47,9 @@ def structure(case: Case) -> Iterator[tuple[Node, Features]]:
             "is_filler": _is_filler(case, node),
             "restates_task": len(case.task.terms) > 3 and share(case.task.terms, node.keys) > 0.9,
             "asks": node.role is Role.CLAIM and "?" in node.text[-200:],
+            "awaits_person": any(other.role is Role.GIVEN for other in case.after(node, 1)),
+            "builds_on_own": any(used.authored and used.step.agent == node.step.agent for used in sources),
+            "only_concludes": node is nodes[-1] and node.role is Role.CLAIM and not node.heard,
             # Its turn.
             "opens_run": previous is None,
             "takes_over": previous is not None and previous.step.agent != node.step.agent,
@@ -61,12 +60,11 @@ def structure(case: Case) -> Iterator[tuple[Node, Features]]:
             "only_reads": node.role is Role.CALL and node.only_reads,
             "is_lasting": node.is_lasting and not case.failure_of(node),
             "first_lasting": node in lasting[:1],
+            "changes_what_it_found": node.is_lasting
+            and any(s.caller and s.caller.only_reads for s in sources),
             "recovered": node.role is Role.CALL and case.is_recovered(node),
-            # Whether it reaches the answer.
-            "reaches_failure": node.position in case.feeds_failure,
-            "answer_brought_in": share(answer, node.fresh | (node.result or node).fresh),
-            "first_to_state_answer": node is states_answer,
-            "after_answer_stated": states_answer is not None and node.position > states_answer.position,
+            # Whether it only hands on the wrong part of the answer.
+            "carries_answer": bool(wrong) and wrong <= node.keys and wrong.isdisjoint(node.fresh),
         }
         yield node, {name: float(value) for name, value in features.items() if value}
 

@@ -32,9 +32,7 @@ def check(case: Case) -> Iterator[Finding]:
         return
     conflicts = [found for value in case.wrong_values for found in _conflict(case, value)]
     yield from conflicts
-    if conflicts:
-        return
-    if not any(_is_inherited(case, value) for value in case.wrong_values):
+    if not conflicts and not any(_is_inherited(case, value) for value in case.wrong_values):
         yield from _lost(case)
     for value in case.wrong_values:
         if case.expected_number and value.kind is Kind.NUMBER and not _is_inherited(case, value):
@@ -96,7 +94,12 @@ def _origins(case: Case, final: Value) -> Iterator[Finding]:
         leads = "the answer repeats" if value is final else f"the answer's {short(final.text)} follows from"
         ending = f"{text}, which {leads}{expected}."
         if source.authored:
-            category = Category.WRONG_CALCULATION if _inputs(case, value) else Category.INVENTED_VALUE
+            inputs = _inputs(case, value)
+            category = Category.WRONG_CALCULATION if inputs else Category.INVENTED_VALUE
+            # Sound arithmetic on a figure that an earlier step made up or worked out only carries it on.
+            makers = (case.origin(other.key) for other in inputs if other.key not in case.known_right)
+            if any(maker and maker.authored and maker is not source for maker in makers):
+                continue
             yield rule.at(
                 source,
                 f"was the first to give {ending}",
@@ -112,7 +115,9 @@ def _origins(case: Case, final: Value) -> Iterator[Finding]:
         yield rule.at(source.author, f"{act} {ending}", beside=beside, wrong=value.key, category=category)
         offered = {other.key for other in source.values if other.kind is value.kind} & source.fresh
         taker = next((node for node in case.after(source, 40) if node.authored and node.holds(value)), None)
-        if taker and not offered <= taker.keys:
+        # No choice could have been right if the result lacks the expected value.
+        had_choice = value is not final or not case.missing_values or any(map(source.holds, case.missing_values))
+        if taker and had_choice and not offered <= taker.keys and not any(_conflict(case, value)):
             why = f"picked, out of {place(source)}, {ending}"
             yield PICKED_VALUE.at(taker, why, quote=value.text, beside=beside, wrong=value.key)
 
@@ -127,9 +132,10 @@ def _conflict(case: Case, value: Value) -> Iterator[Finding]:
     for other in result.numbers[:_MOST_NUMBERS] if len(own) >= 4 else ():
         is_rival = other.key in case.expected.keys if case.expected.text else not case.answer.holds(other)
         if is_rival and other.key != value.key and sentences[other.key] == own:
-            why = f"retrieved passages that disagree: the answer repeats {value.text}, but another says "
+            why = f"got passages that disagree: the answer repeats {value.text}, but another one says "
             beside = [(result, value.text), (result, other.text)]
-            yield CONFLICTING_SOURCES.at(result.author, f"{why}{other.text}.", beside=beside, wrong=value.key)
+            why += f"{other.text}."
+            yield CONFLICTING_SOURCES.at(result.author, why, beside=beside, wrong=value.key, right=other.key)
             return
 
 
@@ -150,7 +156,7 @@ def _lost(case: Case) -> Iterator[Finding]:
     if len(keys) == 1 and keys <= holder.figures and not holder.has_few_figures:
         return
     right = next((value for value in holder.values if value.key in keys), None)
-    later = [node for node in case.after(holder) if node.authored and node.text and saw(node, holder)]
+    later = [n for n in case.after(holder) if n.authored and n.text and saw(n, holder) and not n.only_routes]
     loser = next((node for node in later if holder in node.heard), next(iter(later), None))
     # A step may name the right value, and make the wrong one of it.
     if holder.authored and len(holders) > 1 and any(v.key in holder.fresh for v in case.wrong_values):
@@ -214,6 +220,8 @@ def _wrong_input(case: Case, had: Value, needed: float, user: Node) -> list[Find
         or not {needed, had.key} <= source.keys
         or not source.has_few_figures
     ):
+        return []
+    if had.number <= 2:
         return []
     between = case.nodes[source.position + 1 : user.position]
     picker = next((n for n in between if n.authored and n.holds(had) and needed not in n.keys), user)

@@ -135,7 +135,7 @@ def _holds(left: _Side, right: _Side) -> bool:
         results += [result * 1e3**power for result in results for power in (-3, -2, -1, 1, 2, 3)]
     places = len(f"{right.numbers[0].number:.10g}".partition(".")[2])
     # The result may be cut or rounded either way, and an operand with many decimals was itself rounded.
-    is_rounded = any(round(value.number, 2) != value.number for value in left.numbers)
+    is_rounded = any(len(value.text.partition(".")[2]) > 2 for value in left.numbers)
     return any(
         abs(result - said) < max(0.999 * 10.0**-places, abs(result) * (2e-3 if is_rounded else 1e-9))
         for result in results

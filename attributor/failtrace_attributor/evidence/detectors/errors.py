@@ -21,6 +21,7 @@ REJECTED_VALUE = Rule("rejected_value", Category.INVENTED_VALUE)
 UNREADABLE_OUTPUT = Rule("unreadable_output", Category.MALFORMED_OUTPUT, is_fault=True)
 CRASH = Rule("crash", Category.OTHER, is_fault=True)
 
+_FEW_CALLS = 2
 _NO_SUCH_TOOL = re.compile(
     r"(?:unknown|no such|invalid|not a valid) (?:tool|function)\b(?! (?:arg|input|call))"
     r"|\b(?:tool|function)(?: \S{1,60})? (?:is |was )?(?:not found|not available|does not exist"
@@ -69,9 +70,13 @@ def _failed_call(case: Case, failure: Failure) -> Iterator[Finding]:
     if _NO_SUCH_TOOL.search(failure.message):
         yield UNKNOWN_TOOL.at(call, f"called {tool}, which does not exist: {said}.", beside=beside)
     elif _is_the_tools_fault(failure):
-        why = f"got no answer from {tool}: the tool itself failed with {said}, and no later call succeeded."
-        # If an agent then hid the failure, that is the fault.
-        if not any(found for node in case.after(result) for found in _ignored(case, node)):
+        whose = "" if result.step.agent == result.tool else f"got no answer from {tool}: the tool itself "
+        why = f"{whose}failed with {said}, and no later call succeeded."
+        later_calls = sum(
+            node.role is Role.CALL for node in case.after(result, 40) if node.tool != result.tool
+        )
+        # If an agent then hid the failure, that is the fault. If the work went on, the tool was not needed.
+        if later_calls <= _FEW_CALLS and not any(any(_ignored(case, node)) for node in case.after(result)):
             yield TOOL_BROKE.at(result, why, quote=failure.message)
     elif found := _passed_on(case, call, failure):
         yield found
@@ -148,7 +153,7 @@ def _crash(case: Case, failure: Failure) -> Iterator[Finding]:
         not case.failures[n.position].recovered for n in recent[1:5] if n.position in case.failures
     )
     if not node.authored and not writer:
-        return  # The error was recorded on the task, before any agent acted.
+        return  # No agent had acted yet.
     if _NO_SUCH_TOOL.search(message):
         call = next((other for other in recent if other.role is Role.CALL), node)
         why = f"called {short(call.tool)}, which does not exist: {said}."

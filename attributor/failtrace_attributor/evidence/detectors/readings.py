@@ -18,6 +18,7 @@ OMITTED_FIGURE = Rule("omitted_figure", Category.MISREAD_RESULT)
 
 _SMALL_NUMBER = 12
 _FEW_FIGURES = 4
+_SHORT_RESULT = 400
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -55,11 +56,9 @@ def _misread(case: Case, node: Node, field: Field, source: Node) -> Finding | No
         changes = {field.text: written(converted)} if converted else None
         return WRONG_UNIT.at(node, why, quote=field.text, beside=[(source, same[0].text)], changes=changes)
     own = frozenset().union(*(other.label for other in same))
-    for meant in (
-        source.fields
-        if own and (source.role is not Role.CALL) and (source.data is not None or source in node.heard)
-        else ()
-    ):
+    # In a long text, the words beside a number are seldom its label.
+    has_labels = source.data is not None or (source in node.heard and len(source.text) < _SHORT_RESULT)
+    for meant in source.fields if own and has_labels and source.role is not Role.CALL else ():
         telling = meant.label - own
         if not telling or not telling <= field.label or (own - meant.label) & field.label:
             continue

@@ -21,6 +21,7 @@ _MOST_NEW_VALUES = 4
 """A step with more is reporting from somewhere that the trace does not show."""
 _MOST_NEW_KEYS = 4 * _MOST_NEW_VALUES
 _MOST_NAMES = 4
+_FEW_NEW_WORDS = 6
 _CAPITALISED_BEFORE = re.compile(r"\b([A-Z][a-z]{2,20}) ([a-z]{3,20})\b")
 
 Rival = tuple[Node, Value]
@@ -111,7 +112,8 @@ def _replaced_by(case: Case, node: Node, value: Value, dropped: list[Rival]) -> 
     if proven := [rival for rival in rivals if case.leads_to_expected(value.key, rival[1].key)]:
         return proven[0]
     # Beside several numbers that it may have been made from, it is a calculation and no miscopy.
-    if sum(case.is_new(other, node) for other in node.values if other.kind is value.kind) > 2:
+    alike = [other for other in node.values if other.kind is value.kind]
+    if not node.has_few_figures or sum(case.is_new(other, node) for other in alike) > 2:
         return None
     distinct = {other.key for source, other in rivals}
     beside = {other.key for source, other in dropped if source is rivals[0][0]} if rivals else set()
@@ -121,7 +123,7 @@ def _replaced_by(case: Case, node: Node, value: Value, dropped: list[Rival]) -> 
 def _same_slot(node: Node, value: Value, source: Node, other: Value) -> bool:
     if value.kind is Kind.IDENTIFIER:
         is_path = "/" in value.text or "9" not in shape(value.text)
-        return shape(value.text) == shape(other.text) and not is_path
+        return shape(value.text) == shape(other.text) and not is_path and len(value.text) > 3
     if value.kind is not Kind.NUMBER:
         return True
     mine, theirs = _field_of(node, value), _field_of(source, other)
@@ -165,14 +167,19 @@ def _as_written(node: Node, word: str) -> Value:
 def _changed_name(case: Case, node: Node) -> list[Finding]:
     """A new name stands where a given one belongs. A capital alone proves nothing: it may open a sentence."""
     arguments = [item for _, item in leaves(node.arguments) if isinstance(item, str) and item.istitle()]
-    reported = (
-        [v.text for v in node.values if v.kind is Kind.NAME and case.answer.holds(v)] if node.heard else []
-    )
+    is_report = node.heard and len(node.fresh & node.terms) <= _FEW_NEW_WORDS
+    reported = [v.text for v in node.values if v.kind is Kind.NAME and case.answer.holds(v)] if is_report else []
     for name in (*arguments, *reported):
         sources = node.heard[-1:] if node.heard else [case.task]
         names = [(source, v) for source in sources for v in source.values if v.kind is Kind.NAME]
         dropped = [rival for rival in names if not node.holds(rival[1])]
-        if name.lower() in node.fresh - case.known_right and dropped and len(names) <= _MOST_NAMES:
+        is_short_form = any(rival[1].text.startswith(name) for rival in dropped)
+        if (
+            name.lower() in node.fresh - case.known_right
+            and not is_short_form
+            and dropped
+            and len(names) <= _MOST_NAMES
+        ):
             return [_renaming(node, name, dropped[0])]
     for name, noun in _CAPITALISED_BEFORE.findall(node.text[:300]) if not node.parents else ():
         for given, same in _CAPITALISED_BEFORE.findall(case.task.text[1:1000]):
