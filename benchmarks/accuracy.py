@@ -42,7 +42,9 @@ FITTED_ON = {
     "programs, contrast": 30,
 }
 """How many runs each set counts as. Systems count about alike, and labels by script count little."""
-PENALTY = 1.0
+PENALTY = 3.0
+FINDING_SCALE = 2.0
+"""Findings are rare, so they are fitted at this many times their size, which penalises them less."""
 SIMILAR_RUNS = 20
 
 Scored = list[tuple[Case, Analysis]]
@@ -61,31 +63,36 @@ def analysed(cases: Iterable[Case]) -> Scored:
     return [(case, analyse(case.run, case.similar)) for case in cases]
 
 
-class Scorer:
-    """Gives verdicts with weights that never saw the run's system, and optionally without one rule."""
+def scale(feature: str) -> float:
+    return FINDING_SCALE if feature.startswith(("rule:", "findings:")) else 1.0
 
-    def __init__(self, labelled: Mapping[str, Scored], without: str = "") -> None:
-        self._labelled, self._without = labelled, without
-        self.weights = cache(self._fit)
+
+class Scorer:
+    """Gives verdicts with weights that never saw the run's system."""
+
+    def __init__(self, labelled: Mapping[str, Scored]) -> None:
+        self._labelled = labelled
+        self.weights, self._verdict = cache(self._fit), cache(self._reweighed)
 
     def _fit(self, left_out: str = "") -> dict[str, float]:
         examples = []
         for name, worth in FITTED_ON.items():
             for case, analysis in self._labelled[name]:
-                features = (self._reweighed(analysis, {}) if self._without else analysis).features
+                features = analysis.features
                 right = frozenset(at for at, index in enumerate(features) if index in case.right)
                 if right and case.system != left_out:
-                    candidates = Candidates(list(features.values()), [0.0] * len(features))
+                    rows = [{n: value * scale(n) for n, value in row.items()} for row in features.values()]
+                    candidates = Candidates(rows, [0.0] * len(rows))
                     examples.append(RankingExample(candidates, right, worth / len(self._labelled[name])))
-        return {name: round(weight, 2) for name, weight in Dataset(examples).fit(PENALTY).weights.items()}
+        fitted = Dataset(examples).fit(PENALTY).weights
+        return {name: round(weight * scale(name), 2) for name, weight in fitted.items()}
 
-    def _reweighed(self, analysis: Analysis, weights: Mapping[str, float]) -> Analysis:
-        return Analysis(analysis.case, [f for f in analysis.findings if f.rule != self._without], weights)
+    def _reweighed(self, analysis: Analysis, system: str) -> Verdict:
+        weights = self.weights("" if system == SCRIPTED else system)
+        return Analysis(analysis.case, analysis.findings, weights).verdict("")
 
     def verdicts(self, scored: Scored) -> list[Verdict]:
-        systems = ("" if case.system == SCRIPTED else case.system for case, _ in scored)
-        pairs = zip(scored, map(self.weights, systems), strict=True)
-        return [self._reweighed(analysis, weights).verdict("") for (_, analysis), weights in pairs]
+        return [self._verdict(analysis, case.system) for case, analysis in scored]
 
     def hits(self, scored: Scored, among: int = 1) -> list[bool]:
         return [
@@ -180,14 +187,23 @@ def contrast_rows(scorer: Scorer, sets: Mapping[str, list[Case]]) -> Iterable[Se
             yield name, title, len(cases), *(sum(scorer.hits(s, n)) for n in (1, 3) for s in both)
 
 
+def without(rule: str, analysis: Analysis) -> Analysis:
+    kept = [finding for finding in analysis.findings if finding.rule != rule]
+    return analysis if kept == analysis.findings else Analysis(analysis.case, kept, {})
+
+
 def ablation_rows(labelled: Mapping[str, Scored]) -> Iterable[Sequence[object]]:
-    real = [pair for name in (*LABELLED_BY_PEOPLE, *LABELLED_BY_SCRIPT) for pair in labelled[name]]
-    unseen = [pair for name, scored in labelled.items() if "held out" in name for pair in scored]
-    fired = Counter(rule for _, found in (*real, *unseen) for rule in {f.rule for f in found.findings})
-    for rule in ("", *sorted(fired)):
-        scorer = Scorer(labelled, rule)
-        counts = (sum(score(part)) for part in (real, unseen) for score in (scorer.hits, scorer.firm))
-        yield rule or "none", fired[rule], *counts
+    """The change in right first suspects, and in right firm verdicts, on the runs where the rule fires."""
+    parts = [[*LABELLED_BY_PEOPLE, *LABELLED_BY_SCRIPT], [name for name in labelled if "held out" in name]]
+    scorer = Scorer(labelled)
+    for rule in sorted({f.rule for scored in labelled.values() for _, a in scored for f in a.findings}):
+        row: list[object] = [rule]
+        for names in parts:
+            pairs = (pair for name in names for pair in labelled[name])
+            before = [(case, a) for case, a in pairs if any(f.rule == rule for f in a.findings)]
+            after = [(case, without(rule, analysis)) for case, analysis in before]
+            row += [len(before), *(sum(n(after)) - sum(n(before)) for n in (scorer.hits, scorer.firm))]
+        yield row
 
 
 def main() -> None:
@@ -201,7 +217,7 @@ def main() -> None:
     if options.fit:
         WEIGHTS_FILE.write_text(json.dumps(scorer.weights(), indent=2) + "\n")
     elif options.ablate:
-        heads = "Rule left out | Fires in | Real, right | Firm and right | Held out, right | Firm and right"
+        heads = "Rule left out | Real runs | Right | Firm | Held-out scripts | Right | Firm"
         table(heads, ablation_rows(labelled))
     else:
         heads = (

@@ -81,7 +81,8 @@ class Conversation:
             for each in suspect.evidence
             if self._places[each.when][0] is self._last
         )
-        return Suspect.at(self._here(suspect.when), suspect.score, cause=suspect.cause, evidence=evidence)
+        here, why = self._here(suspect.when), suspect.why and self._reworded(suspect.why)
+        return Suspect.at(here, suspect.score, cause=suspect.cause, evidence=evidence, why=why)
 
     def _here(self, number: int) -> Step:
         """That step, or the first of the last turn to use one of its values, or else the first to act."""

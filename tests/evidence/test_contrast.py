@@ -1,9 +1,12 @@
+from itertools import permutations
+
 import pytest
 
 from benchmarks.contrast_apps import FAULTS, payroll
 from benchmarks.scripted_runs import traced
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import Outcome
+from failtrace_attributor.evidence import analyse
 from failtrace_attributor.method import Context
 from failtrace_attributor.registry import find_method
 from tests.support.scripts import scripted
@@ -27,17 +30,21 @@ def quote(city, board="half", price=None, said=None, outcome=Outcome.PASSED):
 PASSING = Context(similar_runs=[quote(city) for city in CITIES])
 
 
-def test_an_argument_that_no_passing_run_has_is_blamed_and_corrected():
-    verdict = contrast(quote("Graz", "full", 130, outcome=Outcome.FAILED), PASSING)
+def test_an_argument_that_no_passing_run_has_is_blamed():
+    run = quote("Graz", "full", 130, outcome=Outcome.FAILED)
+    verdict = contrast(run, PASSING)
     assert (verdict.when, verdict.method) == (1, "contrast")
     assert verdict.why == 'finder differs from 5 passing runs: rate\'s plan is "full", not "half".'
-    assert verdict.fix == 'rate({"city": "Graz", "plan": "half", "year": 2027})'
+    assert verdict.fix is None  # What passing runs do is worth a replay, but need not be right here.
+    corrections = analyse(run, PASSING.similar_runs).corrections(1)
+    assert corrections == ['rate({"city": "Graz", "plan": "half", "year": 2027})']
 
 
 def test_a_tool_that_answers_the_same_call_differently_is_blamed():
     run = quote("Graz", price=70, outcome=Outcome.FAILED)
     assert backtrack(run, Context()).when != 2
-    assert (contrast(run, PASSING).when, contrast(run, PASSING).fix) == (2, "95 EUR")
+    assert contrast(run, PASSING).when == 2
+    assert analyse(run, PASSING.similar_runs).corrections(2) == ["95 EUR"]
 
 
 def test_a_plain_reason_is_preferred_to_a_difference():
@@ -68,6 +75,35 @@ def test_failed_runs_and_other_programs_teach_nothing():
         scripted("task: Hi.\nbot: Hello.", outcome=Outcome.PASSED),
     ]
     assert contrast(run, Context(similar_runs=others)).suspects == backtrack(run, Context()).suspects
+
+
+def chat(order, tools, item="lamp", outcome=Outcome.PASSED):
+    """An agent that takes its own route through the tools, and then makes two changes."""
+    calls = "".join(f'desk> {tool}({{"order": "{order}"}})\n= fine\n' for tool in tools)
+    script = f"""task: Please sort out my order {order}.
+        {calls}desk> update_address({{"order": "{order}"}})
+        = done
+        desk> cancel_item({{"order": "{order}", "item": "{item}"}})
+        = done
+        desk: That is settled."""
+    return scripted(script, outcome=outcome)
+
+
+CHATS = [
+    chat(f"K-{n}", ["get_order", *route]) for n, route in enumerate(permutations(["get_a", "get_b", "get_c"]))
+]
+
+
+def test_where_every_run_takes_its_own_route_a_new_one_is_no_evidence():
+    run = chat("K-77", ["get_order", "get_d"], "vase", Outcome.FAILED)
+    assert analyse(run, CHATS).findings == []
+
+
+def test_a_change_that_no_passing_run_of_the_same_task_made_is_blamed():
+    run = chat("K-2", ["get_order"], "vase", Outcome.FAILED)
+    verdict = contrast(run, Context(similar_runs=CHATS))
+    assert (backtrack(run, Context()).when, verdict.when) == (3, 5)
+    assert verdict.why == "desk made a call of cancel_item that is not in 1 passing run of the same task."
 
 
 def test_without_other_runs_it_says_what_is_missing():

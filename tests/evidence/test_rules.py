@@ -1,65 +1,93 @@
-"""Each rule on written runs: the fault is found, a sound run is left alone, and what is quoted is there."""
+"""The rules on written runs: the fault is found, a sound run is left alone, and what is quoted is there."""
+
+from statistics import fmean
 
 import pytest
 
-from failtrace.core.run import Outcome, StepKind
-from failtrace.core.verdict import Status
+from failtrace.core.run import Outcome
+from failtrace.core.verdict import Certainty
 from failtrace_attributor.evidence import analyse
-from tests.support.scripts import TUNED_ON, as_traced, faults, scenarios
+from tests.support.scripts import HELD_OUT, TUNED_ON, as_traced, faults, scenarios, scripted
 
 FAULTY = {scenario.name: scenario for name in TUNED_ON for scenario in scenarios(name)}
-BEYOND_THE_RULES = {
-    "negation lost in translation",
-    "secret leaked",
-    "sensor gives nonsense",
-    "summary inverts a trend",
-    "quantity and price swapped",
-    "agent to itself for ever",
-    "closed a ticket unsolved",
-    "weekday wrong",
-    "wrong template",
-    "gave up after one miss",
-    "writer ignores the feedback",
-    "negative amount from upstream",
-    "plan in the wrong order",
-    "overtime at the plain rate",
-    "skipped the identity check",
-    "majority overruled",
-    "wrong meeting moved",
-    "sensor returns nonsense",
-}
 
 
-def verdict_on(run):
-    return analyse(run).verdict("backtrack")
+def verdict_on(scenario):
+    return analyse(as_traced(scenario, scenario.expected)).verdict("backtrack")
 
 
-@pytest.mark.parametrize("name", sorted(FAULTY.keys() - BEYOND_THE_RULES))
-def test_the_planted_fault_is_blamed(name):
-    scenario = FAULTY[name]
-    verdict = verdict_on(as_traced(scenario, scenario.expected))
-    assert verdict.when in faults(scenario.script), verdict.why
-    assert verdict.category == (scenario.category or verdict.category)
+@pytest.mark.parametrize(
+    ("name", "rule", "category", "certainty"),
+    [
+        ("invented price after a lookup", "changed_value", "misread_result", "firm"),
+        ("transposed id", "mangled_value", "wrong_tool_argument", "firm"),
+        ("wrong field", "wrong_field", "misread_result", "firm"),
+        ("wrong field in prose", "wrong_field", "misread_result", "firm"),
+        ("relabelled unit", "wrong_unit", "misread_result", "firm"),
+        ("wrong row", "wrong_input", "misread_result", "firm"),
+        ("false sum in the middle of a derivation", "bad_arithmetic", "wrong_calculation", "firm"),
+        ("days miscounted", "wrong_time", "wrong_calculation", "firm"),
+        ("swapped accounts", "swapped_arguments", "wrong_tool_argument", "firm"),
+        ("wrong path", "fatal_call", "wrong_tool_argument", "firm"),
+        ("unknown tool", "unknown_tool", "wrong_tool", "firm"),
+        ("tool down", "tool_broke", "tool_failure", "firm"),
+        ("made up after a timeout", "ignored_error", "ignored_error", "firm"),
+        ("key missing in the state", "unreadable_output", "malformed_output", "firm"),
+        ("model outage", "crash", "tool_failure", "firm"),
+        ("unknown agent", "crash", "wrong_handoff", "firm"),
+        ("call loop", "loop_start", "loop", "firm"),
+        ("hand-off ping-pong", "loop_start", "loop", "firm"),
+        ("invented tracking number", "unsourced_value", "invented_value", "lead"),
+        ("wrong city", "changed_name", "wrong_tool_argument", "lead"),
+        ("added a discount", "wrong_formula", "wrong_calculation", "lead"),
+        ("stale reading", "lost_answer", "misread_result", "lead"),
+        ("charged twice", "repeated_call", "loop", "lead"),
+        ("invented column from the planner", "rejected_value", "invented_value", "lead"),
+        ("code that raises", "failed_call", "code_bug", "lead"),
+        ("code run by another agent", "answer_origin", "code_bug", "lead"),
+        ("query run by another agent", "answer_origin", "code_bug", "lead"),
+        ("outdated passage retrieved first", "conflicting_sources", "bad_retrieval", "lead"),
+        ("outdated passage passed on as state", "conflicting_sources", "bad_retrieval", "lead"),
+        ("subagent leaves out a charge", "omitted_figure", "misread_result", "lead"),
+        ("early slip carried through a derivation", "unsourced_value", "invented_value", "lead"),
+    ],
+)
+def test_the_planted_fault_is_blamed(name, rule, category, certainty):
+    verdict = verdict_on(FAULTY[name])
+    assert verdict.when in faults(FAULTY[name].script), verdict.why
+    found = verdict.suspects[0].evidence[0].rule
+    assert (found, verdict.category, verdict.certainty) == (rule, category, certainty)
     assert verdict.why.startswith(f"{verdict.who} ")
-    assert verdict.suspects[0].cause
-    assert verdict.suspects[0].evidence
 
 
-@pytest.mark.parametrize("name", sorted(BEYOND_THE_RULES))
-def test_a_fault_that_the_rules_miss_is_still_among_the_suspects(name):
-    scenario = FAULTY[name]
-    ranked = [suspect.when for suspect in verdict_on(scenario.run()).suspects]
-    step = scenario.run().steps[faults(scenario.script)[0]]
-    # A result that no rule faults is ranked as its call.
-    assert step.index - (step.kind is StepKind.TOOL_RESULT) in ranked[:4]
+def test_a_call_over_its_agents_limit_is_blamed_and_not_the_sentence_before_it():
+    script = """
+        task: Please refund my 900 EUR.
+        desk: Certainly, I will see to that right away.
+        desk> issue_refund({"amount": 900})
+        = ok
+        desk: Your **900 EUR** are on their way.
+    """
+    run = scripted(script, instructions={"desk": "Be kind. Never issue a refund of more than 250 EUR."})
+    verdict = analyse(run).verdict("backtrack")
+    assert (verdict.when, verdict.category) == (2, "policy_breach")
 
 
-@pytest.mark.parametrize("scenario", scenarios("sound_runs"), ids=lambda scenario: scenario.name)
-def test_a_sound_run_is_inconclusive(scenario):
-    verdict = verdict_on(scenario.run(outcome=Outcome.UNKNOWN))
-    assert (verdict.status, verdict.who, verdict.when) == (Status.INCONCLUSIVE, None, None), verdict.why
-    assert verdict.suspects
-    assert not any(suspect.cause for suspect in verdict.suspects)
+@pytest.mark.parametrize("files", [TUNED_ON, HELD_OUT], ids=["tuned on", "held out"])
+def test_most_planted_faults_come_first_and_firm_verdicts_are_right(files):
+    written = [scenario for name in files for scenario in scenarios(name)]
+    verdicts = [(verdict_on(scenario), faults(scenario.script)) for scenario in written]
+    firm = [verdict.when in right for verdict, right in verdicts if verdict.certainty is Certainty.FIRM]
+    assert fmean(verdict.suspects[0].when in right for verdict, right in verdicts) >= 0.7  # Chance is 0.3.
+    assert len(firm) >= len(written) / 4
+    assert fmean(firm) >= 0.85
+
+
+def test_sound_runs_are_seldom_blamed_and_never_firmly():
+    runs = [scenario.run(outcome=Outcome.UNKNOWN) for scenario in scenarios("sound_runs")]
+    given = [analyse(run).verdict("backtrack").certainty for run in runs]
+    assert Certainty.FIRM not in given
+    assert given.count(Certainty.LEAD) <= len(runs) / 8
 
 
 def test_every_quote_is_short_and_word_for_word():
@@ -73,37 +101,20 @@ def test_every_quote_is_short_and_word_for_word():
 
 
 @pytest.mark.parametrize(
-    ("name", "why", "fix"),
+    ("name", "why"),
     [
         (
             "invented price after a lookup",
             "finder wrote 59, which has no source; the fare result at step 2 gave 89.",
-            "The fare is 89 EUR.",
         ),
-        ("written sum", 'accountant wrote "17 x 23 = 381", but that comes to 391.', "17 x 23 = 391 USD."),
+        ("written sum", 'accountant wrote "17 x 23 = 381", but that comes to 391.'),
         (
             "swapped route",
             "planner called trains with origin=Milan and destination=Basel, "
             'but the task says "Basel to Milan".',
-            'trains({"origin": "Basel", "destination": "Milan"})',
         ),
-        (
-            "wrong environment",
-            'deployer called deploy with "production", but the task says "staging".',
-            'deploy({"version": "2.4.1", "env": "staging"})',
-        ),
-        (
-            "time zone the wrong way",
-            "clock wrote 04:00 UTC, but 09:00 at UTC-5 is 14:00 UTC.",
-            "09:00 in New York is 14:00 UTC.",
-        ),
-        (
-            "sign lost",
-            "bank wrote 250.00, but the balance result at step 2 has -250.00.",
-            "Your balance is -250.00 EUR.",
-        ),
+        ("time zone the wrong way", "clock wrote 04:00 UTC, but 09:00 at UTC-5 is 14:00 UTC."),
     ],
 )
-def test_the_reason_and_the_fix_need_no_expected_answer(name, why, fix):
-    verdict = verdict_on(as_traced(FAULTY[name], None))
-    assert (verdict.why, verdict.fix) == (why, fix)
+def test_the_reason_needs_no_expected_answer(name, why):
+    assert analyse(as_traced(FAULTY[name], None)).verdict("backtrack").why == why

@@ -5,14 +5,20 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.real_runs import real_set
+from benchmarks.scripted_runs import captures
+from failtrace.core.outcome import without_expected
 from failtrace.core.run import Outcome, Run
-from failtrace.core.verdict import Category, Status
+from failtrace.core.verdict import Category, Certainty, Status
 from failtrace_attributor.evidence import analyse, contrast, detectors
 from failtrace_attributor.evidence.finding import Rule
-from tests.support.cli import failtrace_json
+from failtrace_attributor.evidence.ranking import fitted_weights
 from tests.support.needs import ROOT, shared
 from tests.support.scripts import faults, scripted
 
+RULES = contrast.CONTRAST_RULES | {
+    rule.name for module in detectors.DETECTORS for rule in vars(module).values() if isinstance(rule, Rule)
+}
 MISREAD = """
     task: What do 4 nights cost?
     finder> rate({})
@@ -57,14 +63,12 @@ def test_a_calculation_on_a_wrong_value_is_not_accused():
         = 720
         adder: The total is 720 USD.
     """
-    assert {finding.when for finding in analyse(scripted(script, "600 USD")).findings} == {3}
+    assert causes(verdict_on(scripted(script, "600 USD"))) == [3]
+    assert {found.when for found in analyse(scripted(script, "600 USD")).findings if found.is_fault} == {3}
 
 
-@pytest.mark.parametrize(
-    ("report", "rule"),
-    [("The fare is", "cut_short"), ("I found a seat.", "omitted_figure")],
-)
-def test_the_step_that_lost_a_figure_is_blamed_and_not_the_next(report, rule):
+@pytest.mark.parametrize("report", ["The fare is", "I found a seat."])
+def test_the_step_that_lost_a_figure_is_blamed_and_not_the_next(report):
     script = f"""
         task: What do 3 tickets cost?
         finder> fare({{}})
@@ -74,21 +78,14 @@ def test_the_step_that_lost_a_figure_is_blamed_and_not_the_next(report, rule):
     """
     found = analyse(scripted(script, "267 EUR"))
     assert found.suspects[0].when == 3
-    assert rule in {finding.rule for finding in found.findings_at(3)}
+    assert "omitted_figure" in {finding.rule for finding in found.findings_at(3)}
 
 
-def test_weak_evidence_is_blamed_with_less_confidence_where_nothing_shows_a_failure():
-    script = """
-        task: What is the total for the lamp?
-        shop: The lamp is 40 EUR.
-        courier> delivery({})
-        = 6 EUR
-        courier: Delivery is 6 EUR.
-        *checkout: Your total is 40 EUR.
-    """
+def test_a_hint_is_a_lead_where_nothing_shows_a_failure_and_no_blame_on_a_pass():
+    script = "task: When was the tower built?\nguide: In 1911.\nwriter: It dates from 1911."
     unknown = verdict_on(scripted(script, outcome=Outcome.UNKNOWN))
-    assert unknown.when == 5
-    assert 0 < unknown.confidence < 0.5
+    assert (unknown.when, unknown.certainty) == (1, Certainty.LEAD)
+    assert unknown.confidence < verdict_on(scripted(script)).confidence
     assert verdict_on(scripted(script, outcome=Outcome.PASSED)).status is Status.INCONCLUSIVE
 
 
@@ -106,15 +103,8 @@ def test_independent_faults_are_each_a_cause():
     assert causes(verdict_on(scripted(script))) == faults(script)
 
 
-def test_a_sum_that_only_follows_a_false_report_is_no_second_cause():
-    script = """
-        task: At 0.5 EUR per km plus toll, what does Lisbon to Porto cost?
-        navigator> distance({"origin": "Lisbon", "destination": "Porto"})
-        = Lisbon to Porto: 312 km, toll 21 EUR
-        *navigator: The drive is 312 km and has no toll.
-        cashier: The trip costs 156 EUR.
-    """
-    assert causes(verdict_on(scripted(script, "177 EUR"))) == faults(script)
+def test_a_false_sum_on_a_wrong_value_is_no_second_cause():
+    assert causes(verdict_on(scripted(MISREAD.replace("840", "860")))) == [3]
 
 
 def test_the_expected_number_is_carried_back_through_two_calculations():
@@ -126,9 +116,12 @@ def test_the_path_follows_the_wrong_value_to_the_answer():
     assert analyse(scripted(MISREAD, "480 EUR")).path(3) == [3, 4, 5]
 
 
-def test_a_failed_run_with_no_evidence_is_inconclusive_and_still_ranked():
+def test_a_failed_run_with_no_evidence_gets_a_lead_that_says_so():
     verdict = verdict_on(scripted("task: Help.\na: Working on it.\nb: Me too.\na: That is all."))
-    assert (verdict.status, verdict.when, verdict.confidence) == (Status.INCONCLUSIVE, None, 0)
+    assert (verdict.status, verdict.certainty, verdict.fix) == (Status.BLAMED, Certainty.LEAD, None)
+    assert all(
+        suspect.why.endswith("nothing in the run shows that it is wrong.") for suspect in verdict.suspects
+    )
     assert sorted(suspect.when for suspect in verdict.suspects) == [1, 2, 3]
 
 
@@ -156,30 +149,56 @@ def test_a_logs_own_step_numbers_are_kept():
     assert "step 21" in verdict.why
 
 
-def test_confidence_follows_the_strength_of_the_evidence():
-    firm = verdict_on(scripted(MISREAD, "480 EUR"))
-    weak = verdict_on(scripted("task: When was it built?\nguide: In 1911.\nwriter: It dates from 1911."))
-    passed = verdict_on(scripted(MISREAD, outcome=Outcome.PASSED))
-    assert firm.confidence >= 0.8
-    assert 0 < weak.confidence < 0.8
-    assert passed.confidence < 0.5
+def test_only_a_fault_in_a_run_that_did_not_pass_is_firm():
+    firm, passed = (
+        verdict_on(scripted(MISREAD, "480 EUR")),
+        verdict_on(scripted(MISREAD, outcome=Outcome.PASSED)),
+    )
+    assert (firm.certainty, passed.certainty) == (Certainty.FIRM, Certainty.LEAD)
+    assert firm.confidence >= 0.8 > 0.5 > passed.confidence
     assert sum(suspect.score for suspect in firm.suspects) <= 1
 
 
-@pytest.mark.parametrize("shown", ["shown", "hidden"])
-def test_the_captures_are_blamed_with_confidence(shown, tmp_path):
-    options = ["--expected-answer", shown, "--output", tmp_path, "--db", tmp_path / "runs.duckdb"]
-    failtrace_json("bench", shared("data/captures"), *options)
-    row = next(line for line in (tmp_path / "results.md").read_text().splitlines() if "| backtrack" in line)
-    assert float(row.split("|")[3].split()[0]) >= 90
+def test_a_fault_that_the_run_put_right_is_not_firm():
+    script = """
+        task: What is a night at the inn?
+        finder> rate({})
+        = 120 EUR
+        finder: It is 210 EUR.
+        checker: The result said otherwise: 120 EUR.
+        writer: A night is 120 EUR.
+    """
+    assert verdict_on(scripted(script)).certainty is Certainty.LEAD
+
+
+@pytest.mark.parametrize("hide", [False, True])
+def test_the_captures_planted_faults_are_found_and_mostly_firm(hide):
+    shared("data/captures")
+    cases = captures()
+    verdicts = [verdict_on(without_expected(case.run) if hide else case.run) for case in cases]
+    assert [case.task for case, v in zip(cases, verdicts, strict=True) if v.when not in case.right] == []
+    assert sum(verdict.certainty is Certainty.FIRM for verdict in verdicts) >= 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["agenthallu", "tau-airline", "sentinel-organic"])
+def test_real_runs_that_passed_get_no_firm_blame_when_that_is_unknown(name):
+    shared("data/real")
+    passed = [case.run for case in real_set(name) if case.run.outcome is Outcome.PASSED]
+    verdicts = [verdict_on(replace(run, outcome=Outcome.UNKNOWN, expected=None)) for run in passed]
+    assert sum(verdict.certainty is Certainty.FIRM for verdict in verdicts) <= 0.02 * len(passed)
+
+
+def test_the_table_weighs_only_rules_that_exist():
+    weighed = {name.removeprefix("rule:") for name in fitted_weights() if name.startswith("rule:")}
+    assert len(weighed) > 20
+    assert weighed <= RULES
 
 
 def test_the_manual_names_every_rule_and_category():
-    modules = detectors.DETECTORS
-    names = {rule.name for module in modules for rule in vars(module).values() if isinstance(rule, Rule)}
     manual = (ROOT / "docs" / "blame.md").read_text().partition("\n## Rules")[2]
     listed = set(re.findall(r"^\| `(\w+)` \|", manual, re.M))
-    assert listed == names | contrast.CONTRAST_RULES | set(Category)
+    assert listed == RULES | set(Category)
 
 
 def test_the_manuals_example_holds():

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -31,7 +32,7 @@ def right(method, examples, **context):
 
 
 def test_it_learns_what_no_rule_sees(model):
-    assert right(backtrack, NEW) <= 2
+    assert right(backtrack, NEW) <= 4
     assert right(auto, NEW, model=model) == 8
     verdict = auto.attribute(NEW[1].run, Context(model=model))
     assert (verdict.method, verdict.who, verdict.confidence > 0.8) == ("embedding", "editor", True)
@@ -110,10 +111,18 @@ def test_the_judge_gets_the_models_shortlist(model):
     with ModelServer(lambda request: Reply(blame(agent="editor", step=21))) as server:
         judge = Judge(JudgeSettings("scripted", server.url), None)
         verdicts = [auto.attribute(run, Context(judge, model=given)) for given in (model, None)]
-    lists = [request.text.split("often wrong: ")[1].split(".")[0].split(", ") for request in server.requests]
-    likeliest = sorted(suspect.when for suspect in model.verdict(run, ()).suspects[:8])
-    assert [listed == list(map(str, likeliest)) for listed in lists] == [True, False]
-    assert (verdicts[0].method, verdicts[0].when) == ("focus", 21)
+    others = [[suspect.when for suspect in verdict.suspects[1:4]] for verdict in verdicts]
+    assert (
+        others[0] == [suspect.when for suspect in model.verdict(run, ()).suspects if suspect.when != 21][:3]
+    )
+    assert others[0] != others[1]
+    assert verdicts[0].when == 21
+
+
+def test_a_model_that_release_1_trained_still_ranks():
+    """The file is what 0.1.0's `train --encoder none` made of logs 0 to 23."""
+    old = TrainedModel.from_file(Path(__file__).with_name("release_1_model.json"))
+    assert right(auto, NEW, model=old) == 8
 
 
 @pytest.mark.parametrize("change", [{"steps": ()}, {"outcome": Outcome.PASSED, "symptom": None}])

@@ -2,6 +2,5 @@
 
 from failtrace_attributor.evidence.analysis import Analysis, analyse
 from failtrace_attributor.evidence.finding import Finding
-from failtrace_attributor.evidence.graph import Provenance
 
-__all__ = ["Analysis", "Finding", "Provenance", "analyse"]
+__all__ = ["Analysis", "Finding", "analyse"]

@@ -8,10 +8,9 @@ from failtrace.core.verdict import Category, Certainty, Suspect, Verdict
 from failtrace_attributor.evidence.case import Case
 from failtrace_attributor.evidence.contrast import contrasted
 from failtrace_attributor.evidence.detectors import detect
-from failtrace_attributor.evidence.detectors.answer import inherited_values
+from failtrace_attributor.evidence.detectors.answer import ORIGIN_RULES, inherited_values
 from failtrace_attributor.evidence.detectors.arithmetic import BAD_ARITHMETIC
 from failtrace_attributor.evidence.finding import Finding, quoted, short
-from failtrace_attributor.evidence.graph import Provenance
 from failtrace_attributor.evidence.ranking import fitted_weights, is_decisive, probabilities, step_features
 from failtrace_attributor.evidence.structure import PHRASES
 
@@ -19,15 +18,17 @@ SUSPECTS_SHOWN = 10
 _FINDINGS_SHOWN = 3
 _FIRM_FROM = 0.5
 """A firm verdict needs a decisive fault, in a step that is likelier than all others together."""
-_HIGHEST_CONFIDENCE = 0.95
+_HIGHEST_FIRM = 0.9
+_HIGHEST_LEAD = 0.45
+"""On real runs, leads are right no more often than this, however far the first step stands out."""
 
 
 class Analysis:
     def __init__(self, case: Case, findings: Sequence[Finding], weights: Mapping[str, float]) -> None:
         self.case = case
         self.run = case.run
-        self.findings = sorted(findings, key=lambda finding: not finding.is_fault)
-        """Faults come before hints."""
+        self.findings = sorted(findings, key=lambda found: (not found.is_fault, found.rule in ORIGIN_RULES))
+        """The most telling first."""
         self.features = step_features(case, findings)
         """By step index, for each step that could be blamed."""
         self._weights = weights
@@ -42,7 +43,7 @@ class Analysis:
         """Whether the first suspect holds the run's first decisive fault, and no rival comes close."""
         if self._first is None or self.run.outcome is Outcome.PASSED:
             return False
-        is_first_fault = self.features[self._first].get("decisive_fault") == 1
+        is_first_fault = self.features[self._first].get("findings:decisive_fault") == 1
         return is_first_fault and self._probabilities[self._first] >= _FIRM_FROM
 
     @cached_property
@@ -58,8 +59,12 @@ class Analysis:
     @cached_property
     def suspects(self) -> tuple[Suspect, ...]:
         """Every step that could be blamed, likeliest first. A score is the chance that it is decisive."""
-        # The probabilities take it for granted that something went wrong.
-        scale = _HIGHEST_CONFIDENCE * (1.0 if self.case.failed or self.is_firm else 0.5)
+        scale = _HIGHEST_FIRM
+        if not self.is_firm and self._first is not None:
+            # The probabilities take it for granted that something went wrong.
+            scale = min(1.0, _HIGHEST_LEAD / self._probabilities[self._first]) / (
+                1 if self.case.failed else 2
+            )
         return tuple(
             Suspect.at(
                 self.run.step(index),
@@ -68,13 +73,14 @@ class Analysis:
                 evidence=dict.fromkeys(
                     item for finding in self.findings_at(index)[:_FINDINGS_SHOWN] for item in finding.evidence
                 ),
+                why=self.reason(index) if rank < SUSPECTS_SHOWN else None,
             )
-            for index, probability in self._probabilities.items()
+            for rank, (index, probability) in enumerate(self._probabilities.items())
         )
 
     def _is_further_cause(self, index: int) -> bool:
         row = self.features[index]
-        return self.is_firm and "decisive_fault" in row and "follows_a_fault" not in row
+        return self.is_firm and "findings:decisive_fault" in row and "findings:follows_a_fault" not in row
 
     def findings_at(self, index: int) -> Sequence[Finding]:
         return self._by_step.get(index, ())
@@ -102,12 +108,16 @@ class Analysis:
     def fix(self, index: int) -> str | None:
         """A correction that is known to be true: arithmetic or the expected answer confirms it."""
         case, node = self.case, self.case.node(index)
-        if "follows_a_fault" in self.features.get(index, {}):
+        if "findings:follows_a_fault" in self.features.get(index, {}):
             return None
         for found in self.findings_at(index):
             is_exact = found.rule == BAD_ARITHMETIC.name and not case.expected.text
-            # Any other new number in the step may have been worked out from the wrong one.
-            is_alone = all(value.key == found.wrong or not case.is_new(value, node) for value in node.numbers)
+            # Other figures may have been worked out from the wrong one, or describe the wrong thing.
+            others = [value for value in node.numbers if value.key != found.wrong]
+            is_alone = not any(
+                case.is_new(value, node) if isinstance(found.wrong, float) else not case.is_given(value.key)
+                for value in others
+            )
             is_confirmed = is_exact or case.leads_to_expected(found.wrong, found.right)
             if found.correction and is_decisive(case, found) and is_confirmed and is_alone:
                 return found.correction
@@ -116,14 +126,6 @@ class Analysis:
     def path(self, index: int) -> list[int]:
         """The steps from this one to where the failure showed, both included."""
         return [node.step.index for node in self.case.path(self.case.node(index))]
-
-    def uses(self, index: int) -> list[int]:
-        """The earlier steps whose work this one used."""
-        return [self.run.steps[position].index for position in sorted(self.case.node(index).parents)]
-
-    def source_of(self, text: str) -> list[Provenance]:
-        """Where each value in the text came from."""
-        return self.case.provenance(text)
 
     @cached_property
     def _inherited(self) -> str:

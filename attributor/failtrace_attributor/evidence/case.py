@@ -76,7 +76,9 @@ class Case(Graph):
             )
             near = (value for source in sources for value in source.numbers)
             sums = {total for source in sources if source.role is Role.RESULT for total in _totals(source)}
-            self._numbers[node.position] = Numbers(chain(own, _implied(node), near), sums)
+            self._numbers[node.position] = Numbers(
+                chain(own, _implied(node.keys | self.task.keys), near), sums
+            )
         return self._numbers[node.position]
 
     def derive(self, value: Value, node: Node) -> Derivation | None:
@@ -139,7 +141,9 @@ class Case(Graph):
 
     def leads_to_expected(self, wrong: Key | None, right: Key | None) -> bool:
         """Whether the right value in place of the wrong one would have given the expected answer."""
-        if right is not None and right in self.known_right and right not in self.task.keys:
+        # An operand of the expected answer puts an earlier step right, but not the answer itself.
+        confirmed = self.expected.keys if wrong in self.answer.keys else self.known_right
+        if right in confirmed and right not in self.task.keys:
             return True
         target = self.expected_number
         if not (target and isinstance(wrong, float) and isinstance(right, float) and wrong and right):
@@ -156,9 +160,9 @@ class Case(Graph):
         )
 
 
-def _implied(node: Node) -> list[Value]:
-    """The factors that a step which names two periods needs no source for."""
-    named = (factor for short, long, factor in _PERIODS if short & node.keys and long & node.keys)
+def _implied(keys: set[Key]) -> list[Value]:
+    """The factors that need no source where two periods are named."""
+    named = (factor for short, long, factor in _PERIODS if short & keys and long & keys)
     return [Value(Kind.NUMBER, factor, written(factor), 0) for factor in named]
 
 

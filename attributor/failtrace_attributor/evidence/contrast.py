@@ -19,7 +19,6 @@ from failtrace_attributor.evidence.traits import (
     CHANGED_RESULT,
     MOVE,
     OUTPUT,
-    RESULT,
     SOURCE,
     TURN,
     Slot,
@@ -29,9 +28,7 @@ from failtrace_attributor.evidence.traits import (
 )
 
 ACTION = Rule("unusual_action", Category.WRONG_TOOL)
-CONTRAST_RULES = frozenset(
-    rule.name for rule in (ACTION, MOVE, ARGUMENT, SOURCE, RESULT, CHANGED_RESULT, OUTPUT)
-)
+CONTRAST_RULES = frozenset(rule.name for rule in (ACTION, MOVE, ARGUMENT, SOURCE, CHANGED_RESULT, OUTPUT))
 
 _MOST_RUNS = 60
 _FEWEST_RUNS = 4
@@ -41,6 +38,8 @@ _STEP_COST = 150
 _MOST_CACHED = 400
 _RARE = 0.25
 """A difference counts if a passing run would have one with a smaller chance than this."""
+_OWN_ROUTES = 0.2
+"""In a regular program, at most this share of passing runs take a route that no other takes."""
 
 _Habit = tuple[str, str, str | None]
 """A rule, and the agent and tool that it fires on."""
@@ -51,6 +50,7 @@ class _Profile:
     """All that is needed of a run that did not fail."""
 
     answers: set[tuple[Slot, str]]
+    route: frozenset[tuple[Slot, str]]
     habits: set[_Habit]
     subject: set[Key]
     actions: set[str]
@@ -69,7 +69,8 @@ def contrasted(case: Case, findings: Iterable[Finding], similar: Sequence[Run]) 
     kept = [found for found in findings if 2 * habits[_habit(case, found)] <= len(profiles) + 1]
     if not case.failed:
         return kept  # Being different is no sign of having failed.
-    return [*kept, *_unusual_actions(case, profiles), *_unusual_traits(case, _spectrum(profiles))]
+    traits = _unusual_traits(case, _spectrum(profiles)) if _is_regular(profiles) else ()
+    return [*kept, *_unusual_actions(case, profiles), *traits]
 
 
 def _usable(case: Case, similar: Sequence[Run]) -> Iterator[Run]:
@@ -88,12 +89,14 @@ def _profile(run: Run) -> _Profile:
     key = hash((run.trace_id, run.outcome, run.task, *said))
     if key not in _profiles:
         case = Case(replace(run, expected=None))
+        traits = list(traits_of(case))
         # A run that merely ended cleanly may hold the same fault, so it excuses only hints.
         excused = (found for found in detect(case) if run.outcome is Outcome.PASSED or not found.is_fault)
         if len(_profiles) >= _MOST_CACHED:
             _profiles.clear()
         _profiles[key] = _Profile(
-            {(trait.slot, trait.value) for trait in traits_of(case)},
+            {(trait.slot, trait.value) for trait in traits},
+            frozenset((trait.slot, trait.value) for trait in traits if trait.rule is MOVE),
             {_habit(case, found) for found in excused},
             _subject(case),
             {action for _, action in _actions(case)},
@@ -144,10 +147,14 @@ def _spectrum(profiles: tuple[_Profile, ...]) -> dict[Slot, Counter[str]]:
     return spectrum
 
 
-def _chance_of_new_answer(trait: Trait, seen: Counter[str]) -> float:
+def _is_regular(profiles: Sequence[_Profile]) -> bool:
+    """Whether passing runs keep to a few routes. An agent that talks freely differs in every run."""
+    alone = sum(count == 1 for count in Counter(profile.route for profile in profiles).values())
+    return alone - 1 <= _OWN_ROUTES * len(profiles)
+
+
+def _chance_of_new_answer(seen: Counter[str]) -> float:
     """The Good-Turing estimate, smoothed. It is high for a question that each run answers differently."""
-    if len(seen) == 1 and len(trait.slot) > 1 and trait.rule in (CHANGED_RESULT, OUTPUT):
-        return 0.0  # One run with the very same input is enough.
     return (sum(count == 1 for count in seen.values()) + len(seen) / 2) / seen.total()
 
 
@@ -156,7 +163,9 @@ def _unusual_traits(case: Case, spectrum: dict[Slot, Counter[str]]) -> Iterator[
     rarest: dict[int, tuple[float, Trait]] = {}
     for trait in traits_of(case):
         if (seen := spectrum.get(trait.slot)) and trait.value not in seen:
-            chance = _chance_of_new_answer(trait, seen)
+            # One run with the very same input is enough.
+            same_input = len(seen) == 1 and len(trait.slot) > 1 and trait.rule in (CHANGED_RESULT, OUTPUT)
+            chance = 0.0 if same_input else _chance_of_new_answer(seen)
             if chance < rarest.get(trait.node.position, (_RARE,))[0]:
                 rarest[trait.node.position] = chance, trait
     return (_finding(case, trait, spectrum[trait.slot]) for _, trait in rarest.values())

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict, deque
-from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -162,19 +161,6 @@ class Node:
         return not self.keys.isdisjoint(value.keys)
 
 
-@dataclass(frozen=True, slots=True)
-class Provenance:
-    """Where a value came from, and where it went."""
-
-    value: str
-    first: int | None
-    """The index of the step that first held it, if a step did."""
-    given: bool
-    """Whether a person, an agent's instructions or an earlier turn supplied it."""
-    steps: tuple[int, ...]
-    """Every step that holds it."""
-
-
 def _role(step: Step) -> Role:
     if step.kind is StepKind.TASK or (step.kind is StepKind.MESSAGE and step.agent.lower() in _PEOPLE):
         return Role.GIVEN
@@ -305,15 +291,6 @@ class Graph:
 
     def after(self, node: Node, reach: int = 8) -> list[Node]:
         return self.nodes[node.position + 1 : node.position + 1 + reach]
-
-    def provenance(self, text: str) -> list[Provenance]:
-        """Of each value in the text; if it has none, of each of its words."""
-        wanted = [(value.text, value.keys) for value in find_values(text)]
-        found = []
-        for name, keys in wanted or [(word, (word,)) for word in words(text) if word not in STOP_WORDS]:
-            steps = tuple(node.step.index for node in self.nodes if not node.keys.isdisjoint(keys))
-            found.append(Provenance(name, next(iter(steps), None), any(map(self.is_given, keys)), steps))
-        return found
 
     @cached_property
     def conclusions(self) -> list[Node]:

@@ -42,14 +42,19 @@ def step_features(case: Case, findings: Sequence[Finding]) -> dict[int, Features
             continue
         # The decisive step is the earliest, so a rule says less each time that it fires again.
         rules = {f"rule:{finding.rule}" for finding in own}
-        rules.update(["differs"] if any(finding.rule in CONTRAST_RULES for finding in own) else [])
-        rules.update(["decisive_fault"] if any(is_decisive(case, finding) for finding in own) else [])
+        rules.update(["findings:differs"] if any(finding.rule in CONTRAST_RULES for finding in own) else [])
+        rules.update(
+            ["findings:decisive_fault"] if any(is_decisive(case, finding) for finding in own) else []
+        )
         seen.update(rules)
         facts = {
-            "has_fault": has_fault and not follows,
-            "share_of_findings": node.step.index in flagged and 1 / len(flagged),
-            "follows_a_fault": follows,
-            "correction_gives_expected": any(case.leads_to_expected(f.wrong, f.right) for f in own),
+            "findings:has_fault": has_fault and not follows,
+            "findings:share": node.step.index in flagged and 1 / len(flagged),
+            "findings:follows_a_fault": follows,
+            "findings:substitute_is_used": any(
+                f.wrong and f.right and case.used_after(f.wrong, node) for f in own
+            ),
+            "findings:correction_gives_expected": any(case.leads_to_expected(f.wrong, f.right) for f in own),
         }
         row = structural.get(node, {}) | {rule: 1 / seen[rule] for rule in sorted(rules)}
         rows[node.step.index] = row | {name: float(value) for name, value in facts.items() if value}

@@ -26,7 +26,6 @@ PHRASES = {
 def structure(case: Case) -> Iterator[tuple[Node, Features]]:
     """For each step of an agent. Amounts are relative to the largest of their kind in the run."""
     nodes = case.authored
-    wrong = {value.key for value in case.wrong_values}
     lasting = [node for node in nodes if node.is_lasting and not case.failure_of(node)]
     sizes = _relative([len(node.terms) for node in nodes])
     new_words = _relative([len(node.fresh & node.terms) for node in nodes])
@@ -63,8 +62,6 @@ def structure(case: Case) -> Iterator[tuple[Node, Features]]:
             "changes_what_it_found": node.is_lasting
             and any(s.caller and s.caller.only_reads for s in sources),
             "recovered": node.role is Role.CALL and case.is_recovered(node),
-            # Whether it only hands on the wrong part of the answer.
-            "carries_answer": bool(wrong) and wrong <= node.keys and wrong.isdisjoint(node.fresh),
         }
         yield node, {name: float(value) for name, value in features.items() if value}
 

@@ -21,7 +21,6 @@ _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 MOVE = Rule("unusual_move", Category.WRONG_TOOL)
 ARGUMENT = Rule("unusual_argument", Category.WRONG_TOOL_ARGUMENT)
 SOURCE = Rule("unusual_source", Category.MISREAD_RESULT)
-RESULT = Rule("unusual_result", Category.TOOL_FAILURE)
 CHANGED_RESULT = Rule("changed_result", Category.TOOL_FAILURE)
 OUTPUT = Rule("unusual_output", Category.OTHER)
 
@@ -54,12 +53,9 @@ def traits_of(case: Case) -> Iterator[Trait]:
                 yield Trait(node, MOVE, (slot,), _act(node))
             yield from _call(case, node) if node.role is Role.CALL else _message(case, node)
             previous = node
-        elif node.role is Role.RESULT and node.caller and node.caller.role is Role.CALL:
-            yield Trait(
-                node, RESULT, (f"{node.tool} returns",), "an error" if node.step.error else _form(node)
-            )
-            if node.caller.arguments and node.position not in case.failures:
-                question = f"given the same arguments, {node.tool} returns"
+        elif node.caller and node.caller.role is Role.CALL and node.position not in case.failures:
+            question = f"given the same arguments, {node.tool} returns"
+            if node.caller.arguments:
                 yield Trait(node, CHANGED_RESULT, (question, node.caller.text), node.text[:2000])
     if previous:
         yield Trait(previous, MOVE, (_what_follows(previous),), "the end of the run")

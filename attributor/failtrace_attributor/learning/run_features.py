@@ -78,7 +78,8 @@ class RunFeatures:
             )
         # The evidence's own first suspect is a rival to ours, and no second cause.
         independent = untrained and untrained.cause and untrained is not self.analysis.suspects[0]
-        return Suspect.at(step, chance, cause=first or bool(independent), evidence=evidence)
+        why = untrained.why if untrained and untrained.evidence else None
+        return Suspect.at(step, chance, cause=first or bool(independent), evidence=evidence, why=why)
 
     def _likeness(self, position: int, ranker: Ranker) -> str:
         """What counted most against the step, of the features that can be put in words."""

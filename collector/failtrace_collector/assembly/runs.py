@@ -66,6 +66,7 @@ def build_run(traces: Sequence[Trace]) -> Run | None:
         metadata=metadata_of(first),
         inherited=tuple(transcript.inherited),
         models=models_of(nodes),
+        recorded=any(node.own for node in nodes),
     )
 
 

@@ -7,14 +7,13 @@ from collections.abc import Iterator
 
 import click
 
-from failtrace.core.run import Run, Step
+from failtrace.core.run import Outcome, Run, Step
 from failtrace.core.text import one_line, printable
 from failtrace.core.verdict import Certainty, Evidence, Status, Suspect, Verdict
 from failtrace.core.verification import Trial
 
 OTHER_SUSPECTS = 3
 READING_LIST = 3
-WEAK_CONFIDENCE = 0.5
 _NAME_WIDTH = 24
 
 
@@ -26,7 +25,7 @@ def print_verdict(verdict: Verdict, run: Run, source: str | None = None) -> None
         body = (_excerpt(verdict, run), _other_suspects(verdict, run))
     sections = (_headline(verdict, run), *body)
     click.echo("\n\n".join(text for section in sections if (text := "\n".join(section))))
-    for warning in verdict.warnings:
+    for warning in dict.fromkeys(verdict.warnings):
         click.echo(f"{click.style('warning:', fg='yellow')} {_line(warning, 600)}", err=True)
 
 
@@ -93,9 +92,16 @@ def _reading_list(verdict: Verdict, run: Run) -> Iterator[str]:
 
 def _next_command(verdict: Verdict, run: Run, source: str | None) -> Iterator[str]:
     """The one command that would settle a lead."""
+    from failtrace_attributor.judge.traced import traced_model
+
     source = shlex.quote(source) if source else verdict.trace_id
-    if not (verdict.verification and verdict.verification.curve):
+    is_judged, is_bisected = verdict.model is not None, verdict.verification and verdict.verification.curve
+    if not is_judged and (model := traced_model(run)):
+        yield f"To settle it, ask {_line(model, 60)}: failtrace attribute {source} --model traced"
+    elif run.recorded and run.outcome is Outcome.FAILED and not is_bisected:
         yield f"To settle it: failtrace replay {source} --bisect -- YOUR COMMAND"
+    elif not is_judged:
+        yield f"To settle it: failtrace attribute {source} --model NAME"
 
 
 def _method(verdict: Verdict) -> str:
@@ -110,9 +116,12 @@ def _method(verdict: Verdict) -> str:
 
 def _replay_result(verdict: Verdict) -> str:
     assert verdict.verification
-    tried = verdict.verification.tried
+    tried, curve = verdict.verification.tried, verdict.verification.curve
     flips: list[Trial] = [trial for trial in tried if trial.flipped]
-    proofs = [trial for trial in flips if verdict.verified and trial.when == verdict.when and not trial.note]
+    proven = verdict.verification.when if verdict.verified else None
+    proofs = [trial for trial in flips if trial.when == proven and not trial.note]
+    if curve and not proofs:
+        return f"no step proven in {sum(point.trials for point in curve)} replays"
     if not proofs:
         steps = ", ".join(dict.fromkeys(str(trial.when) for trial in tried if trial.trials)) or "none"
         result = "no correction flipped the outcome"
@@ -120,10 +129,12 @@ def _replay_result(verdict: Verdict) -> str:
             result = f"correcting step {flips[0].when} flipped the outcome, but {flips[0].note}"
         return f"not verified: {result} (steps tried: {steps})"
     proof = max(proofs, key=lambda trial: trial.flipped)
+    changed, control = ("made anew", "kept") if curve else ("corrected", "unchanged")
+    error_rate = verdict.verification.error_rate
     return (
-        f"verified: corrected, the run succeeds {proof.flipped} of {proof.trials} times;"
-        f" unchanged, {proof.control_flipped} of {proof.control_trials}"
-    )
+        f"verified: {changed}, the run succeeds {proof.flipped} of {proof.trials} times;"
+        f" {control}, {proof.control_flipped} of {proof.control_trials}"
+    ) + (f" (error rate {error_rate:.0%})" if curve and error_rate is not None else "")
 
 
 def _excerpt(verdict: Verdict, run: Run) -> Iterator[str]:

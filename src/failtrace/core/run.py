@@ -117,6 +117,8 @@ class Run:
     """What agents and tools said before this run began, as its model calls were shown it."""
     models: tuple[tuple[str, str], ...] = ()
     """The provider, which may be empty, and the name of each model that the run called, most used first."""
+    recorded: bool = False
+    """Whether failtrace's own tracer wrote its spans, as replay needs."""
 
     @cached_property
     def agents(self) -> tuple[str, ...]:

@@ -5,7 +5,6 @@ from failtrace_attributor.evidence.detectors import (
     answer,
     arguments,
     arithmetic,
-    claims,
     errors,
     loops,
     readings,
@@ -14,7 +13,7 @@ from failtrace_attributor.evidence.detectors import (
 )
 from failtrace_attributor.evidence.finding import Finding
 
-DETECTORS = (arithmetic, times, arguments, readings, sources, errors, loops, claims, answer)
+DETECTORS = (arithmetic, times, arguments, readings, sources, errors, loops, answer)
 """Where several find something in one step, the reason of the earlier one is the more exact."""
 
 

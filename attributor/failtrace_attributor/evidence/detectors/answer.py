@@ -16,11 +16,12 @@ from failtrace_attributor.evidence.wording import words
 
 ANSWER_ORIGIN = Rule("answer_origin", Category.OTHER)
 INPUT_ORIGIN = Rule("input_origin", Category.OTHER)
-PICKED_VALUE = Rule("picked_value", Category.MISREAD_RESULT)
 LOST_ANSWER = Rule("lost_answer", Category.MISREAD_RESULT)
 WRONG_INPUT = Rule("wrong_input", Category.MISREAD_RESULT, is_fault=True)
 WRONG_FORMULA = Rule("wrong_formula", Category.WRONG_CALCULATION)
 CONFLICTING_SOURCES = Rule("conflicting_sources", Category.BAD_RETRIEVAL)
+ORIGIN_RULES = frozenset({ANSWER_ORIGIN.name, INPUT_ORIGIN.name})
+"""They say where a value began, and nothing of why it is wrong."""
 
 _DEEPEST = 3
 _MOST_INPUTS = 4
@@ -108,18 +109,13 @@ def _origins(case: Case, final: Value) -> Iterator[Finding]:
                 category=category,
             )
             continue
+        if value is not final:
+            continue  # Every look-up feeds the answer, so that says nothing about this one.
         is_code = source.author.has_code
         act = "wrote the code that printed" if is_code else "made the call that returned"
         category = Category.CODE_BUG if is_code else Category.WRONG_TOOL_ARGUMENT
         beside = [(source, value.text)]
         yield rule.at(source.author, f"{act} {ending}", beside=beside, wrong=value.key, category=category)
-        offered = {other.key for other in source.values if other.kind is value.kind} & source.fresh
-        taker = next((node for node in case.after(source, 40) if node.authored and node.holds(value)), None)
-        # No choice could have been right if the result lacks the expected value.
-        had_choice = value is not final or not case.missing_values or any(map(source.holds, case.missing_values))
-        if taker and had_choice and not offered <= taker.keys and not any(_conflict(case, value)):
-            why = f"picked, out of {place(source)}, {ending}"
-            yield PICKED_VALUE.at(taker, why, quote=value.text, beside=beside, wrong=value.key)
 
 
 def _conflict(case: Case, value: Value) -> Iterator[Finding]:
@@ -163,7 +159,8 @@ def _lost(case: Case) -> Iterator[Finding]:
         holder, loser = holders[-2], holder
     if loser is None:
         return
-    instead = next((v for v in case.wrong_values if right and v.kind is right.kind and loser.holds(v)), None)
+    wrong = {value.key for value in case.wrong_values if right and value.kind is right.kind}
+    instead = next((value for value in loser.values if value.key in wrong), None)
     quote = right.text if right else str(min(keys, key=str))
     why = f"had the expected {short(quote)} from {place(holder)}, and "
     if instead is None or right is None:

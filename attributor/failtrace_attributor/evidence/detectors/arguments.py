@@ -1,14 +1,12 @@
-"""Calls that a tool accepted, but that ask the wrong thing; and tools that answer wrongly."""
+"""Calls that a tool accepted, but that ask the wrong thing."""
 
-import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from failtrace.core.values import Value, find_values, written
 from failtrace.core.verdict import Category
 from failtrace_attributor.evidence.case import Case
-from failtrace_attributor.evidence.fields import is_number, leaves
 from failtrace_attributor.evidence.finding import Finding, Rule, place, quoted, short, used
 from failtrace_attributor.evidence.graph import PARSE_LIMIT, Node, Role
 from failtrace_attributor.evidence.units import PERCENT, UNITS, clash
@@ -17,7 +15,6 @@ from failtrace_attributor.evidence.wording import normalised, stems, vocabulary,
 SWAPPED_ARGUMENTS = Rule("swapped_arguments", Category.WRONG_TOOL_ARGUMENT, is_fault=True)
 WRONG_SCALE = Rule("wrong_scale", Category.WRONG_TOOL_ARGUMENT, is_fault=True)
 OVER_LIMIT = Rule("over_limit", Category.POLICY_BREACH)
-WRONG_RESULT = Rule("wrong_result", Category.TOOL_FAILURE, is_fault=True)
 
 _FROM = vocabulary("from source src origin sender payer departure base")
 _TO = vocabulary("to target dst dest destination recipient receiver payee arrival quote")
@@ -27,11 +24,6 @@ _CEILING = re.compile(
     r"|\b(?:maximum|limit|cap|budget)(?: of| is)?) [$€£]?(\d[\d,.]{0,15})",
     re.I,
 )
-_OPERATIONS: dict[str, Callable[[list[float]], float]] = {
-    "add": math.fsum,
-    "sum": math.fsum,
-    "multiply": math.prod,
-}
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -42,7 +34,6 @@ def check(case: Case) -> Iterator[Finding]:
             if call.result and call.fields and not case.failure_of(call):
                 yield from _wrong_scale(case, call, call.result)
                 yield from _wrong_order(case, call, call.result)
-                yield from _wrong_result(call, call.result)
 
 
 def _argument(arguments: dict[str, Any], names: frozenset[str]) -> tuple[str, str]:
@@ -140,16 +131,3 @@ def _over_limit(case: Case, call: Node) -> Iterator[Finding]:
                 why = f"{used(call)} {short(field.name)}={field.text}, but was told {quoted(sentence, 160)}."
                 yield OVER_LIMIT.at(call, why, quote=field.text)
                 return
-
-
-def _wrong_result(call: Node, result: Node) -> Iterator[Finding]:
-    operands = [float(item) for _, item in leaves(call.arguments) if is_number(item)]
-    operation = _OPERATIONS.get(call.tool.lower())
-    if operation and len(operands) > 1 and len(result.values) == len(result.numbers) == 1:
-        got, right = result.numbers[0], operation(operands)
-        if abs(got.number - right) > got.tolerance and math.isfinite(right):
-            why = f"got {got.text} from {short(call.tool)}, but its arguments give {written(right)}."
-            changes = {got.text: written(right, got.text)}
-            yield WRONG_RESULT.at(
-                result, why, beside=[(call, "")], wrong=got.key, right=right, changes=changes
-            )

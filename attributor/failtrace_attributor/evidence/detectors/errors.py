@@ -9,14 +9,15 @@ from failtrace_attributor.evidence.case import Case
 from failtrace_attributor.evidence.failures import Failure, FailureKind, kind_of
 from failtrace_attributor.evidence.fields import leaves
 from failtrace_attributor.evidence.finding import Finding, Rule, place, quoted, short
-from failtrace_attributor.evidence.graph import Node, Role
-from failtrace_attributor.evidence.wording import STOP_WORDS, normalised
+from failtrace_attributor.evidence.graph import PARSE_LIMIT, Node, Role
+from failtrace_attributor.evidence.wording import STOP_WORDS, is_negated, normalised
 
 FAILED_CALL = Rule("failed_call", Category.WRONG_TOOL_ARGUMENT)
 FATAL_CALL = Rule("fatal_call", Category.WRONG_TOOL_ARGUMENT, is_fault=True)
 UNKNOWN_TOOL = Rule("unknown_tool", Category.WRONG_TOOL, is_fault=True)
 TOOL_BROKE = Rule("tool_broke", Category.TOOL_FAILURE, is_fault=True)
 IGNORED_ERROR = Rule("ignored_error", Category.IGNORED_ERROR, is_fault=True)
+FALSE_ALL_CLEAR = Rule("false_all_clear", Category.IGNORED_ERROR, is_fault=True)
 REJECTED_VALUE = Rule("rejected_value", Category.INVENTED_VALUE)
 UNREADABLE_OUTPUT = Rule("unreadable_output", Category.MALFORMED_OUTPUT, is_fault=True)
 CRASH = Rule("crash", Category.OTHER, is_fault=True)
@@ -47,6 +48,11 @@ _ADMITS_TROUBLE = re.compile(
     r"|declined|rejected|denied|invalid|apolog\w+|undefined|is not|instead)\b|n['\u2019]t\b",
     re.I,
 )
+_FAILED_CHECKS = re.compile(r"\b[1-9]\d{0,5} (?:tests? |checks? )?fail(?:ed|ing|ures?)\b", re.I)
+_ALL_PASSED = re.compile(r"\b(?:all|every\w*|tests?|checks?)\b[^.,;:\n]{0,20} pass(?:e[sd])?\b", re.I)
+_HEDGE = re.compile(
+    r"\?|\b(?:if|once|until|unless|whether|when|should|ensure|sure|other|except|fail\w*)\b", re.I
+)
 
 
 def check(case: Case) -> Iterator[Finding]:
@@ -58,6 +64,7 @@ def check(case: Case) -> Iterator[Finding]:
             yield from (_failed_call if failure.node.role is Role.RESULT else _crash)(case, failure)
     for node in case.authored:
         yield from _ignored(case, node)
+    yield from _false_all_clear(case)
     symptom, end = case.run.symptom, case.end
     if symptom and case.crashed and end and end.position not in case.failures:
         yield from _crash(case, Failure(end, normalised(symptom.text), kind_of(symptom.text)))
@@ -190,3 +197,17 @@ def _ignored(case: Case, claim: Node) -> Iterator[Finding]:
     if invents if failure.kind is FailureKind.EMPTY else is_first:
         why = f"went on as if all was well, but {place(failure.node)} is {quoted(failure.message, 120)}."
         yield IGNORED_ERROR.at(claim, why, beside=[(failure.node, failure.message)])
+
+
+def _false_all_clear(case: Case) -> Iterator[Finding]:
+    """A step says that all checks pass, and the last result before it counts failures."""
+    for report in case.nodes:
+        count = _FAILED_CHECKS.search(report.text[-500:]) if report.role is Role.RESULT else None
+        for node in case.after(report) if count else ():
+            if node.role is Role.RESULT or not count:
+                break
+            claim = _ALL_PASSED.search(node.text, 0, PARSE_LIMIT) if node.authored else None
+            if claim and not is_negated(node.text, claim.end()) and not _HEDGE.search(node.text):
+                why = f"said {quoted(claim[0])}, but {place(report)} has {quoted(count[0])}."
+                yield FALSE_ALL_CLEAR.at(node, why, quote=claim[0], beside=[(report, count[0])])
+                break

@@ -9,11 +9,9 @@ from failtrace_attributor.evidence.case import Case
 from failtrace_attributor.evidence.failures import FailureKind
 from failtrace_attributor.evidence.finding import Finding, Rule, place, short
 from failtrace_attributor.evidence.graph import Node, Role
-from failtrace_attributor.evidence.wording import share
 
 LOOP_START = Rule("loop_start", Category.LOOP, is_fault=True)
 REPEATED_CALL = Rule("repeated_call", Category.LOOP)
-UNMET_REQUEST = Rule("unmet_request", Category.OTHER)
 
 _SENDS_BACK = re.compile(
     r"\b(?:again|revise|redo|rewrite|reject\w*|not (?:good|yet|approved)|needs? (?:more|work|revision)"
@@ -22,12 +20,10 @@ _SENDS_BACK = re.compile(
 )
 _REPEATS = 3
 _LAST_STEPS = 100
-_SAME_REQUEST = 0.4
 
 
 def check(case: Case) -> Iterator[Finding]:
     yield from _endless(case) if case.hit_limit else _repeated_calls(case)
-    yield from _asked_again(case)
 
 
 def _endless(case: Case) -> Iterator[Finding]:
@@ -73,23 +69,3 @@ def _repeated_calls(case: Case) -> Iterator[Finding]:
         elif len(again) >= _REPEATS - 1:
             why = f"called {short(first.tool)} here and {len(again)} more times, with the same result."
             yield REPEATED_CALL.at(first, why, beside=[(again[-1], "")])
-
-
-def _asked_again(case: Case) -> Iterator[Finding]:
-    """A request that has to be made again was not met by the reply to it."""
-    series: list[list[Node]] = []
-    latest: dict[tuple[str, str | None], list[Node]] = {}
-    for node in case.authored:
-        if node.role is Role.HANDOFF and len(node.stems) >= 4:
-            pair = (node.step.agent, node.step.recipient or node.step.tool)
-            if pair not in latest or share(node.stems, latest[pair][-1].stems) < _SAME_REQUEST:
-                latest[pair] = []
-                series.append(latest[pair])
-            latest[pair].append(node)
-    for request, *again in series:
-        replies = (other for other in case.after(request) if other.step.agent != request.step.agent)
-        reply = next((other.author for other in replies if other.author.authored), None)
-        if again and reply and request.position < reply.position < again[0].position:
-            times = "again" if len(again) == 1 else f"{len(again)} more times"
-            why = f"did not deliver what {place(request)} asked for: the same was asked {times}."
-            yield UNMET_REQUEST.at(reply, why, beside=[(request, ""), (again[0], "")])

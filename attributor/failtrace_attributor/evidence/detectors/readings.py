@@ -1,19 +1,17 @@
-"""Known numbers read wrongly: under another label, in another unit, out of date, or not at all."""
+"""Known numbers read wrongly: under another label, in another unit, or not at all."""
 
 from collections.abc import Iterator
-from itertools import combinations
 
 from failtrace.core.values import Kind, Value, written
 from failtrace.core.verdict import Category
 from failtrace_attributor.evidence.case import Case
 from failtrace_attributor.evidence.fields import Field
-from failtrace_attributor.evidence.finding import Finding, Rule, place, quoted, short
+from failtrace_attributor.evidence.finding import Finding, Rule, place, quoted
 from failtrace_attributor.evidence.graph import Node, Role
 from failtrace_attributor.evidence.units import clash, unit_of
 
 WRONG_FIELD = Rule("wrong_field", Category.MISREAD_RESULT, is_fault=True)
 WRONG_UNIT = Rule("wrong_unit", Category.MISREAD_RESULT, is_fault=True)
-STALE_VALUE = Rule("stale_value", Category.MISREAD_RESULT)
 OMITTED_FIGURE = Rule("omitted_figure", Category.MISREAD_RESULT)
 
 _SMALL_NUMBER = 12
@@ -37,7 +35,6 @@ def check(case: Case) -> Iterator[Finding]:
                 if found := _misread(case, node, field, source):
                     yield found
                     break
-        yield from _stale(node, [source for source in sources if source.position not in case.failures])
         yield from _omitted(case, node)
 
 
@@ -79,23 +76,6 @@ def _misread(case: Case, node: Node, field: Field, source: Node) -> Finding | No
             | ({back.text: field.text} if back else {}),
         )
     return None
-
-
-def _stale(node: Node, sources: list[Node]) -> Iterator[Finding]:
-    """The step uses a number after the same call, or the same person, gave a newer one."""
-    for newer, older in combinations(sources, 2):
-        same_call = newer.caller and older.caller and newer.caller.text == older.caller.text
-        if not same_call and not (newer.role is older.role is Role.GIVEN):
-            continue
-        for old in (value for value in older.numbers if node.holds(value) and not newer.holds(value)):
-            current = (v for v in newer.numbers if v.unit == old.unit and not older.holds(v))
-            if (new := next(current, None)) and not node.holds(new):
-                why = f"used {short(old.text)}, which {place(newer)} had replaced with {short(new.text)}."
-                beside, changes = [(newer, new.text)], {old.text: new.text}
-                yield STALE_VALUE.at(
-                    node, why, quote=old.text, beside=beside, wrong=old.key, right=new.key, changes=changes
-                )
-                return
 
 
 def _omitted(case: Case, node: Node) -> Iterator[Finding]:

@@ -168,7 +168,9 @@ def _changed_name(case: Case, node: Node) -> list[Finding]:
     """A new name stands where a given one belongs. A capital alone proves nothing: it may open a sentence."""
     arguments = [item for _, item in leaves(node.arguments) if isinstance(item, str) and item.istitle()]
     is_report = node.heard and len(node.fresh & node.terms) <= _FEW_NEW_WORDS
-    reported = [v.text for v in node.values if v.kind is Kind.NAME and case.answer.holds(v)] if is_report else []
+    reported = (
+        [v.text for v in node.values if v.kind is Kind.NAME and case.answer.holds(v)] if is_report else []
+    )
     for name in (*arguments, *reported):
         sources = node.heard[-1:] if node.heard else [case.task]
         names = [(source, v) for source in sources for v in source.values if v.kind is Kind.NAME]
