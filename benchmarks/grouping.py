@@ -70,9 +70,8 @@ def made_up_amounts(location):
             answer = log["history"][-1]
             answer["content"], changed = AMOUNT.subn(str(random.randint(111, 987)), answer["content"], 1)
             if log["is_correct"] and changed:
-                batch = read(
-                    {"question": log["question"], "history": log["history"], "is_correct": False}
-                ).batch
+                failed = {"question": log["question"], "history": log["history"], "is_correct": False}
+                batch = read(failed).batch
                 database.add(batch)
                 trace_ids += batch.trace_ids
         return [(("trips", "made-up amount"), row) for row in blamed(database, tuple(trace_ids))]

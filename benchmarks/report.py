@@ -9,12 +9,12 @@ table of runs are then copied, with new ids, times, versions and token counts.
 import argparse
 import json
 import os
-import resource
 import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -22,6 +22,7 @@ from urllib.parse import urlencode
 
 from benchmarks.contrast_apps import FAULTS
 from benchmarks.grouping import record
+from benchmarks.ingest.processes import cpu_seconds
 from failtrace.report.comparison import compare
 from failtrace_collector.database import open_database
 from failtrace_collector.files import read
@@ -35,8 +36,6 @@ from tests.support.postgres import Postgres
 MONTH_NS = 30 * 86_400 * 10**9
 COMMANDS = {
     "`report`": (),
-    "`report --json`": ("--json",),
-    "`report --format html`": ("--format", "html"),
     "`report --compare 1.0 1.1`": ("--compare", "1.0", "1.1"),
 }
 
@@ -57,7 +56,7 @@ def long_run(collector, repeats, steps=3000):
             tab.goto(f"{collector.url}/runs/{trace_id}")
             tab.wait_for_selector(".node")
 
-        return {f"Browser: a run of {steps:,} steps": f"{timed(open_run, repeats):.2f} s"}
+        return {f"Browser: a run of {steps:,} steps": timed(open_run, repeats)}
 
 
 def gate(runs, patterns, rise, trials=400):
@@ -110,23 +109,22 @@ def fill(location, rows):
 
 
 def timed(action, repeats):
+    """Seconds on the clock, and the processor seconds of commands, collector, PostgreSQL and browser."""
+
     def once():
         started = time.perf_counter()
         action()
         return time.perf_counter() - started
 
-    return median(once() for _ in range(repeats))
+    used = cpu_seconds(os.getpid())
+    seconds = median(once() for _ in range(repeats))
+    return f"{seconds:.2f} ({(cpu_seconds(os.getpid()) - used) / repeats:.2f})"
 
 
 def commands(location, repeats):
-    def command(arguments):
-        used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        seconds = timed(lambda: cli.failtrace("report", "--db", location, *arguments), repeats)
-        processor = (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used) / repeats
-        return f"{seconds:.2f} s ({processor:.2f})"
-
-    cli.failtrace("report", "--db", location)
-    return {name: command(arguments) for name, arguments in COMMANDS.items()}
+    report = partial(cli.failtrace, "report", "--db", location)
+    report()
+    return {name: timed(partial(report, *arguments), repeats) for name, arguments in COMMANDS.items()}
 
 
 def page(collector, total, repeats):
@@ -139,11 +137,10 @@ def page(collector, total, repeats):
     requests = {
         "Page: overview": overview,
         "Page: run list, first page": listing,
-        "Page: run list, by outcome and agent": lambda: listing(outcome="failed", who="researcher"),
         "Page: run list, a search": lambda: listing(text="Krakow"),
         "Page: run list, a page at 90%": lambda: listing(page=total * 9 // 500),
     }
-    return {name: f"{timed(request, repeats) * 1000:.0f} ms" for name, request in requests.items()}
+    return {name: timed(request, repeats) for name, request in requests.items()}
 
 
 def main():

@@ -2,7 +2,7 @@
 import { h, put, svg } from "./dom.js";
 import { count, percent, runLink } from "./format.js";
 
-const [LEFT, RIGHT, TOP, BOTTOM, HEIGHT] = [52, 24, 22, 128, 152];
+const [LEFT, RIGHT, TOP, BOTTOM, HEIGHT] = [52, 44, 22, 112, 152];
 
 export function curve(page) {
   const { curve: points, steps, verdict } = page.view;
@@ -28,11 +28,15 @@ export function curve(page) {
         svg("circle", { cx: x(point.when), cy: y(rate(point)), r: Math.min(7, 2.5 + Math.sqrt(point.trials)) }),
       );
     let labelled = -Infinity;
-    const tick = ({ when }) => x(when) - labelled > 28 && ((labelled = x(when)), svg("text", { class: "tick", x: x(when), y: HEIGHT - 6 }, when));
+    function tick({ when, passed, trials }) {
+      if (x(when) - labelled < 48) return null;
+      labelled = x(when);
+      return [svg("text", { class: "tick", x: x(when), y: HEIGHT - 20 }, `step ${when}`), svg("text", { class: "tick faint", x: x(when), y: HEIGHT - 6 }, `${passed} of ${trials}`)];
+    }
     const after = points.find((point) => point.when > decisive);
     const fall = after && [
       svg("rect", { class: "fall", x: x(decisive), y: TOP, width: x(after.when) - x(decisive), height: BOTTOM - TOP }),
-      svg("text", { class: "flag guilty", x: (x(decisive) + x(after.when)) / 2, y: TOP - 10 }, `step ${decisive}`),
+      svg("text", { class: "flag guilty", x: (x(decisive) + x(after.when)) / 2, y: TOP - 10 }, `lost at step ${decisive}`),
     ];
     const grid = (level) => [
       svg("path", { class: "grid", d: `M${LEFT - 8} ${y(level)}H${width}` }),

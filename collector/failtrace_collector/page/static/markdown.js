@@ -37,7 +37,7 @@ export function marked(text, ranges, from = 0, to = text.length) {
   return [nodes, text.slice(from, to)];
 }
 
-/** A message's one-line preview, without the signs of emphasis, code and headings. */
+/** Text for a single line, without the signs of emphasis, code and headings. */
 export const unformatted = (line) => line.replace(INLINE, "$1$2$3").replace(/^#+ |(?<= )#{2,6} /g, "");
 
 export function markdown(text, ranges) {

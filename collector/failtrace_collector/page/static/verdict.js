@@ -1,6 +1,7 @@
 // The verdict that stands, the commands that come next, and the other suspects.
 import { badge, command, h } from "./dom.js";
 import { clip, percent, runLink, words } from "./format.js";
+import { unformatted } from "./markdown.js";
 
 const SUSPECTS = 6;
 export const READING_LIST = 3;
@@ -61,7 +62,7 @@ export function verdictCard(page) {
         run.expected && fact("Expected", clip(run.expected, 240)),
       ],
       summary.risk != null && run.outcome === "unknown" && fact("Risk", `${percent(summary.risk)} chance that it failed, by the trained model`),
-      verdict?.fix && fact("Fix", clip(verdict.fix, 400)),
+      verdict?.fix && fact("Fix", clip(unformatted(verdict.fix), 400)),
       verdict?.advice && fact("Advice", clip(verdict.advice, 600)),
       verdict?.verification && fact("Replay", replayResult(verdict)),
       isSecondOpinion && fact("Second opinion", stepLink(page, latest.when, place(latest)), ` (${latest.method}, ${latest.certainty}). ${clip(latest.why ?? "", 300)}`),
@@ -91,7 +92,7 @@ function reason({ view, positions }, suspect) {
   const why = suspect.when === view.verdict.when ? view.verdict.why : suspect.why;
   if (why) return clip(why, 600);
   const [evidence] = suspect.evidence;
-  const quote = (text) => h("q", { class: "muted" }, clip(text, 110));
+  const quote = (text) => h("q", { class: "muted" }, clip(unformatted(text), 110));
   return evidence ? [`${words(evidence.rule)}: `, quote(evidence.quote)] : quote(view.steps[positions.get(suspect.when)]?.line ?? "");
 }
 
@@ -123,7 +124,7 @@ function replayResult({ verification }) {
 export function suspects(page) {
   const { verdict } = page.view;
   const named = isLead(verdict) && !verdict.origin ? READING_LIST : Number(verdict?.status === "blamed");
-  const others = (verdict?.suspects ?? []).filter((suspect, rank) => rank >= named && (rank < SUSPECTS || suspect.cause));
+  const others = (verdict?.suspects ?? []).filter((suspect, rank) => rank >= named && (suspect.cause || (rank < SUSPECTS && verdict.certainty !== "proven")));
   const item = (suspect) =>
     h(
       "li",
