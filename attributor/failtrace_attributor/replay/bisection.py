@@ -21,10 +21,10 @@ _FIRST_SHARE = 0.7
 """Each new candidate is tested at this share of the error rate that the earlier ones have left."""
 _START_TEST = 0.5
 """A call that is this likely to be the decisive one is tested, and no longer searched for."""
-_LOW_CHANCE, _LOOKS_BACK = 0.45, 6
+_LOW_CHANCE, _LOOKS_BACK = 0.45, 10
 _LEVELS = np.array([0.005, 0.05, 0.12, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.97])
 _BEFORE = np.array([0, 0, 0.3, 0.6, 1, 1, 1, 1, 1, 1, 1, 1])
-_AFTER = np.array([12, 2, 1, 0.6, 0.3, 0.2, 0, 0, 0, 0, 0, 0])
+_AFTER = np.array([12, 1.5, 1, 1, 1, 0.7, 0, 0, 0, 0, 0, 0])
 """Prior weights of the levels before and after the fall. After a mistake, most runs are lost for good."""
 _OTHER_CHANGES = 1.0
 """How many smaller changes of level to expect on either side of the fall."""
@@ -83,13 +83,13 @@ class Bisection:
 
     def probabilities(self) -> list[float]:
         """For each call, that it is the decisive one."""
-        return [float(each) for each in self._posterior().sum(axis=(1, 2))]
+        return [float(each) for each in self._model().weights]
 
     def search(self, run: RunTrials, budget: int, jobs: int = 1) -> None:
         """Until a call is proven, no trial has passed for long, or `budget` trials are spent."""
         while self.proven is None and not self.never_passes and (left := budget - sum(self.trials)) > 0:
-            posterior, width = self._posterior(), min(jobs, left)
-            weights = posterior.sum(axis=(1, 2))
+            model, width = self._model(), min(jobs, left)
+            posterior, weights = model.posterior, model.weights
             best = int(weights.argmax())
             if not any(self.passed) and weights[0] >= 0.25:
                 self._run(run, [0] * width)  # There is no fall to look for until the run is seen to pass.
@@ -98,7 +98,7 @@ class Bisection:
             elif weights[best] >= _START_TEST and any(self.passed) and left >= 2:
                 self._test(run, best, posterior[best], max(1, width // 2))
             else:
-                self._run(run, self._most_telling(posterior, width))
+                self._run(run, model.most_telling(width))
 
     def _may_hide_a_larger_fall(self, position: int, levels: Array) -> bool:
         """A low chance before a fall may be only what an earlier, larger fall has left."""
@@ -120,43 +120,57 @@ class Bisection:
         for before, after in zip(results[::2], results[1::2], strict=True):
             test.add(before, after, high, low)
 
-    def _most_telling(self, posterior: Array, count: int) -> list[int]:
-        """The positions whose results are expected to say most about where the fall is."""
-        high, low = _mean_levels(posterior.sum(axis=0))
-        before_fall = posterior.sum(axis=(1, 2))[::-1].cumsum()[::-1]
-        if count > 1:
-            quantiles = np.arange(1, count + 1) / (count + 1)
-            inner = np.abs(before_fall[1:, None] - quantiles)
-            return [int(each) + 1 for each in inner.argmin(axis=0)] if self.size > 1 else [0] * count
-        gain = _entropy(before_fall * high + (1 - before_fall) * low)
-        gain -= before_fall * _entropy(np.array(high)) + (1 - before_fall) * _entropy(np.array(low))
-        return [int(gain.argmax())]
+    def _model(self) -> "_CurveModel":
+        return _CurveModel(self._prior, np.array(self.passed), np.array(self.trials))
 
-    def _posterior(self) -> Array:
-        """Over the decisive call, the level before it and the level after it.
 
-        The curve is a hidden Markov chain of levels with one main fall, which at least halves the chance.
-        Before that, the level may rise or fall by less; after it, it may fall further.
-        """
-        passed, failed = np.array(self.passed), np.array(self.trials) - self.passed
-        logs = np.outer(passed, np.log(_LEVELS)) + np.outer(failed, np.log1p(-_LEVELS))
-        likelihood = np.exp(logs - logs.max(axis=1, keepdims=True))
+class _CurveModel:
+    """The curve as a hidden Markov chain of levels, with one main fall that at least halves the chance.
+
+    Before that fall, the level may rise or fall by less; after it, it may fall further.
+    """
+
+    def __init__(self, prior: Array, passed: Array, trials: Array) -> None:
+        size = len(prior)
+        logs = np.outer(passed, np.log(_LEVELS)) + np.outer(trials - passed, np.log1p(-_LEVELS))
+        self._likelihood = np.exp(logs - logs.max(axis=1, keepdims=True))
         halves = _LEVELS[None, :] <= _LEVELS[:, None] / 2
-        rate = _OTHER_CHANGES / (self.size + 1)
+        rate = _OTHER_CHANGES / (size + 1)
         stay = (1 - rate) * np.eye(len(_LEVELS))
-        drift = stay + rate * _normalised(_BEFORE * ~halves)
-        decline = stay + rate * _normalised(_AFTER * (_LEVELS[None, :] <= _LEVELS[:, None]))
+        self._drift = stay + rate * _normalised(_BEFORE * ~halves)
+        self._fall = _normalised(_AFTER * halves)
+        self._decline = stay + rate * _normalised(_AFTER * (_LEVELS[None, :] <= _LEVELS[:, None]))
 
-        forward, backward = likelihood.copy(), likelihood.copy()
-        forward[0] *= _BEFORE
-        for position in range(1, self.size):
-            forward[position] *= forward[position - 1] @ drift
-        for position in range(self.size - 1, 0, -1):
-            backward[position] *= decline @ backward[position + 1]
-        joint = np.einsum(
-            "k,ka,ab,kb->kab", self._prior, forward[:-1], _normalised(_AFTER * halves), backward[1:]
-        )
-        return np.asarray(joint / joint.sum())
+        self._forward, self._backward = self._likelihood.copy(), self._likelihood.copy()
+        self._forward[0] *= _BEFORE
+        for position in range(1, size):
+            self._forward[position] *= self._forward[position - 1] @ self._drift
+        for position in range(size - 1, 0, -1):
+            self._backward[position] *= self._decline @ self._backward[position + 1]
+        joint = np.einsum("k,ka,ab,kb->kab", prior, self._forward[:-1], self._fall, self._backward[1:])
+        self.posterior: Array = joint / joint.sum()
+        """Over the decisive call, the level before it and the level after it."""
+        self.weights: Array = self.posterior.sum(axis=(1, 2))
+
+    def most_telling(self, count: int) -> list[int]:
+        """The positions whose results have the most mutual information with the place of the fall."""
+        chances = self._chances().clip(_LEVELS[0], _LEVELS[-1])
+        gain = _entropy(self.weights @ chances) - self.weights @ _entropy(chances)
+        return [int(each) for each in np.resize(np.argsort(-gain, kind="stable"), count)]
+
+    def _chances(self) -> Array:
+        """For each call, were it the decisive one: the expected chance of success at each position."""
+        size = len(self.weights)
+        chances = np.empty((size, size + 1))
+        later = self._backward[1:] @ self._fall.T
+        for position in range(size - 1, -1, -1):
+            chances[position:, position] = _normalised(later[position:] * self._forward[position]) @ _LEVELS
+            later[position:] = (later[position:] * self._likelihood[position]) @ self._drift.T
+        earlier = self._forward[:-1] @ self._fall
+        for position in range(1, size + 1):
+            chances[:position, position] = _normalised(earlier[:position] * self._backward[position]) @ _LEVELS
+            earlier[:position] = (earlier[:position] * self._likelihood[position]) @ self._decline
+        return chances
 
 
 def _mean_levels(levels: Array) -> tuple[float, float]:
@@ -165,7 +179,7 @@ def _mean_levels(levels: Array) -> tuple[float, float]:
 
 
 def _normalised(rows: Array) -> Array:
-    return np.asarray(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-12))
+    return np.asarray(rows / np.maximum(rows.sum(axis=1, keepdims=True), 1e-300))
 
 
 def _entropy(chance: Array) -> Array:
