@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from failtrace.core.errors import BadInput
@@ -14,6 +14,7 @@ from failtrace_attributor.replay.bisection import ERROR_RATE, Bisection
 from failtrace_attributor.replay.original import RecordedRun, cut_at
 from failtrace_attributor.replay.replayer import Replay, Replayer
 from failtrace_attributor.replay.revision import proven, warned
+from failtrace_attributor.replay.trials import chance_of_luck
 
 SOURCE = "bisect"
 _SUSPECTS_SHARE = 0.4
@@ -21,6 +22,7 @@ _SUSPECTS_SHARE = 0.4
 _TOOL_WEIGHT = 0.25
 """A live tool is less likely than a model to answer otherwise the next time."""
 _LIKELY = 0.9
+_HINT = 0.05
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ class Bisector:
         verification = replace(self._verification(turn), verified=True, when=step.index, tried=(trial,))
         what = "this step" if step.span_id == candidate.call.span_id else "the choice that led to this step"
         why = f"The chance of success falls at {what} of {step.agent}."
-        warnings = [*self._further_fall(position), *self._warnings]
+        warnings = [*self._other_falls(position), *self._warnings]
         if turn is self._run:
             return warned(proven(self._verdict, turn, step, verification, fix, why), *warnings)
         origin = BlameOrigin(turn.trace_id, step.agent, step.index, step.span_id)
@@ -191,13 +193,16 @@ class Bisector:
             return run.step(verdict.when)
         return next((step for step in run.steps if step.kind is not StepKind.TASK), run.steps[0])
 
-    def _further_fall(self, position: int) -> list[str]:
-        passed, trials = (sum(each[position + 1 :]) for each in (self._search.passed, self._search.trials))
-        if passed < max(2, trials / 10):
-            return []
-        return [
-            f"{passed} of {trials} replays still passed after this step, so a later step shares the blame."
-        ]
+    def _other_falls(self, position: int) -> Iterator[str]:
+        passed, trials = self._search.passed, self._search.trials
+        if position and chance_of_luck(passed[0], trials[0], passed[position], trials[position]) < _HINT:
+            yield (
+                f"{passed[0]} of {trials[0]} replays passed when live from the start,"
+                " so an earlier step shares the blame."
+            )
+        later, of = sum(passed[position + 1 :]), sum(trials[position + 1 :])
+        if later >= max(2, of / 10):
+            yield f"{later} of {of} replays still passed after this step, so a later step shares the blame."
 
     def _no_proof(self) -> str:
         search, trials = self._search, sum(self._search.trials)

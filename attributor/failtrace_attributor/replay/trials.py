@@ -84,7 +84,8 @@ def measure(replayer: Replayer, attempt: Attempt, trials: int, others: Sequence[
         if not control.trials or corrected.flipped * control.trials <= control.flipped * corrected.trials:
             return
         noisy = any(one.corrected.is_mixed or one.control.is_mixed for one in (attempt, *others))
-        attempt.flips = not noisy or _chance(corrected, control) <= _CHANCE
+        luck = chance_of_luck(corrected.flipped, corrected.trials, control.flipped, control.trials)
+        attempt.flips = not noisy or luck <= _CHANCE
         if attempt.flips or trials >= _MOST_TRIALS or corrected.problem or control.problem:
             return
         trials = min(2 * trials, _MOST_TRIALS)
@@ -107,11 +108,11 @@ def _extend(replayer: Replayer, series: Series, trials: int) -> None:
             series.flipped += replayer.succeeded(replay)
 
 
-def _chance(corrected: Series, control: Series) -> float:
+def chance_of_luck(passed: int, trials: int, control_passed: int, control_trials: int) -> float:
     """Fisher's exact test: how often a change with no effect would get so many of the successes."""
-    flips, trials = corrected.flipped + control.flipped, corrected.trials + control.trials
+    successes = passed + control_passed
     as_good = sum(
-        math.comb(corrected.trials, won) * math.comb(control.trials, flips - won)
-        for won in range(corrected.flipped, flips + 1)
+        math.comb(trials, won) * math.comb(control_trials, successes - won)
+        for won in range(passed, successes + 1)
     )
-    return as_good / math.comb(trials, flips)
+    return as_good / math.comb(trials + control_trials, successes)

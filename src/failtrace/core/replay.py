@@ -176,8 +176,10 @@ class Plan:
         )
 
     def runs_live(self, tool: str) -> bool:
-        """A tool that is named as a stub does not, even if all tools are allowed."""
-        return tool in self.live_tools or (ALL_TOOLS in self.live_tools and tool not in self.stub_tools)
+        """A name counts before `ALL_TOOLS`, and between equals the stub wins."""
+        if tool in self.live_tools:
+            return tool not in self.stub_tools
+        return ALL_TOOLS in self.live_tools and not self.stubs(tool)
 
     def stubs(self, tool: str) -> bool:
         return ALL_TOOLS in self.stub_tools or tool in self.stub_tools
@@ -262,7 +264,12 @@ _COPIED_FIELDS = ("span_id", "parent_id", "name", "kind", "start_ns", "end_ns", 
 
 def recording(batch: Batch) -> tuple[RecordedCall, ...]:
     """The calls in a run's spans, in the order in which they began. BadInput if they cannot be replayed."""
-    ours = [span for span in batch.spans if span.origin.scope == names.SCOPE]
+    # A tool that the provider ran comes back with the recorded reply, and is no call of the program's.
+    ours = [
+        span
+        for span in batch.spans
+        if span.origin.scope == names.SCOPE and span.attributes.get(names.TOOL_TYPE) != names.HOSTED_TOOL
+    ]
     spans = [span for span in ours if span.attributes.get("gen_ai.operation.name") in _PARTS]
     if not spans:
         scopes = ", ".join(sorted({span.origin.scope for span in batch.spans} - {"", names.SCOPE}))
