@@ -1,1 +1,1 @@
-"""How often the blame is right alone, after `train` on injected faults, and after `--verify`."""
+"""How often replay proves the right step, and what it costs."""

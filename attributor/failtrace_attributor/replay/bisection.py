@@ -168,7 +168,9 @@ class _CurveModel:
             later[position:] = (later[position:] * self._likelihood[position]) @ self._drift.T
         earlier = self._forward[:-1] @ self._fall
         for position in range(1, size + 1):
-            chances[:position, position] = _normalised(earlier[:position] * self._backward[position]) @ _LEVELS
+            chances[:position, position] = (
+                _normalised(earlier[:position] * self._backward[position]) @ _LEVELS
+            )
             earlier[:position] = (earlier[:position] * self._likelihood[position]) @ self._decline
         return chances
 
