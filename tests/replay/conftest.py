@@ -59,14 +59,22 @@ SHOP = """
 
 
 class Shop:
-    """A program with no framework. It logs each tool call that it really makes."""
+    """A program that logs each tool call that it really makes. As it comes, it has no framework or model."""
 
     def __init__(self, folder, capture):
         self._capture = capture
         self.path, self._log = folder / "shop.py", folder / "shop.py.log"
-        self.path.write_text(textwrap.dedent(SHOP))
+        self.write(SHOP)
         self.env = {"FAILTRACE_DB": str(folder / "runs.duckdb"), "EXPECTED": "600 USD", "FAULT": "misread"}
         self.arguments = []
+
+    def write(self, source):
+        self.path.write_text(textwrap.dedent(source))
+        return self
+
+    def edit(self, old, new):
+        assert old in self.path.read_text()
+        return self.write(self.path.read_text().replace(old, new))
 
     def record(self, *arguments, **env):
         self.env, self.arguments = self.env | env, arguments

@@ -10,6 +10,8 @@ from failtrace.core.label import LabelSource
 from failtrace.core.store import RunQuery
 from failtrace_collector.client.connect import connect
 
+pytestmark = pytest.mark.slow
+
 CORRECTED = ("--step", 3, "--with", "One costs 150 USD")
 
 
@@ -79,7 +81,7 @@ def test_drift_is_named(shop):
         assert shop.calls == []
 
     shop.arguments = []
-    shop.path.write_text(shop.path.read_text().replace("Please pay", "Pay"))
+    shop.edit("Please pay", "Pay")
     assert "step 7 reads `Pay 720 USD` where it read `Please pay 720 USD`" in shop.replay().stderr
 
 
@@ -186,7 +188,7 @@ with failtrace.run("bill", task="Bill the flat upstairs.") as run:
 
 
 def test_a_run_marked_after_its_verdict_is_verified_by_a_number_that_the_expected_answer_implies(shop):
-    shop.path.write_text(METER)
+    shop.write(METER)
     shop.record().failtrace("attribute", "last")
     shop.failtrace("mark", "last", "--failed", "--expected", "60 EUR")
     shop.replay("--verify", "--trials", 1, "--live-tools", "price")

@@ -110,7 +110,7 @@ class Bisector:
         turn = candidate.turn.run
         verification = replace(self._verification(turn), verified=True, when=step.index, tried=(trial,))
         what = "this step" if step.span_id == candidate.call.span_id else "the choice that led to this step"
-        why = f"The chance of success falls at {what} of {step.agent}."
+        why = f"The chance of success falls at {what}: {step.agent} does better on other tries."
         warnings = [*self._other_falls(position), *self._warnings]
         if turn is self._run:
             return warned(proven(self._verdict, turn, step, verification, fix, why), *warnings)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from failtrace.core.errors import FailtraceError
 from failtrace.core.replay import Action, CallKind, Change
 from failtrace.core.run import Step
 from failtrace.core.verdict import Verdict
@@ -38,7 +39,7 @@ class FixCheck:
         """Yields each replay as it ends. Without `trials`, their number follows from the control."""
         while (left := self._needed(trials) - len(self.replays)) > 0:
             count = min(left, self._replayer.program.jobs) if self.replays else 1
-            replays = self._replayer.trials([self._cut()] * count, allows_edits=True)
+            replays = self._trials(count)
             self.replays += replays
             yield from replays
 
@@ -92,6 +93,18 @@ class FixCheck:
         inner = (call for call in calls.values() if call.kind is CallKind.MODEL)
         names = {calls[tool].name for call in inner for tool in call.inside}
         return sorted(name for name in names if not self._replayer.may_run(name))
+
+    def _trials(self, count: int) -> list[Replay]:
+        try:
+            return self._replayer.trials([self._cut()] * count, allows_edits=True)
+        except FailtraceError:
+            if self.replays or self._live_from or self._replayer.model_calls:
+                raise
+            # The program may have crashed for lack of a key, which it needs only if something has changed.
+            offline = self._replayer.replay(None)
+            if offline.run is None or offline.result.edits:
+                raise
+            return [offline]
 
     def _is_live_at(self, verdict: Verdict, when: float) -> bool:
         turns = [turn.run.trace_id for turn in self._replayer.original.turns]

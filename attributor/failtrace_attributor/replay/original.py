@@ -128,7 +128,7 @@ class Original:
             short_id = self.run.trace_id[:12]
             raise BadInput(
                 f"nothing in run {short_id} would tell a successful replay from a failed one; give the right"
-                f" answer: failtrace mark {short_id} --failed --expected TEXT"
+                f" answer with --expected TEXT, here or to: failtrace mark {short_id} --failed"
             )
 
     def require_failure(self) -> None:

@@ -16,22 +16,22 @@ _REFUTED = 0.2
 def proven(
     verdict: Verdict, run: Run, step: Step, verification: Verification, fix: str | None, why: str
 ) -> Verdict:
-    """`why` is used if neither the verdict nor the evidence has a reason against this step."""
-    analysis = analyse(run)
-    known = (one.evidence for one in (*verdict.suspects, *analysis.suspects) if one.when == step.index)
-    culprit = Suspect.at(step, _PROVEN, cause=True, evidence=next(known, ()))
+    """`why` is used unless a judge or a fact of the run gives a reason. A hint is none: it may be untrue."""
+    faults = [finding for finding in analyse(run).findings_at(step.index) if finding.is_fault]
+    evidence = [item for finding in faults[:1] for item in finding.evidence]
+    category = Category.TOOL_FAILURE if step.kind is StepKind.TOOL_RESULT else Category.OTHER
+    is_same_step = verdict.when == step.index and not verdict.origin
+    if is_same_step and (verdict.model or verdict.certainty is not Certainty.LEAD):
+        why, category = verdict.why or why, verdict.category or category
+        evidence = [item for each in verdict.suspects if each.when == step.index for item in each.evidence]
+    elif faults:
+        why, category = faults[0].why, faults[0].category
+    culprit = Suspect.at(step, _PROVEN, cause=True, evidence=evidence, why=why)
     others = [
         replace(suspect, score=round(suspect.score * (1 - _PROVEN), 3), cause=False)
         for suspect in verdict.suspects
         if suspect.when != step.index
     ]
-    category = Category.TOOL_FAILURE if step.kind is StepKind.TOOL_RESULT else Category.OTHER
-    is_same_step = verdict.when == step.index
-    # Without a judge or a finding, a verdict's reason only says why the step was worth reading.
-    if is_same_step and (verdict.model or verdict.certainty is not Certainty.LEAD):
-        why, category = verdict.why or why, verdict.category or category
-    elif findings := analysis.findings_at(step.index):
-        why, category = findings[0].why, findings[0].category
     return replace(
         verdict,
         status=Status.BLAMED,

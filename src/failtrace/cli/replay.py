@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from failtrace.cli.options import db_option, json_option, judge_options, setting
-from failtrace.core.replay import ALL_TOOLS
+from failtrace.core.replay import tool_names
 
 if TYPE_CHECKING:
     from failtrace_attributor.judge import JudgeSettings
@@ -37,8 +37,7 @@ class _Replay(click.Command):
 
 def _tools_option(flag: str, text: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     def split(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
-        names = [name for each in given for name in each.replace(",", " ").split()]
-        return tuple(ALL_TOOLS if name == "all" else name for name in names)
+        return tool_names(given)
 
     text += ": all, or those named, with commas between."
     return click.option(

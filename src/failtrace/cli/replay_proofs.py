@@ -124,7 +124,7 @@ def check(store: Store, replayer: Replayer, step: int | None, trials: int | None
 def _keeping_results(
     store: Store, replayer: Replayer, search: Bisector | Verifier, as_json: bool
 ) -> Iterator[None]:
-    """Stores and prints the verdict when the search ends, and also when Ctrl-C or an error cuts it short."""
+    """Stores the verdict when the search ends, and also when Ctrl-C or an error cuts it short."""
 
     def conclude() -> None:
         verdict = save(store, replayer, search)
@@ -133,10 +133,15 @@ def _keeping_results(
 
     try:
         yield
-    except (KeyboardInterrupt, FailtraceError):
+    except KeyboardInterrupt:
         if search.has_results:
             note("\nStopped early. These are the results so far.")
             conclude()
+        raise
+    except FailtraceError:
+        if search.has_results:
+            save(store, replayer, search)
+            note("Stopped early. The results so far are stored with the run's verdict.")
         raise
     conclude()
 

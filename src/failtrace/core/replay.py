@@ -30,6 +30,7 @@ of them in the plan, or it stops at the first call of another run.
 import json
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -275,7 +276,8 @@ def recording(batch: Batch) -> tuple[RecordedCall, ...]:
         scopes = ", ".join(sorted({span.origin.scope for span in batch.spans} - {"", names.SCOPE}))
         source = f" (it comes from {scopes})" if scopes else ""
         raise BadInput(
-            f"this trace holds no call that failtrace recorded{source}; record it with `failtrace run`"
+            f"this trace holds no call that failtrace recorded{source}; record it with `failtrace run`,"
+            " and for a file export it with `--format otlp`"
         )
     if any(span.origin.resource.get(names.CONTENT_MODE) == "none" for span in spans):
         raise BadInput("this trace was recorded with no content; record it with FAILTRACE_CONTENT=compact")
@@ -297,6 +299,12 @@ def recording(batch: Batch) -> tuple[RecordedCall, ...]:
         )
         calls.append(replace(call, enclosed=_as_json(enclosed[span.span_id], inputs), task=task))
     return tuple(calls)
+
+
+def tool_names(given: Iterable[str]) -> tuple[str, ...]:
+    """From lists as a user writes them: with commas or spaces between the names, or `all`."""
+    names = (name for each in given for name in each.replace(",", " ").split())
+    return tuple(ALL_TOOLS if name == "all" else name for name in names)
 
 
 def settings_of(attributes: Attributes) -> dict[str, str]:

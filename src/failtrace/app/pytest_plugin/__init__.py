@@ -1,6 +1,13 @@
-"""`pytest --failtrace`. pytest imports this wherever failtrace is installed, so it only adds the option."""
+"""`pytest --failtrace`, and the `failtrace_recording` marker.
+
+pytest imports this wherever failtrace is installed, so the rest is imported only when it is used.
+"""
 
 import pytest
+
+MARKER = "failtrace_recording"
+RECORD_OPTION = "--failtrace-record"
+NOTE_PROPERTY = "failtrace.recording"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -10,6 +17,40 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Trace each test's agents, and say who made it fail, when and why. "
         "FAILTRACE_DB, FAILTRACE_METHOD and FAILTRACE_MODEL apply.",
     )
+    parser.getgroup("failtrace").addoption(
+        RECORD_OPTION,
+        action="store_true",
+        help=f"Run the tests marked {MARKER} live, and write their recordings anew.",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        f"{MARKER}(file, stub_tools=(), live_tools=(), ignore=()): answer the test's model and tool calls"
+        " from an exported trace, until one differs.",
+    )
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    if any(item.get_closest_marker(MARKER) for item in session.items):
+        from failtrace.app.pytest_plugin.replaying import Replaying
+
+        session.config.pluginmanager.register(Replaying(session.config), "failtrace-replaying")
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    """From the reports, because xdist runs the tests in other processes."""
+    notes = [
+        f"{report.nodeid}: {value}"
+        for reports in terminalreporter.stats.values()
+        for report in reports
+        for name, value in getattr(report, "user_properties", ())
+        if name == NOTE_PROPERTY
+    ]
+    if notes:
+        terminalreporter.section("failtrace recordings")
+        terminalreporter.line("\n".join(notes))
 
 
 @pytest.hookimpl(tryfirst=True)
