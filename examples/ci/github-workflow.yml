@@ -11,15 +11,15 @@ jobs:
     env:
       FAILTRACE_DB: failtrace.duckdb
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       # It lists pytest, and failtrace by its git URL: failtrace-otel @ git+https://...
       - run: pip install -r requirements.txt
       - run: pytest --failtrace --junitxml=junit.xml
       # The database holds the prompts and replies. Download it, then: failtrace serve --db failtrace.duckdb
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: failure()
         with:
           name: failtrace

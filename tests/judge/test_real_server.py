@@ -1,16 +1,12 @@
 """Against llama.cpp with SmolLM2-135M. The model is far too small to be right; the protocol is real."""
 
-import subprocess
-from urllib.request import urlopen
-
 import pytest
 
 from failtrace_attributor.judge import Judge, JudgeSettings
 from failtrace_attributor.method import Context
 from failtrace_attributor.registry import find_method
-from tests.support.cli import eventually, free_port
 from tests.support.judges import JUDGED, hotel, long_run
-from tests.support.needs import TOOLS, missing, program
+from tests.support.llama import llama_server
 
 pytestmark = pytest.mark.slow
 WINDOW = 1536
@@ -18,24 +14,8 @@ WINDOW = 1536
 
 @pytest.fixture(scope="module")
 def llama():
-    model, port = TOOLS / "judge-model.gguf", free_port()
-    if not model.exists():
-        missing("needs a model for llama.cpp; .ci/run installs it")
-    options = f"--host 127.0.0.1 --port {port} --ctx-size {WINDOW} --parallel 1 --threads 1 --offline".split()
-    with subprocess.Popen([program("llama-server"), "--model", model, *options]) as server:
-
-        def ready():
-            assert server.poll() is None, "llama-server ended"
-            try:
-                return urlopen(f"http://127.0.0.1:{port}/health").status == 200
-            except OSError:
-                return False
-
-        try:
-            eventually(ready)
-            yield f"http://127.0.0.1:{port}/v1"
-        finally:
-            server.kill()
+    with llama_server(WINDOW) as url:
+        yield url
 
 
 def attribute(url, method, run, max_tokens):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from failtrace.core.errors import BadInput, FailtraceError
-from failtrace.core.replay import CallKind, Change, Plan, Result, Stop
+from failtrace.core.replay import MAX_MODEL_CALLS, CallKind, Change, Plan, Result, Stop
 from failtrace.core.run import Mark, Outcome, Run, Step
 from failtrace.core.span import STATUS_ERROR, Batch
 from failtrace.core.store import Store
@@ -53,7 +53,7 @@ class Rules:
     live_tools: tuple[str, ...] = ()
     stub_tools: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
-    max_model_calls: int = 100
+    max_model_calls: int = MAX_MODEL_CALLS
     max_replays: int = 150
     """For the searches: bisection and verification."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
+from failtrace.core.replay import stubs_used
 from failtrace.core.run import Run, Step, StepKind
 from failtrace.core.verdict import Category, Certainty, Status, Suspect, Verdict
 from failtrace.core.verification import Verification
@@ -80,7 +81,3 @@ def warned(verdict: Verdict, *warnings: str) -> Verdict:
     stubbed = verdict.verification.stubbed_tools if verdict.verification else ()
     stubs = [stubs_used(stubbed)] * bool(stubbed)
     return replace(verdict, warnings=tuple(dict.fromkeys([*verdict.warnings, *warnings, *stubs])))
-
-
-def stubs_used(tools: Collection[str]) -> str:
-    return f"Stubbed: {', '.join(tools)} did not run, and changed calls got the recorded result."

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from failtrace.cli.options import db_option, json_option, judge_options, setting
-from failtrace.core.replay import tool_names
+from failtrace.core.replay import MAX_MODEL_CALLS, tool_names
 
 if TYPE_CHECKING:
     from failtrace_attributor.judge import JudgeSettings
@@ -109,7 +109,7 @@ def _tools_option(flag: str, text: str) -> Callable[[Callable[..., None]], Calla
     "--max-model-calls",
     type=click.IntRange(min=0),
     metavar="N",
-    default=100,
+    default=MAX_MODEL_CALLS,
     show_default=True,
     help="The limit on live model calls in one replay.",
 )

@@ -7,14 +7,13 @@ import click
 
 from failtrace.cli.output import note, print_json, warn
 from failtrace.core.errors import FailtraceError
-from failtrace.core.replay import Action
+from failtrace.core.replay import Action, stubs_used
 from failtrace.core.run import Outcome, Run
 from failtrace.core.store import Store
 from failtrace.core.text import one_line, printable
 from failtrace_attributor.replay import injection
 from failtrace_attributor.replay import sensitivity as sensitivities
 from failtrace_attributor.replay.replayer import Replayer
-from failtrace_attributor.replay.revision import stubs_used
 
 _COLOURS = {Outcome.PASSED: "green", Outcome.FAILED: "red", Outcome.UNKNOWN: None}
 

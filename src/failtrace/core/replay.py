@@ -30,7 +30,7 @@ of them in the plan, or it stops at the first call of another run.
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -44,6 +44,7 @@ from failtrace.core.span import STATUS_ERROR, Attributes, Batch, Span
 PLAN_VARIABLE = "FAILTRACE_REPLAY_PLAN"
 STOPPED_EXIT_CODE = 75
 ALL_TOOLS = "*"
+MAX_MODEL_CALLS = 100
 TOOLS_SETTING = "tools"
 _REQUEST = "gen_ai.request."
 
@@ -305,6 +306,10 @@ def tool_names(given: Iterable[str]) -> tuple[str, ...]:
     """From lists as a user writes them: with commas or spaces between the names, or `all`."""
     names = (name for each in given for name in each.replace(",", " ").split())
     return tuple(ALL_TOOLS if name == "all" else name for name in names)
+
+
+def stubs_used(tools: Collection[str]) -> str:
+    return f"Stubbed: {', '.join(tools)} did not run, and changed calls got the recorded result."
 
 
 def settings_of(attributes: Attributes) -> dict[str, str]:

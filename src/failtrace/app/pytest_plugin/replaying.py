@@ -13,11 +13,18 @@ import pytest
 
 from failtrace.app.pytest_plugin import MARKER, NOTE_PROPERTY, RECORD_OPTION
 from failtrace.core.errors import BadInput, FailtraceError
-from failtrace.core.replay import CallKind, Plan, RecordedCall, Stop, recording, tool_names
+from failtrace.core.replay import (
+    MAX_MODEL_CALLS,
+    CallKind,
+    Plan,
+    RecordedCall,
+    Stop,
+    recording,
+    stubs_used,
+    tool_names,
+)
 from failtrace.core.span import Span
 from failtrace.core.text import printable
-from failtrace_attributor.replay.replayer import Rules
-from failtrace_attributor.replay.revision import stubs_used
 from failtrace_collector.files import read
 from failtrace_collector.otlp.encode import encode_spans
 from failtrace_collector.otlp.json_form import message_to_json
@@ -96,7 +103,7 @@ class Replaying:
             tools = (call for call in old if call.kind is CallKind.TOOL and not plan.runs_live(call.name))
             plan = replace(plan, calls=tuple(tools))
         elif path.exists():
-            plan = replace(plan, calls=self._calls_in(path), max_model_calls=Rules().max_model_calls)
+            plan = replace(plan, calls=self._calls_in(path), max_model_calls=MAX_MODEL_CALLS)
             patch = self._active.enter_context(pytest.MonkeyPatch.context())
             for name, value in placeholder_keys(os.environ).items():
                 patch.setenv(name, value)
