@@ -53,13 +53,13 @@ def test_the_budget_holds(jobs):
     assert sum(searched([0.3] * 20 + [0.2] * 20, budget=25, jobs=jobs).trials) == 25
 
 
-@pytest.mark.parametrize("chance", [0.1, 0.5, 0.9])
-def test_with_no_fall_the_test_keeps_its_error_rate_however_long_it_runs(chance):
+@pytest.mark.parametrize(("chance", "bet"), [(0.1, (0.2, 0.005)), (0.25, (0.5, 0.005)), (0.5, (0.7, 0.3))])
+def test_with_no_fall_the_test_keeps_its_error_rate_however_long_it_runs(chance, bet):
     dice, false_proofs = Random(0), 0
     for _ in range(600):
         test = FallTest(0.05)
         while test.pairs < 60 and not test.is_significant:
-            test.add(dice.random() < chance, dice.random() < chance, 0.7, 0.3)
+            test.add(dice.random() < chance, dice.random() < chance, *bet)
         false_proofs += test.is_significant
     assert 0 < false_proofs <= 0.05 * 600
 
