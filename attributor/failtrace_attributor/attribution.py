@@ -181,7 +181,7 @@ class Attributor:
         turns = []
         for summary in self._store.summaries(query):
             with suppress(NotFound):  # It was pruned just now.
-                turns.append(self._store.run(summary.trace_id))
+                turns.append(run if summary.trace_id == run.trace_id else self._store.run(summary.trace_id))
         return turns
 
     def _history(self, run: Run) -> _History:

@@ -4,7 +4,9 @@ import re
 import struct
 import sys
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -14,6 +16,8 @@ from benchmarks.ingest.processes import Server
 from tests.support.cli import eventually, free_port
 from tests.support.collector import request
 from tests.support.jaeger import loopback_addresses
+
+_WARM_UP_REQUESTS = 4
 
 
 @dataclass
@@ -28,17 +32,19 @@ class Trial:
     idle_bytes: int
 
 
-def trial(server, client, requests, folder, await_stored=None, acknowledges_early=False):
-    """CPU time runs until all work is done. So does the clock, if a reply does not mean stored."""
-    with server:
-        idle, cpu, started = server.idle_memory(), server.cpu_seconds(), time.perf_counter()
-        sent = send(client, requests)
-        if await_stored:
-            await_stored(sent.spans)
+def trial(server, client, requests, folder, await_stored=lambda spans: None, acknowledges_early=False):
+    """After a warm-up. CPU time runs until all work is done. So does the clock, if a reply is no promise."""
+    requests = iter(requests)
+    with server, client as post:
+        idle, warm = server.idle_memory(), send(nullcontext(post), islice(requests, _WARM_UP_REQUESTS)).spans
+        await_stored(warm)
+        cpu, started = server.cpu_seconds(), time.perf_counter()
+        sent = send(nullcontext(post), requests)
+        await_stored(warm + sent.spans)
         rate = sent.spans / (time.perf_counter() - started) if acknowledges_early else sent.rate
         cpu = server.cpu_seconds() - cpu
     disk = sum(path.stat().st_blocks * 512 for path in folder.rglob("*") if path.is_file())
-    return Trial(sent.spans, rate, cpu / sent.spans, disk / sent.spans, server.start_seconds, idle)
+    return Trial(sent.spans, rate, cpu / sent.spans, disk / (warm + sent.spans), server.start_seconds, idle)
 
 
 def bare(folder, requests):

@@ -82,6 +82,7 @@ def _work(now: gauges.Gauges, stats: Stats) -> Iterator[str]:
             now.judge_tokens_today,
         ),
         ("spans", "Spans of the stored traces that have settled.", stats.spans),
+        ("refused_traces", "Traces that lost spans to a limit on their size.", stats.refused_traces),
         ("set_aside_traces", "Traces that crashed the converter.", stats.set_aside),
         ("database_bytes", "The size of the database.", stats.disk_bytes),
     ):

@@ -1,6 +1,6 @@
 """OTLP protobuf messages to the core's span types."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
@@ -102,9 +102,9 @@ def _link(link: trace_pb2.Span.Link) -> Link:
     )
 
 
-def _attributes(pairs: Iterable[KeyValue]) -> Attributes:
+def _attributes(pairs: Sequence[KeyValue]) -> Attributes:
     # Most values are strings, and reading that field first halves the cost of a span.
-    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs}
+    return {pair.key: (value := pair.value).string_value or _value(value) for pair in pairs[:]}
 
 
 def _value(value: AnyValue) -> Any:

@@ -19,6 +19,8 @@ from failtrace_collector.store.summaries import GroupSummary, TraceGroup
 
 _log = logging.getLogger("failtrace.collector")
 
+TRACE_OVERHEAD_BYTES = 6000
+"""Reading and saving any trace takes as long as this many bytes of spans do."""
 _WORTH_STARTING_BYTES = 2**18
 _MOST_CHILDREN = 4
 _IDLE_SECONDS = 30.0
@@ -36,7 +38,7 @@ class SummaryPool:
         self._lock = threading.Lock()
 
     def summarise(self, groups: list[TraceGroup]) -> list[GroupSummary]:
-        if sum(group.size for group in groups) >= _WORTH_STARTING_BYTES:
+        if sum(group.size + TRACE_OVERHEAD_BYTES for group in groups) >= _WORTH_STARTING_BYTES:
             self._needed_at = time.monotonic()
         if self._is_idle():
             return summarise_traces(groups)

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +45,13 @@ class DuckSession:
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
+        self._parsed = lru_cache(maxsize=128)(lambda sql: connection.extract_statements(sql)[0])
         self._resize_at = 0.0
 
     def execute(self, sql: str, *parameters: Any) -> list[Row]:
         if _ANY in sql:
             sql, parameters = _without_lists_of_one(sql, parameters)
-        return self.connection.execute(sql, parameters).fetchall()
+        return self.connection.execute(self._parsed(sql), parameters).fetchall()
 
     def insert(self, table: str, columns: Sequence[str], rows: Sequence[Row]) -> None:
         if rows:

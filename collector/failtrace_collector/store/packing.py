@@ -8,7 +8,7 @@ earlier blocks are read.
 
 import struct
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from itertools import accumulate, count, pairwise
 from operator import sub
@@ -78,7 +78,7 @@ class Unpacker:
     def body(self, position: int) -> bytes:
         data = self._stored[position]
         if data.startswith(_COMPRESSED):
-            return zstandard.decompress(data[1:])
+            return _decompressed(data)
         if data.startswith(_BLOCKS):
             blocks, steps = self._index
             numbers = accumulate(step for (step,) in struct.iter_unpack("<i", steps[position]))
@@ -100,6 +100,12 @@ class Unpacker:
                 )
                 blocks += [plain[begin:end] for begin, end in pairwise(ends)]
         return blocks, steps
+
+
+@lru_cache(maxsize=1)
+def _decompressed(data: bytes) -> bytes:
+    """Cached, because a body is searched for signs of agents and then decoded."""
+    return zstandard.decompress(data[1:])
 
 
 def split_blocks(data: bytes) -> Iterator[bytes]:

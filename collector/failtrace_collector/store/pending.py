@@ -15,11 +15,11 @@ class NewChunk(NamedTuple):
     seq: int
     size: int = 0
     has_root: bool = False
+    not_before: float = 0.0
 
 
-def add(session: Session, chunks: Iterable[tuple[str, int] | NewChunk], now: float) -> None:
-    rows = [(*NewChunk(*chunk), now, 0.0) for chunk in chunks]
-    session.insert("pending", (*NewChunk._fields, "arrived_at", "not_before"), rows)
+def add(session: Session, chunks: Iterable[NewChunk], now: float) -> None:
+    session.insert("pending", (*NewChunk._fields, "arrived_at"), [(*chunk, now) for chunk in chunks])
 
 
 def touch(session: Session, trace_id: str, at: float = 0.0) -> None:

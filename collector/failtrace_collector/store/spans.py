@@ -36,6 +36,8 @@ class Receipt:
     new: int
     rejected: int = 0
     reason: str = ""
+    leased: Mapping[str, Chunk] = field(default_factory=dict)
+    """The traces that came whole, if the caller asked to read them itself."""
 
 
 @dataclass(slots=True)
@@ -54,12 +56,12 @@ class _Stored:
         self.hashes += hashes or b""
 
 
-def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
+def add(session: Session, delivery: Delivery, limit: int, lease_seconds: float = 0) -> Receipt:
     """Two collectors that add to one trace at once choose the same `seq`, so one of them starts again."""
     stored, now, packer = _stored(session, delivery), session.now(), Packer()
     rows: list[Row] = []
     pieces: list[Row] = []
-    waiting, refused = [], []
+    waiting, refused, leased = [], [], {}
     new, rejected = 0, delivery.rejected
     for raw_id, records in sorted(delivery.traces.items()):
         trace_id, root = raw_id.hex(), delivery.roots.get(raw_id)
@@ -78,7 +80,10 @@ def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
             rows.append((trace_id, seq, delivery.is_logs, now, size, keys, *stored_as))
             if not inline:
                 pieces += ((trace_id, seq, at, data[at : at + step]) for at in range(0, len(data), step))
-            waiting.append(pending.NewChunk(trace_id, seq, size, root in kept))
+            if lease_seconds and is_whole:
+                leased[trace_id] = Chunk(False, now, size, len(data), Unpacker([data]), 0)
+            not_before = now + lease_seconds if trace_id in leased else 0.0
+            waiting.append(pending.NewChunk(trace_id, seq, size, root in kept, not_before))
             before.note(packed.distinct_size, keys, packed.hashes)
         if rejected > refused_before:
             refused.append(trace_id)
@@ -86,10 +91,10 @@ def add(session: Session, delivery: Delivery, limit: int) -> Receipt:
     session.insert("pieces", ("trace_id", "seq", "start", "body"), pieces)
     pending.add(session, waiting, now)
     if not refused:
-        return Receipt(new, rejected, delivery.reason)
+        return Receipt(new, rejected, delivery.reason, leased)
     over = f"over the limit of {limit:,} spans or {MAX_BYTES_PER_TRACE >> 20} MiB of distinct text"
     _note_refusals(session, stored.keys() | {row[0] for row in rows}, refused, over)
-    return Receipt(new, rejected, delivery.reason or f"trace {refused[0]} is {over}")
+    return Receipt(new, rejected, delivery.reason or f"trace {refused[0]} is {over}", leased)
 
 
 def load(session: Session, trace_ids: Collection[str]) -> dict[str, list[Chunk]]:

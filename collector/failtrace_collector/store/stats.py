@@ -32,6 +32,7 @@ def gather(engine: Engine) -> Stats:
             set_aside,
             stored_bytes(session),
             disk_bytes,
+            session.execute("SELECT count(*) FROM refusals")[0][0],
         )
 
     return engine.snapshot(count)

@@ -8,15 +8,16 @@ import struct
 from collections.abc import Iterable
 from functools import lru_cache
 from hashlib import blake2b
+from typing import Any
 
 from failtrace.core.span import STATUS_ERROR, Span
 
 FILTER_COLUMNS = tuple(f"filter{word}" for word in range(32))
 _WORDS = struct.Struct(f"<{len(FILTER_COLUMNS)}q")
 _HASH_BYTES = 8
-_PLACES = struct.Struct("<6H")
+_HASH_AND_PLACES = struct.Struct(f"<{_HASH_BYTES}s6H")
 _FILTER_BITS = 8 * _WORDS.size
-_BITS = [1 << place for place in range(_FILTER_BITS)]
+_LAST, _ONE = _FILTER_BITS - 1, ord("1")
 # Longer values are prompts and replies, which nobody types into a search box.
 _LONGEST_VALUE = 256
 _KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
@@ -61,12 +62,13 @@ def terms_of(spans: Iterable[Span]) -> set[Term]:
 
 def index(terms: Iterable[Term]) -> tuple[bytes, tuple[int, ...]]:
     """The terms' hashes end to end, and the words of their filter."""
-    hashes, bits = [], 0
-    for term in terms:
-        digest, mask = _hashed(term)
-        hashes.append(digest)
-        bits |= mask
-    return b"".join(hashes), _WORDS.unpack(bits.to_bytes(_WORDS.size, "little"))
+    hashed = list(map(_hashed, terms))
+    digits = bytearray(b"0" * _FILTER_BITS)  # Far quicker to set than the bits of a long integer.
+    for _, a, b, c, d, e, f in hashed:
+        digits[a & _LAST] = digits[b & _LAST] = digits[c & _LAST] = _ONE
+        digits[d & _LAST] = digits[e & _LAST] = digits[f & _LAST] = _ONE
+    bits = int(digits[::-1], 2).to_bytes(_WORDS.size, "little")
+    return b"".join([one[0] for one in hashed]), _WORDS.unpack(bits)
 
 
 def holds_all(stored: bytes, wanted: bytes) -> bool:
@@ -74,9 +76,5 @@ def holds_all(stored: bytes, wanted: bytes) -> bool:
 
 
 @lru_cache(maxsize=8192)
-def _hashed(term: Term) -> tuple[bytes, int]:
-    digest = blake2b("\0".join(term).encode(errors="replace")).digest()
-    mask = 0
-    for number in _PLACES.unpack_from(digest, _HASH_BYTES):
-        mask |= _BITS[number % _FILTER_BITS]
-    return digest[:_HASH_BYTES], mask
+def _hashed(term: Term) -> tuple[Any, ...]:
+    return _HASH_AND_PLACES.unpack_from(blake2b("\0".join(term).encode(errors="replace")).digest())

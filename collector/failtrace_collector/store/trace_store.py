@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -23,7 +23,7 @@ from failtrace_collector.store import (
     traces,
     transfer,
 )
-from failtrace_collector.store.chunks import Delivery, read_batch, split_logs, split_spans
+from failtrace_collector.store.chunks import Chunk, Delivery, read_batch, split_logs, split_spans
 from failtrace_collector.store.engine import Engine, Lock, Session, T, storable
 from failtrace_collector.store.reader import Reader
 from failtrace_collector.store.retention import delete, prune
@@ -38,6 +38,16 @@ _UNHEALTHY_SECONDS = 10.0
 """How long a failed ingest counts against health. A load balancer may send nothing that could clear it."""
 
 
+class Follower(Protocol):
+    """The settler of this process. It takes traces that arrive whole, which saves loading them again."""
+
+    def lease_seconds(self) -> float:
+        """How long other settlers should leave such traces to it. Zero while it has no room for more."""
+
+    def follow(self, traces: Mapping[str, Chunk]) -> None:
+        """Called after each OTLP request's spans are committed. The sender waits until it returns."""
+
+
 class TraceStore:
     """Thread-safe. Whatever changes something has committed it by the time it returns."""
 
@@ -48,8 +58,7 @@ class TraceStore:
         self.settlement = Settlement(engine)
         self.assembler = assembler(self.settlement)
         self.reader = Reader(engine, self.assembler)
-        self.after_ingest: Callable[[], object] = lambda: None
-        """Called after each OTLP request's spans are committed. The sender waits until it returns."""
+        self.follower: Follower | None = None
         self._max_spans_per_run = max_spans_per_run
         self._ingest_error: tuple[float, str] | None = None
 
@@ -63,8 +72,10 @@ class TraceStore:
         self.engine.close()
 
     def add_traces(self, request: ExportTraceServiceRequest) -> Receipt:
-        receipt = self._add(split_spans(request))
-        self.after_ingest()
+        follower = self.follower
+        receipt = self._add(split_spans(request), follower.lease_seconds() if follower else 0)
+        if follower:
+            follower.follow(receipt.leased)
         return receipt
 
     def add_logs(self, request: ExportLogsServiceRequest) -> Receipt:
@@ -193,12 +204,12 @@ class TraceStore:
     def defer(self, job: Job, seconds: float, reason: str) -> None:
         self.engine.write(lambda session: jobs.defer(session, job, seconds, reason))
 
-    def _add(self, delivery: Delivery) -> Receipt:
+    def _add(self, delivery: Delivery, lease_seconds: float = 0) -> Receipt:
         if not delivery.traces and not delivery.feedback:
             return Receipt(0, delivery.rejected, delivery.reason)
 
         def commit(session: Session) -> Receipt:
-            receipt = spans.add(session, delivery, self._max_spans_per_run)
+            receipt = spans.add(session, delivery, self._max_spans_per_run, lease_seconds)
             marks.add_feedback(session, delivery.feedback)
             return receipt
 

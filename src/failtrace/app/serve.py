@@ -135,7 +135,7 @@ def _background(settings: ServeSettings, database: Database, own_url: str) -> It
         yield daemon
     yield (risks := RiskScorer(database, database.services, settings.check_share))
 
-    def is_checked(run_id: str, service: str = "") -> bool:
+    def is_checked(run_id: str, service: str) -> bool:
         """Where risk is known, the scorer chooses the runs for the judge."""
         return not risks.has_model(service) and is_sampled(run_id, settings.check_share)
 

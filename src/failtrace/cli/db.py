@@ -38,6 +38,7 @@ def status(db: str, as_json: bool) -> None:
         f"spans      {stats.spans:,} in {stats.traces:,} traces",
         f"size       {format_size(stats.span_bytes)} of spans, {format_size(stats.disk_bytes)} on disk",
         f"waiting    {stats.pending_traces:,} traces to settle, {stats.queued_jobs:,} runs for a verdict",
+        f"over limit {stats.refused_traces:,}",
         f"set aside  {stats.set_aside:,}",
         *(f"  {trace_id}  {error}" for trace_id, error in set_aside.items()),
     ]

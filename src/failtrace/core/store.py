@@ -157,6 +157,8 @@ class Stats:
     """Traces that crashed the converter."""
     span_bytes: int
     disk_bytes: int
+    refused_traces: int = 0
+    """Traces that lost spans to a limit on their size."""
 
 
 class JobQueue(Protocol):
