@@ -41,8 +41,12 @@ class Collector(Server):
         stats = self.ask("/api/v1/stats", {})
         return stats["pending_traces"] + stats["queued_jobs"]
 
+    def watching_memory(self):
+        """Gives a list of samples, 20 a second, of the RSS of all processes together."""
+        return _repeating(self.memory, 0.05)
+
     def await_stored(self, spans):
-        eventually(lambda: time.sleep(0.2) or not self.backlog(), patience=300)  # Asking costs CPU time too.
+        eventually(lambda: time.sleep(0.2) or not self.backlog(), patience=3600)  # Asking costs CPU time too.
         stats = self.ask("/api/v1/stats", {})
         assert (stats["spans"], stats["set_aside"]) == (spans, 0), stats
         assert stats["verdicts"] == stats["failed_runs"], stats

@@ -7,6 +7,7 @@ import random
 import sys
 import time
 from itertools import count, islice
+from pydoc_data.topics import topics
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
@@ -43,6 +44,24 @@ def real_runs():
     spans = (span for run in _real_records() for span in _as_openinference(run, rng))
     while batch := list(islice(spans, SPANS_PER_REQUEST)):
         yield _request("agents", batch)
+
+
+def long_run(calls, result_bytes):
+    """One agent that reads page after page, in requests of about 20 MB."""
+    rng, words = random.Random(1), " ".join(topics.values()).split()
+    history = [{"name": "user", "role": "user", "content": "Read the manuals and tell me the price."}]
+    for page in range(calls):
+        call = {"id": f"call_{page}", "function": {"name": "read", "arguments": json.dumps({"page": page})}}
+        text = " ".join(rng.choices(words, k=result_bytes // 4))[:result_bytes]
+        history.append({"name": "reader", "role": "assistant", "tool_calls": [call]})
+        history.append({"name": "read", "role": "tool", "tool_call_id": call["id"], "content": text})
+    history.append({"name": "reader", "role": "assistant", "content": "It costs 600 USD."})
+    batch, size = [], 0
+    for span in _as_openinference({"question": history[0]["content"], "history": history}, rng):
+        batch.append(span)
+        if (size := size + span.ByteSize()) > 20e6 or not span.parent_span_id:
+            yield _request("agents", batch)
+            batch, size = [], 0
 
 
 def _real_records():

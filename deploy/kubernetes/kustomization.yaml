@@ -9,4 +9,4 @@ images:
   # Build deploy/Dockerfile, push it, and name it here.
   - name: failtrace
     newName: failtrace
-    newTag: "0.1.0"
+    newTag: "0.2.0"

@@ -4,9 +4,11 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 
+from failtrace.core.feedback import Feedback
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch
 from failtrace.core.store import RunQuery
@@ -15,7 +17,7 @@ from failtrace_collector.settling import pool, settler
 from failtrace_collector.settling.assembler import singly
 from failtrace_collector.settling.summarise import summarise_traces
 from tests.support.cli import eventually
-from tests.support.stored import team, trace_id, turn, work_off
+from tests.support.stored import START, feedback_span, team, trace_id, turn, work_off
 
 
 @pytest.fixture
@@ -39,6 +41,17 @@ def test_a_trace_is_read_once_whether_it_came_whole_or_in_parts(database, start_
     eventually(lambda: not database.stats().pending_traces)
     assert sorted(read) == sorted(work_off(database)) == [trace_id(1), trace_id(2)]
     assert [run.spans for run in database.summaries(RunQuery())] == [4, 4]
+
+
+def test_a_trace_that_comes_whole_is_not_loaded_again_unless_it_has_a_mark(database, start_settler):
+    feedback = Feedback(Mark(Outcome.FAILED, reason="thumbs down"), trace_id(2), time_ns=START)
+    database.add(Batch([feedback_span(feedback)]))
+    start_settler(0.05)
+    with patch.object(database.settlement, "load", wraps=database.settlement.load) as load:
+        database.add_traces(encode_spans(team(1).spans + team(2, None).spans))
+        eventually(lambda: not database.stats().pending_traces)
+    assert [call.args for call in load.call_args_list] == [([{trace_id(2)}],)]
+    assert sorted(work_off(database)) == [trace_id(1), trace_id(2)]
 
 
 def test_an_early_summary_is_not_saved_for_a_trace_that_has_changed_since(database, start_settler, read):
@@ -66,7 +79,7 @@ def test_a_sender_waits_while_too_much_is_unread(database, start_settler, monkey
         return summarise_traces(groups)
 
     monkeypatch.setattr(pool, "summarise_traces", stalled)
-    monkeypatch.setattr(settler, "_TRACE_OVERHEAD_BYTES", settler.PORTION_BYTES)
+    monkeypatch.setattr(settler, "TRACE_OVERHEAD_BYTES", settler.PORTION_BYTES)
     monkeypatch.setattr(settler, "_LONGEST_DELAY_SECONDS", 600)
     database.add(Batch([span for number in range(1, 20) for span in team(number).spans]))
     start_settler(600)

@@ -65,7 +65,8 @@ def test_confirming_a_proof_keeps_it(database):
 
 
 def test_a_proof_outlives_marks_and_failed_replays_but_not_another_expected_answer(database):
-    run = database.run(settle(database, team(1)))
+    database.mark(settle(database, team(1)), Mark(Outcome.FAILED, "480 EUR"))
+    run = database.run(trace_id(1))
     proof = replayed(blame(run))
     database.save_verdict(proof)
     database.mark(run.trace_id, Mark(Outcome.FAILED, reason="too dear"))

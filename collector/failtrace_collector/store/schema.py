@@ -6,7 +6,7 @@ A released migration never changes. Keys lead with the trace id, so that Citus c
 import logging
 from dataclasses import dataclass
 
-from failtrace.core.errors import FailtraceError
+from failtrace.core.errors import FailtraceError, TryLater
 from failtrace_collector.store import run_schema, verdicts
 from failtrace_collector.store.engine import Engine, Lock, Session
 
@@ -137,9 +137,10 @@ def migrate(engine: Engine) -> None:
     """In one transaction, so a kill or a full disk leaves the database as it was."""
     if not (due := engine.read(lambda session: _missing(engine, session))):
         return
+    version = len(MIGRATIONS) - len(due)
 
     def report(progress: str) -> None:
-        if len(due) < len(MIGRATIONS):  # Else the database is new.
+        if version:  # Else the database is new.
             _log.warning("upgrading %s to format %d: %s", engine.name, len(MIGRATIONS), progress)
 
     def apply(session: Session) -> None:
@@ -163,7 +164,15 @@ def migrate(engine: Engine) -> None:
             report("updating the runs")
             verdicts.refresh_all(session)
 
-    engine.write(apply, Lock.CHANGE_RUNS)
+    try:
+        engine.write(apply, Lock.CHANGE_RUNS)
+    except TryLater as error:
+        if not version:
+            raise
+        # Not `TryLater`, for a command would take that for a busy file and wait.
+        raise FailtraceError(
+            f"the upgrade failed; the database is still in format {version}: {error}"
+        ) from None
     report("done")
 
 

@@ -1,0 +1,54 @@
+"""Disk and memory for one long run that repeats its whole history at every call. Linux only.
+
+python -m benchmarks.long_runs [CALLSxBYTES ...]
+"""
+
+import argparse
+import signal
+import tempfile
+from pathlib import Path
+
+from benchmarks.ingest.load import Request, over_http, send
+from benchmarks.ingest.ours import Collector
+from benchmarks.ingest.traffic import long_run
+
+_MB = 10**6
+
+
+def measure(calls, result_bytes):
+    """The run is marked failed once it has settled, so that the figures include its verdict."""
+    sizes = []
+
+    def requests():
+        for request in long_run(calls, result_bytes):
+            sizes.append(len(body := request.SerializeToString()))
+            yield Request(body, len(request.resource_spans[0].scope_spans[0].spans))
+
+    with tempfile.TemporaryDirectory() as folder:
+        with Collector(db := Path(folder, "db")) as collector, collector.watching_memory() as samples:
+            spans = send(over_http(collector.url), requests()).spans
+            collector.await_stored(spans)
+            (run,) = collector.ask("/api/v1/summaries", {"query": {}})
+            assert (run["outcome"], run["steps"]) == ("unknown", 2 * calls + 2), run
+            collector.ask("/api/v1/mark", {"trace_id": run["trace_id"], "mark": {"outcome": "failed"}})
+            collector.await_stored(spans)
+            assert collector.ask("/api/v1/verdict", {"trace_id": run["trace_id"]})["status"] != "error"
+            stored, cpu = collector.ask("/api/v1/stats", {})["span_bytes"], collector.cpu_seconds()
+        figures = (calls * result_bytes, sum(sizes), stored, db.stat().st_size, max(samples))
+    return f"| {spans:,} | {' | '.join(f'{size / _MB:,.1f}' for size in figures)} | {cpu:.0f} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("runs", nargs="*", default=["100x50000", "1000x5000"], help="calls, and result size")
+    given = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the collector is stopped.
+    print(
+        "| Spans | Distinct MB | Sent MB | Stored MB | File MB | Peak RSS MB | CPU s |\n" + "|--:" * 7 + "|"
+    )
+    for run in given.runs:
+        print(measure(*map(int, run.split("x"))), flush=True)
+
+
+if __name__ == "__main__":
+    main()
