@@ -9,6 +9,7 @@ command that finishes first is checked too, but does not count as a kill.
 import argparse
 import itertools
 import logging
+import math
 import os
 import random
 import shutil
@@ -80,8 +81,11 @@ class Command:
 class Killer:
     """Spreads kills over the whole of a command, whose length it learns as it goes."""
 
-    def __init__(self, wanted):
-        self.wanted, self.kills, self._seconds = wanted, 0, None
+    def __init__(self, wanted, deadline):
+        self.wanted, self.deadline, self.kills, self._seconds = wanted, deadline, 0, None
+
+    def goes_on(self):
+        return self.kills < self.wanted and time.monotonic() < self.deadline
 
     def run(self, *arguments):
         command = Command(*arguments)
@@ -144,7 +148,7 @@ def ingest(killer, folder, postgres):
         spans = failed_run(numbers[-1])
         return [spans[2:], spans[:2]] if numbers[-1] % 2 else [spans]
 
-    while killer.kills < killer.wanted:
+    while killer.goes_on():
         collector, is_starting = Command(*serve), killer.kills % 5 == 0
         unsent += [] if unsent else next_run()
         if not is_starting:
@@ -178,7 +182,7 @@ def _is_idle(store):
 
 def merge(killer, folder, postgres):
     db, numbers, sent = str(folder / "db"), itertools.count(1), []
-    while killer.kills < killer.wanted:
+    while killer.goes_on():
         if not any(folder.glob("db.spool/*.otlp")):
             spool = SpoolFile.create(db)
             for number in itertools.islice(numbers, 10):
@@ -198,7 +202,7 @@ def prune(killer, folder, postgres):
         for key in before.keys() - failed:
             database.delete(key)
         room = database.stats().span_bytes
-    while killer.kills < killer.wanted:
+    while killer.goes_on():
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             killer.run("db", "prune", "--max-size", f"{room}B", "--db", db := shutil.copy(source, scratch))
             after = contents(db)
@@ -208,7 +212,7 @@ def prune(killer, folder, postgres):
 
 def backup(killer, folder, postgres):
     (source, before), target = filled(folder), folder / "backup.duckdb"
-    while killer.kills < killer.wanted:
+    while killer.goes_on():
         killer.run("db", "backup", target, "--db", source)
         if target.exists():
             assert contents(target) == before
@@ -219,7 +223,7 @@ def backup(killer, folder, postgres):
 
 def move(killer, folder, postgres):
     (source, before), url = filled(folder), postgres.new_database()
-    while killer.kills < killer.wanted:
+    while killer.goes_on():
         killer.run("db", "move", url, "--db", source)
         with open_database(url) as target:  # A commit that was sent just before the kill may still land.
             target.engine.write(lambda session: None, Lock.CHANGE_RUNS)
@@ -233,12 +237,12 @@ def move(killer, folder, postgres):
 def migration(killer, folder, postgres):
     """Of the database that release 1 wrote: two kills in three as a file, and the rest in PostgreSQL."""
     tables, before = format_1_tables(folder), contents(format_1_file(folder))
-    on_server = Killer(killer.wanted // 3)
-    while on_server.kills < on_server.wanted:
+    on_server = Killer(killer.wanted // 3, killer.deadline)
+    while on_server.goes_on():
         on_server.run("db", "status", "--db", url := format_1_postgres(postgres.new_database(), tables))
         assert contents(url) == before
     killer.kills += on_server.kills
-    while killer.kills < killer.wanted:
+    while killer.goes_on():
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             killer.run("db", "status", "--db", db := format_1_file(scratch))
             assert contents(db) == before
@@ -249,16 +253,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=1000, help="in all, shared evenly")
     parser.add_argument("--work", default=",".join(every))
+    parser.add_argument("--minutes", type=float, default=math.inf, help="stop early, with fewer kills")
     given = parser.parse_args()
-    names = given.work.split(",")
+    names, deadline = given.work.split(","), time.monotonic() + 60 * given.minutes
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the server is stopped.
     logging.getLogger("failtrace").setLevel(logging.ERROR)
     Attributor(AttributionSettings()).attribute(assemble(Batch(failed_run(1)))[0])  # For its imports.
     print("| Killed during | Kills | Lost or doubled |\n|---|--:|---|", flush=True)
     with Postgres() as postgres:
         for name in names:
+            killer = Killer(math.ceil(given.kills / len(names)), deadline)
             with tempfile.TemporaryDirectory(prefix="failtrace-kills-") as folder:
-                every[name](killer := Killer(-(-given.kills // len(names))), Path(folder), postgres)
+                every[name](killer, Path(folder), postgres)
             print(f"| {name} | {killer.kills} | nothing |", flush=True)
 
 

@@ -2,6 +2,8 @@ import itertools
 import random
 import signal
 import socket
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
@@ -15,6 +17,8 @@ from failtrace.core.store import RunQuery
 from failtrace_collector.client.connect import connect
 from tests.support.cli import eventually
 from tests.support.collector import Collector, export_over_grpc, failed_run, protobuf
+from tests.support.needs import ROOT
+from tests.support.postgres import postgres_programs
 
 pytestmark = pytest.mark.slow
 KILLS = 50
@@ -107,3 +111,15 @@ def test_sigterm_answers_the_request_in_flight_and_leaves_nothing_behind(db):
     assert not Path(f"{db}.owner").exists()
     with connect(db) as store:
         assert len(store.batch(f"{1:032x}").spans) == 5
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the victims are forked")
+def test_kills_during_merge_prune_backup_move_and_migration_lose_nothing():
+    """A short form of the benchmark, which checks after each kill."""
+    postgres_programs()
+    options = ("--kills", "20", "--work", "merge,prune,backup,move,migration")
+    result = subprocess.run(
+        [sys.executable, "-m", "benchmarks.kills", *options], cwd=ROOT, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("| 4 | nothing |") == 5

@@ -149,6 +149,9 @@ def test_an_earlier_turn_learns_of_the_verdicts_that_began_in_it(database):
     database.save_verdict(replace(blame(later), origin=origin))
     assert seen() == ([(later.trace_id, origin)], 1)
     assert database.summary(later.trace_id).origin == origin
+    for tags in ({"failtrace.blamed": "true"}, {"failtrace.blame.certainty": "lead"}):
+        assert database.search_traces(tags=tags) == [later.trace_id, first]
+    assert database.search_traces(tags={"failtrace.blame.certainty": "proven"}) == []
     database.mark(later.trace_id, Mark(Outcome.PASSED))
     assert seen() == ([], 2)
 

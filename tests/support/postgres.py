@@ -12,7 +12,7 @@ from tests.support.cli import eventually, free_port
 from tests.support.needs import missing
 
 
-def _programs():
+def postgres_programs():
     on_path = [Path(found).resolve().parent for found in [shutil.which("initdb")] if found]
     folders = on_path + sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
     if not folders:
@@ -22,7 +22,7 @@ def _programs():
 
 class Postgres:
     def __enter__(self):
-        self._programs = _programs()
+        self._programs = postgres_programs()
         self._folder = Path(tempfile.mkdtemp(prefix="failtrace-postgres-"))
         self._options = {"cwd": self._folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root.

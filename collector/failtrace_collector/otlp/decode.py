@@ -108,6 +108,8 @@ def _attributes(pairs: Sequence[KeyValue]) -> Attributes:
 
 
 def _value(value: AnyValue) -> Any:
+    if number := value.int_value:  # The commonest after strings, and far quicker to ask for than the field.
+        return number
     field = value.WhichOneof("value")
     if field in _SCALARS:
         return getattr(value, field)

@@ -67,7 +67,8 @@ def read_large_batch(chunks: Iterable[Chunk]) -> Batch:
 
 class _Sharer:
     def __init__(self) -> None:
-        self._seen: dict[Any, Any] = {}
+        self._seen: dict[str, str] = {}
+        self._pairs: dict[tuple[str, str], tuple[str, str]] = {}
         self._blocks: dict[bytes, bytes] = {}
 
     def attributes(self, attributes: Attributes) -> Attributes:
@@ -87,6 +88,9 @@ class _Sharer:
         if type(value) is not str:
             return self.value(key), self.value(value)
         if len(value) < _LONG_TEXT:
-            return self._seen.get(pair) or self._seen.setdefault(pair, (self.value(key), self.value(value)))
+            if not (shared := self._pairs.get(pair)):
+                shared = self.value(key), self.value(value)
+                self._pairs[shared] = shared
+            return shared
         blocks = split_blocks(value.encode())
         return key, _Blocks(self._blocks.setdefault(block, block) for block in blocks)

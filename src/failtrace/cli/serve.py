@@ -125,7 +125,7 @@ class _Line(click.types.StringParamType):
 )
 @setting("--page-url", metavar="URL", help="Where others reach the web page, for the webhook's links.")
 @setting("--max-age", type=Duration(), help="Delete runs that arrived longer ago, such as 30d.")
-@setting("--max-size", type=Size(), help="Delete the oldest runs until the spans fit, such as 10GB.")
+@setting("--max-size", type=Size(), help="Delete runs, failed ones last, until the spans fit: 10GB.")
 @setting(
     "--keep-passing",
     type=_Number(0, 1),
