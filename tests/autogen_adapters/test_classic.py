@@ -3,7 +3,11 @@
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.support import needs
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_classic_suite_passes():

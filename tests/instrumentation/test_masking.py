@@ -8,7 +8,7 @@ import sys
 from urllib.parse import quote
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import failtrace
@@ -98,8 +98,9 @@ surroundings = st.tuples(
 
 @settings(max_examples=600)
 @given(secrets | personal, surroundings)
-def test_nothing_leaks_wherever_it_stands_and_however_it_is_escaped(example, surrounding):
-    (text, secret), (before, after, encode, escapes) = example, surrounding
+@example((repr({"password": "open'\"sesame"}), "sesame"), ("", "", str, [json.dumps]))
+def test_nothing_leaks_wherever_it_stands_and_however_it_is_escaped(sample, surrounding):
+    (text, secret), (before, after, encode, escapes) = sample, surrounding
     text = encode(before + text + after)
     for escape in escapes:
         text = escape(text)

@@ -17,6 +17,8 @@ from failtrace_collector.otlp.decode import decode_spans
 from tests.support.cli import eventually, free_port
 from tests.support.tracing import Receiver, agent_of
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """
 import os, signal, sys, time
 import failtrace

@@ -10,6 +10,8 @@ from tests.support import needs
 from tests.support.cli import failtrace, failtrace_json
 from tests.support.model_server import ModelServer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def env(tmp_path):

@@ -66,9 +66,12 @@ def _bare_value(match: re.Match[str], found: str) -> str | None:
     return found if is_password or not _CODE_OR_WORD.fullmatch(found) else None
 
 
+_IN_QUOTES = r"(?:(?!(?P=quote))[^\\\n]|\\.){1,8000}+"
 QUOTED = Rule(
+    # Escaping text again doubles the backslash of an inner quote, so a quote after any backslash may be one.
     re.compile(
-        rf"{_NAME}{_ASSIGNED}(?P<quote>[\"'`])(?P<secret>(?:(?!(?P=quote))[^\\\n]|\\.){{1,8000}}+)(?P=quote)"
+        rf"{_NAME}{_ASSIGNED}(?P<quote>[\"'`])(?P<secret>{_IN_QUOTES}"
+        rf"(?:(?<=\\)(?P=quote){_IN_QUOTES}(?=(?P=quote)(?:(?<=\\.)|(?!\w)))){{0,9}})(?P=quote)"
     ),
     _NAME_HINTS,
     identity=_quoted_value,
