@@ -99,6 +99,7 @@ surroundings = st.tuples(
 @settings(max_examples=600)
 @given(secrets | personal, surroundings)
 @example((repr({"password": "open'\"sesame"}), "sesame"), ("", "", str, [json.dumps]))
+@example((json.dumps({"password": "open\\nsesame"}), "sesame"), ("", "", html.escape, []))
 def test_nothing_leaks_wherever_it_stands_and_however_it_is_escaped(sample, surrounding):
     (text, secret), (before, after, encode, escapes) = sample, surrounding
     text = encode(before + text + after)

@@ -23,6 +23,7 @@ class Unescaped:
     text: str
     source: "Unescaped | None" = None
     """The same text with one more level of escapes."""
+    _escapes: re.Pattern[str] = BACKSLASHES
     _places: list[int] = field(default_factory=list)
     """Where in `text` each escape stood."""
     _shifts: list[int] = field(default_factory=lambda: [0])
@@ -30,7 +31,7 @@ class Unescaped:
 
     def without(self, escapes: re.Pattern[str]) -> Self | None:
         """With one level of these escapes undone, or None if there are none."""
-        result = type(self)("", self)
+        result = type(self)("", self, escapes)
 
         def undo(escape: re.Match[str]) -> str:
             result._places.append(escape.start() - result._shifts[-1])
@@ -39,6 +40,17 @@ class Unescaped:
 
         result.text = escapes.sub(undo, self.text)
         return result if result._places else None
+
+    @property
+    def outermost(self) -> str:
+        return self.source.outermost if self.source else self.text
+
+    def redone(self, text: str) -> "Unescaped":
+        """Another text, with the same levels of escapes undone."""
+        if self.source is None:
+            return Unescaped(text)
+        source = self.source.redone(text)
+        return source.without(self._escapes) or source
 
     def original(self, place: int) -> int:
         if self.source is None:

@@ -116,29 +116,29 @@ class Masker:
         """Rules see the text with its escapes undone; what they find is replaced in the text as it is."""
         each_level = [*self._known_rules, *self._own, mask_rules.QUOTED]
         last_level = [*mask_rules.SECRETS, *(mask_rules.PERSONAL if self.personal else ())]
-        levels: list[re.Pattern[str]] = []
         view = Unescaped(text)
-
-        def apply(rules: Sequence[Rule]) -> None:
-            nonlocal text, view
-            for rule in rules:
-                if (masked := self._replace(rule, view, text)) is not text:
-                    text, view = masked, Unescaped(masked)
-                    for escapes in levels:
-                        view = view.without(escapes) or view
-
-        while len(levels) < _MAX_ESCAPE_DEPTH:
-            apply(_hinted(each_level, view.text))
-            if (deeper := view.without(BACKSLASHES)) is None:
-                apply(_hinted(last_level, view.text))
-                if (deeper := view.without(MARKUP)) is None:
-                    return text
-                levels.append(MARKUP)
-            else:
-                levels.append(BACKSLASHES)
+        for _ in range(_MAX_ESCAPE_DEPTH):
+            view = self._apply(each_level, view)
+            deeper = view.without(BACKSLASHES)
+            if deeper is None:
+                view = self._apply(last_level, view)
+                deeper = view.without(MARKUP)
+            elif decoded := view.without(MARKUP):
+                # The markup may be the outer escape, as in JSON that a web page shows.
+                masked = self._apply(each_level, decoded)
+                if masked is not decoded:
+                    view = view.redone(masked.outermost)
+                    deeper = view.without(BACKSLASHES) or view
+            if deeper is None:
+                return view.outermost
             view = deeper
-        apply(each_level + last_level)
-        return text
+        return self._apply(each_level + last_level, view).outermost
+
+    def _apply(self, rules: Sequence[Rule], view: Unescaped) -> Unescaped:
+        for rule in _hinted(rules, view.text):
+            if (masked := self._replace(rule, view, view.outermost)) is not view.outermost:
+                view = view.redone(masked)
+        return view
 
     def _replace(self, rule: Rule, view: Unescaped, text: str) -> str:
         matches = list(rule.pattern.finditer(view.text))
