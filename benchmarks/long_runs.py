@@ -16,7 +16,7 @@ _MB = 10**6
 
 
 def measure(calls, result_bytes):
-    """The run is marked failed once it has settled, so that the figures include its verdict."""
+    """The run reports that it failed, so that the figures include its verdict."""
     sizes = []
 
     def requests():
@@ -29,10 +29,8 @@ def measure(calls, result_bytes):
             spans = send(over_http(collector.url), requests()).spans
             collector.await_stored(spans)
             (run,) = collector.ask("/api/v1/summaries", {"query": {}})
-            assert (run["outcome"], run["steps"]) == ("unknown", 2 * calls + 2), run
-            collector.ask("/api/v1/mark", {"trace_id": run["trace_id"], "mark": {"outcome": "failed"}})
-            collector.await_stored(spans)
-            assert collector.ask("/api/v1/verdict", {"trace_id": run["trace_id"]})["status"] != "error"
+            assert run["steps"] == 2 * calls + 2, run
+            assert run["status"] != "error", run
             stored, cpu = collector.ask("/api/v1/stats", {})["span_bytes"], collector.cpu_seconds()
         figures = (calls * result_bytes, sum(sizes), stored, db.stat().st_size, max(samples))
     return f"| {spans:,} | {' | '.join(f'{size / _MB:,.1f}' for size in figures)} | {cpu:.0f} |"

@@ -12,6 +12,7 @@ from pydoc_data.topics import topics
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
+from failtrace.core.attributes import REPORTED_OUTCOME
 from tests.support.needs import SHARED
 
 SPANS_PER_REQUEST = 512
@@ -47,7 +48,7 @@ def real_runs():
 
 
 def long_run(calls, result_bytes):
-    """One agent that reads page after page, in requests of about 20 MB."""
+    """One agent that reads page after page and fails, in requests of about 20 MB."""
     rng, words = random.Random(1), " ".join(topics.values()).split()
     history = [{"name": "user", "role": "user", "content": "Read the manuals and tell me the price."}]
     for page in range(calls):
@@ -59,6 +60,8 @@ def long_run(calls, result_bytes):
     batch, size = [], 0
     for span in _as_openinference({"question": history[0]["content"], "history": history}, rng):
         batch.append(span)
+        if not span.parent_span_id:
+            span.attributes.add(key=REPORTED_OUTCOME).value.string_value = "failed"
         if (size := size + span.ByteSize()) > 20e6 or not span.parent_span_id:
             yield _request("agents", batch)
             batch, size = [], 0

@@ -25,6 +25,7 @@ _WORTH_STARTING_BYTES = 2**18
 _MOST_CHILDREN = 4
 _IDLE_SECONDS = 30.0
 _TIMEOUT_SECONDS = 300
+_SLOWEST_BYTES_PER_SECOND = 10**7
 
 
 class SummaryPool:
@@ -85,8 +86,10 @@ def _summarise_in_child(groups: list[TraceGroup]) -> list[GroupSummary]:
         os.nice(10)  # Verdicts and readers come first; senders wait for us in any case.
         gc.freeze()
         gc.set_threshold(20_000)
-    signal.alarm(_TIMEOUT_SECONDS)  # It ends a child that hangs.
+    # This ends a child that hangs. It counts CPU time, because a busy machine is not the trace's fault.
+    size = sum(group.size for group in groups)
+    signal.setitimer(signal.ITIMER_PROF, _TIMEOUT_SECONDS + size / _SLOWEST_BYTES_PER_SECOND)
     try:
         return summarise_traces(groups)
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_PROF, 0)
