@@ -51,8 +51,8 @@ class Function:
         (run,) = execution.runs
         return Original(RecordedRun(run, recording(execution.batch)), run)
 
-    def replayer(self, original):
-        return Replayer(original, self, Rules(live_tools=(ALL_TOOLS,)))
+    def replayer(self, original, **rules):
+        return Replayer(original, self, Rules(live_tools=(ALL_TOOLS,), **rules))
 
     def _start(self, session, expected):
         with capture(session) as spans:
@@ -70,6 +70,7 @@ def bisected(program, original):
     return {
         "default": default.when,
         "proven": verdict.when if verdict.verified else None,
+        "named": verdict.when,
         "replays": replayer.replays,
         "model_calls": replayer.model_calls,
         "steps": len(original.run.steps),

@@ -20,9 +20,12 @@ class Sampler:
         lines = cache.read_text().splitlines() if cache.exists() else []
         self._known = dict(map(json.loads, lines))
 
-    def __call__(self, messages):
+    def __call__(self, messages, choices=()):
+        """`choices` are single tokens, and hold the reply to one of them as a grammar would."""
         turns = (f"<|im_start|>{_ROLES[message.type]}\n{message.text}{_END}\n" for message in messages)
         prompt, reply = "".join(turns) + "<|im_start|>assistant\n", ""
+        if allowed := choices and [each for each in self._next_tokens(prompt) if each[0] in choices]:
+            return self._draw(allowed)
         for _ in range(MAX_TOKENS):
             if (token := self._draw(self._next_tokens(prompt + reply))) == _END:
                 break

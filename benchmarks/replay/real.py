@@ -83,10 +83,8 @@ def resampled(program, original):
     """The step with the largest fall in the pass rate, if that is beyond chance, and the whole curve."""
     replayer = program.replayer(original)
     calls = [call for call in original.recorded.calls if call.kind is CallKind.MODEL]
-    curve = [
-        sum(map(replayer.succeeded, replayer.trials([cut] * RESAMPLES)))
-        for cut in [*map(cut_at, calls), None]
-    ]
+    curve = [sum(map(replayer.succeeded, replayer.trials([cut_at(call)] * RESAMPLES))) for call in calls]
+    curve.append(0)  # The recording itself fails.
     call, (before, after) = max(
         zip(calls, pairwise(curve), strict=True), key=lambda each: each[1][0] - each[1][1]
     )
@@ -111,6 +109,10 @@ def report(cases):
         [
             ["`--bisect`, all failures", share(each["proven"] == each["truth"] for each in cases)],
             ["`--bisect`, those with a fall", share(each["proven"] == each["truth"] for each in falls)],
+            [
+                "The step that it names, proven or not",
+                share(each["named"] == each["truth"] for each in falls),
+            ],
             ["Key-free default", share(each["default"] == each["truth"] for each in falls)],
             ["Always the first step", share(each["truth"] == 1 for each in falls)],
             ["Always the second step", share(each["truth"] == 2 for each in falls)],
@@ -132,10 +134,11 @@ def main():
     options = parser.parse_args()
     options.work.mkdir(parents=True, exist_ok=True)
     dice = Random()
-    model = FunctionModel(reply=Sampler(options.url, options.model, options.work / "tokens.jsonl", dice))
+    sampler = Sampler(options.url, options.model, options.work / "tokens.jsonl", dice)
     cases = []
     for number, program in product(range(options.tasks), (quote, delivery, stock)):
         dice.seed(name := f"{program.__name__}-{number}")
+        model = FunctionModel(reply=partial(sampler, choices=DAYS if program is delivery else ()))
         found = remembered(options.work / f"{name}.json", partial(case, team(model, *program(dice))))
         print(name, found, file=sys.stderr)
         cases += filter(None, [found])

@@ -64,7 +64,7 @@ def test_with_no_fall_the_test_keeps_its_error_rate_however_long_it_runs(chance,
     assert 0 < false_proofs <= 0.05 * 600
 
 
-def failure(name, slip_rate, monkeypatch):
+def failure(name, slip_rate, monkeypatch, **rules):
     monkeypatch.setattr(programs, "OTHER_SLIPS", 0)
     script = programs.Model(Random(3), 1)
     program = programs.build(programs.PROGRAMS[name](10), script)
@@ -72,7 +72,7 @@ def failure(name, slip_rate, monkeypatch):
     assert original.run.outcome is Outcome.FAILED
     guilty = next(step for step in original.run.steps if (step.agent, step.content) in script.slips)
     script.slip_rate = slip_rate
-    replayer = program.replayer(original)
+    replayer = program.replayer(original, **rules)
     bisector = Bisector(replayer, Verdict.inconclusive(original.run, [], method="test", why="No idea."))
     bisector.search()
     return guilty, bisector.verdict(), replayer
@@ -86,6 +86,13 @@ def test_a_fault_in_prose_is_proven_with_a_passing_sample_as_its_fix(name, monke
     assert programs.is_cleared(verdict.fix)
     assert not programs.is_cleared(guilty.content)
     assert {point.passed for point in verdict.verification.curve if point.when > guilty.index} == {0}
+
+
+def test_a_search_that_ends_short_of_a_proof_gives_a_lead(monkeypatch):
+    guilty, verdict, _ = failure("relay", 0, monkeypatch, max_replays=9)
+
+    assert (verdict.when, verdict.certainty) == (guilty.index, Certainty.LEAD)
+    assert "No step is proven after 9 replays" in verdict.warnings[0]
 
 
 def test_a_systematic_fault_is_handed_to_verify(monkeypatch):

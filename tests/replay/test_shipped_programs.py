@@ -1,5 +1,6 @@
 """The real command on programs as people write them. Their models are scripted."""
 
+import asyncio
 import json
 import os
 import re
@@ -12,7 +13,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from failtrace.app.mcp.replay_tools import ReplayTools
 from failtrace.app.replay.process import Command
+from failtrace.core.verdict import BlameOrigin, Category, Suspect, Verdict
+from failtrace_collector.client.connect import connect
 from tests.support.model_server import Call, ModelServer, Raw, text_of
 from tests.support.needs import ROOT
 
@@ -125,6 +129,7 @@ def test_ctrl_c_keeps_the_curve_so_far(boats, server):
         [sys.executable, "-m", "failtrace", *command],
         env=os.environ | boats.env,
         cwd=boats.path.parent,
+        stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job ignores it.
@@ -214,13 +219,14 @@ CHAT = """
 """
 
 
-def test_bisect_reaches_into_an_earlier_turn_of_an_anthropic_chat(shop):
-    months = chain(["March"], repeat("April"))
+@pytest.fixture
+def chat(shop, server):
+    """The concierge notes the wrong month in the first turn, which shows in the third."""
 
     def concierge(request):
         text = "Yes."
         if "arrive" in request.last_text:
-            text = f"Noted for {next(months)}."
+            text = f"Noted for {next(shop.months)}."
         elif "month" in request.last_text:
             text = text_of(request.messages[1]).split()[-1]
         message = {"id": "msg_1", "type": "message", "role": "assistant", "model": "small"}
@@ -228,23 +234,56 @@ def test_bisect_reaches_into_an_earlier_turn_of_an_anthropic_chat(shop):
         content = [{"type": "text", "text": text}]
         return Raw(200, message | {"content": content, "stop_reason": "end_turn", "usage": usage})
 
-    with ModelServer(concierge) as server:
-        shop.write(CHAT).record(
-            ANTHROPIC_BASE_URL=server.url.removesuffix("/v1"), ANTHROPIC_API_KEY="scripted"
-        )
-        _, failed, _, first = (run["trace_id"] for run in shop.json("list"))
-        server.requests.clear()
-        assert "Replay: failed" in shop.replay(run=failed).stdout
-        assert server.requests == []
-        verdict = json.loads(shop.replay("--bisect", "--json", run=failed).stdout)
+    shop.months, server.script = repeat("March"), concierge
+    shop.write(CHAT).record(ANTHROPIC_BASE_URL=server.url.removesuffix("/v1"), ANTHROPIC_API_KEY="scripted")
+    _, shop.failed, _, shop.first = (run["trace_id"] for run in shop.json("list"))
+    server.requests.clear()
+    return shop
 
+
+def assert_proven_in_the_first_turn(chat, *options):
+    verdict = json.loads(chat.replay(*options, "--json", run=chat.failed).stdout)
     assert (verdict["certainty"], verdict["fix"]) == ("proven", "Noted for April.")
-    assert (verdict["trace_id"], verdict["origin"]["trace_id"], verdict["origin"]["when"]) == (
-        failed,
-        first,
-        1,
-    )
+    assert verdict["trace_id"] == chat.failed
+    assert (verdict["origin"]["trace_id"], verdict["origin"]["when"]) == (chat.first, 1)
+
+
+def test_bisect_reaches_into_an_earlier_turn_of_an_anthropic_chat(chat, server):
+    assert "Replay: failed" in chat.replay(run=chat.failed).stdout
+    assert server.requests == []
+
+    chat.months = repeat("April")
+    assert_proven_in_the_first_turn(chat, "--bisect")
     assert "Thanks." not in {request.last_text for request in server.requests}
+
+
+def test_a_judge_corrects_a_systematic_fault_of_an_earlier_turn(chat):
+    with connect(chat.env["FAILTRACE_DB"]) as store:
+        run, began = store.run(chat.failed), store.run(chat.first).step(1)
+        origin = BlameOrigin(chat.first, began.agent, began.index, began.span_id)
+        details = {"why": "Wrong month.", "category": Category.OTHER, "model": "scripted", "origin": origin}
+        store.save_verdict(Verdict.blaming(run, [Suspect.at(run.step(1), 0.9)], method="focus", **details))
+
+    with ModelServer(lambda _: json.dumps({"reason": "Wrong month.", "fix": "Noted for April."})) as judge:
+        assert_proven_in_the_first_turn(
+            chat, "--verify", "--trials", 1, "--model", "m", "--judge-url", judge.url
+        )
+
+
+def test_an_assistant_bisects_and_checks_through_the_mcp_tools(boats, monkeypatch):
+    for name, value in boats.record().env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(boats.path.parent)
+    tools = ReplayTools(boats.env["FAILTRACE_DB"], [sys.executable, str(boats.path)], STUB)
+
+    async def work():
+        proof, before = await tools.bisect_run("last"), await tools.check_fix("last")
+        boats.edit("temperature=1", "temperature=0")
+        return proof, before, await tools.check_fix("last")
+
+    proof, before, after = asyncio.run(work())
+    assert '"certainty": "proven"' in proof
+    assert ('"fixed": false' in before, '"fixed": true' in after) == (True, True)
 
 
 PARALLEL_TOOLS = """

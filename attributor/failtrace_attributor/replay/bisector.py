@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from failtrace.core.errors import BadInput
 from failtrace.core.replay import CallKind, RecordedCall
 from failtrace.core.run import Run, Step, StepKind
-from failtrace.core.verdict import BlameOrigin, Verdict
+from failtrace.core.verdict import Certainty, Verdict
 from failtrace.core.verification import CurvePoint, Trial, Verification
 from failtrace_attributor.replay.bisection import ERROR_RATE, Bisection
 from failtrace_attributor.replay.original import RecordedRun, cut_at
 from failtrace_attributor.replay.replayer import Replay, Replayer
-from failtrace_attributor.replay.revision import proven, warned
+from failtrace_attributor.replay.revision import led_to, proven, warned
 from failtrace_attributor.replay.trials import chance_of_luck
 
 SOURCE = "bisect"
@@ -22,6 +22,7 @@ _SUSPECTS_SHARE = 0.4
 _TOOL_WEIGHT = 0.25
 """A live tool is less likely than a model to answer otherwise the next time."""
 _LIKELY = 0.9
+_LEAD_FROM = 0.5
 _HINT = 0.05
 
 
@@ -99,10 +100,8 @@ class Bisector:
     def verdict(self) -> Verdict:
         position, example = self._search.proven, next(iter(self.examples()), None)
         if position is None or example is None or example.run is None:
-            verification = self._verification(self._run)
-            return warned(
-                replace(self._verdict, verification=verification), self._no_proof(), *self._warnings
-            )
+            verdict = replace(self._unproven(), verification=self._verification(self._run))
+            return warned(verdict, self._no_proof(), *self._warnings)
         candidate, test = self.candidates[position], self._search.tests[position]
         step, fix = _sample(candidate, example)
         counts = test.pairs, test.passed_before, test.pairs, test.passed_after
@@ -112,12 +111,15 @@ class Bisector:
         what = "this step" if step.span_id == candidate.call.span_id else "the choice that led to this step"
         why = f"The chance of success falls at {what}: {step.agent} does better on other tries."
         warnings = [*self._other_falls(position), *self._warnings]
-        if turn is self._run:
-            return warned(proven(self._verdict, turn, step, verification, fix, why), *warnings)
-        origin = BlameOrigin(turn.trace_id, step.agent, step.index, step.span_id)
-        heir = self._heir()
-        verdict = proven(replace(self._verdict, when=None), self._run, heir, verification, fix, why)
-        return warned(replace(verdict, origin=origin, why=why), *warnings)
+        return warned(proven(self._verdict, self._run, turn, step, verification, fix, why), *warnings)
+
+    def _unproven(self) -> Verdict:
+        """Short of a proof, replays still give a better lead than a ranking of steps does."""
+        (candidate, chance), verdict = self.likeliest(), self._verdict
+        is_telling = any(self._search.passed) and chance >= _LEAD_FROM and candidate.turn.run is self._run
+        if not is_telling or verdict.certainty is Certainty.FIRM or verdict.model:
+            return verdict
+        return led_to(verdict, candidate.steps[0], min(chance, _LIKELY))
 
     def _candidates(self, pure: Replay) -> list[Candidate]:
         """In the order in which they began, which puts every call after those that it depends on."""
@@ -185,13 +187,6 @@ class Bisector:
         )
         stubbed = tuple(sorted(self._replayer.stubbed))
         return Verification(False, curve=curve, error_rate=ERROR_RATE, stubbed_tools=stubbed)
-
-    def _heir(self) -> Step:
-        """The step of the replayed run that took over a mistake of an earlier turn."""
-        run, verdict = self._run, self._verdict
-        if verdict.origin and verdict.when in run.positions:
-            return run.step(verdict.when)
-        return next((step for step in run.steps if step.kind is not StepKind.TASK), run.steps[0])
 
     def _other_falls(self, position: int) -> Iterator[str]:
         passed, trials = self._search.passed, self._search.trials

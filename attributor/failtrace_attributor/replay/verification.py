@@ -29,6 +29,7 @@ from failtrace_attributor.replay.corrections import (
     traced_back,
     with_swaps,
 )
+from failtrace_attributor.replay.original import Original
 from failtrace_attributor.replay.replayer import Replay, Replayer
 from failtrace_attributor.replay.revision import demoted, proven, warned
 from failtrace_attributor.replay.step_inputs import StepInputs, is_authored, value_keys
@@ -40,6 +41,8 @@ _STEPS_COMPARED = 300
 _SERIOUS = 0.2
 """An earlier suspect with this score gets every kind of correction before a later step is proven."""
 
+AskJudge = Callable[[Run, Step], str | None]
+
 
 class Verifier:
     def __init__(
@@ -49,66 +52,114 @@ class Verifier:
         similar: Sequence[Run],
         trials: int,
         *,
-        ask_judge: Callable[[Step], str | None] = lambda _: None,
+        ask_judge: AskJudge = lambda *_: None,
         report: Callable[[Trial], None] = lambda _: None,
     ) -> None:
         original = replayer.original
         original.require_failure()
-        self._replayer, self._verdict, self._trials, self._report = replayer, verdict, trials, report
-        self._original, self._run = original, original.run
-        self._analysis, self._analogy = analyse(self._run, similar), Analogy(self._run, similar)
-        self._written_by_judge = cache(lambda when: ask_judge(self._run.step(when)))
-        self._inputs_at = cache(lambda when: StepInputs(original, self._run.step(when)))
-        self._steps = [step for step in self._run.steps[-_STEPS_COMPARED:] if original.can_change(step)]
-        self._implied = traced_back(
-            swaps_between(self._run.answer or "", self._run.expected or ""), self._run, self._inputs
-        )
-        self._controls: dict[int, Series] = {}
-        self._proof: Attempt | None = None
+        self._replayer, self._verdict = replayer, verdict
         self._warnings: list[str] = []
-        self.attempts: list[Attempt] = []
+
+        def search(turn: Original, blame: Verdict, most_suspects: int) -> _TurnSearch:
+            return _TurnSearch(replayer, turn, blame, similar, trials, most_suspects, ask_judge, report)
+
+        # With an origin, the verdict's fix is for that step.
+        self._own = search(original, replace(verdict, fix=None) if verdict.origin else verdict, MOST_SUSPECTS)
+        self._searches = [self._own]
+        for turn in original.earlier_turns:
+            if verdict.origin and verdict.origin.trace_id == turn.run.trace_id:
+                expecting = replace(turn, run=replace(turn.run, expected=original.run.expected))
+                blame = replace(verdict, when=verdict.origin.when, suspects=())
+                self._searches.insert(0, search(Original(expecting, turn.run), blame, 1))
 
     def search(self) -> None:
         try:
-            tried = (self._try(step, self._corrections(step)) for step in self._ranked()[:MOST_SUSPECTS])
-            if flip := next(filter(None, tried), None):
-                self._proof = self._earliest(flip)
+            is_proven = any(search.run() for search in self._searches)
         except OverBudget:
+            is_proven = False
             self._warnings.append("The search ended early, at the limit that --max-replays sets.")
-        problems = [attempt.corrected.problem for attempt in self.attempts if attempt.corrected.problem]
+        problems = [attempt.corrected.problem for attempt in self._attempts if attempt.corrected.problem]
         if problems and not self.has_results:
             raise FailtraceError(f"no correction could be replayed: {problems[0]}")
-        if problems and not self._proof:
+        if problems and not is_proven:
             self._warnings.append(f"Not every correction could be replayed: {problems[0]}")
 
     @property
     def has_results(self) -> bool:
-        return any(attempt.corrected.trials for attempt in self.attempts)
+        return any(attempt.corrected.trials for attempt in self._attempts)
 
     def examples(self) -> list[Replay]:
-        return [attempt.corrected.example for attempt in self.attempts if attempt.corrected.example]
+        return [attempt.corrected.example for attempt in self._decisive.attempts if attempt.corrected.example]
 
     def verdict(self) -> Verdict:
-        proof, stubbed = self._proof, tuple(sorted(self._replayer.stubbed))
-        tried = tuple(attempt.trial() for attempt in self.attempts)
+        search, stubbed = self._decisive, tuple(sorted(self._replayer.stubbed))
+        proof, tried = search.proof, tuple(attempt.trial() for attempt in search.attempts)
         verification = Verification(
             proof is not None, proof and proof.step.index, tried, stubbed_tools=stubbed
         )
         verdict = demoted(replace(self._verdict, verification=verification), self._refuted())
         if proof:
             why = f"The run succeeds once this step of {proof.step.agent} is corrected."
-            verdict = proven(verdict, self._run, proof.step, verification, proof.text, why)
+            turns = self._own.turn, search.turn
+            verdict = proven(verdict, *turns, proof.step, verification, proof.text, why)
         return warned(verdict, *self._warnings)
 
+    @property
+    def _attempts(self) -> list[Attempt]:
+        return [attempt for search in self._searches for attempt in search.attempts]
+
+    @property
+    def _decisive(self) -> "_TurnSearch":
+        return next((search for search in self._searches if search.proof), self._own)
+
     def _refuted(self) -> set[int]:
-        replayed = [attempt for attempt in self.attempts if attempt.corrected.trials]
-        if self._proof:
-            return {attempt.step.index for attempt in replayed} - {self._proof.step.index}
+        attempts, verdict = self._own.attempts, self._verdict
+        replayed = [attempt for attempt in attempts if attempt.corrected.trials]
+        if self._own.proof:
+            return {attempt.step.index for attempt in replayed} - {self._own.proof.step.index}
         failed = {attempt.step.index for attempt in replayed if attempt.is_reasoned}
-        failed -= {one.step.index for one in self.attempts if one.corrected.flipped or one.corrected.problem}
+        failed -= {one.step.index for one in attempts if one.corrected.flipped or one.corrected.problem}
+        if verdict.origin:
+            return failed - {verdict.when}  # That step only took the mistake over.
         # Of several independent causes, no one correction can be expected to save the run.
-        causes = {suspect.when for suspect in self._verdict.suspects if suspect.cause}
+        causes = {suspect.when for suspect in verdict.suspects if suspect.cause}
         return failed - causes if len(causes) > 1 else failed
+
+
+class _TurnSearch:
+    """Tries the steps of the failed run, or of an earlier turn of its conversation."""
+
+    def __init__(
+        self,
+        replayer: Replayer,
+        original: Original,
+        verdict: Verdict,
+        similar: Sequence[Run],
+        trials: int,
+        most_suspects: int,
+        ask_judge: AskJudge,
+        report: Callable[[Trial], None],
+    ) -> None:
+        self._replayer, self._verdict, self._trials, self._report = replayer, verdict, trials, report
+        self._original, self._most_suspects = original, most_suspects
+        self.turn = turn = original.run
+        self._analysis, self._analogy = analyse(turn, similar), Analogy(turn, similar)
+        self._written_by_judge = cache(lambda when: ask_judge(turn, turn.step(when)))
+        self._inputs_at = cache(lambda when: StepInputs(original, turn.step(when)))
+        self._steps = [step for step in turn.steps[-_STEPS_COMPARED:] if original.can_change(step)]
+        self._failed = failed = replayer.original.run
+        self._implied = traced_back(
+            swaps_between(failed.answer or "", failed.expected or ""), turn, self._inputs
+        )
+        self._controls: dict[int, Series] = {}
+        self.attempts: list[Attempt] = []
+        self.proof: Attempt | None = None
+
+    def run(self) -> bool:
+        tried = (self._try(step, self._corrections(step)) for step in self._ranked()[: self._most_suspects])
+        if flip := next(filter(None, tried), None):
+            self.proof = self._earliest(flip)
+        return self.proof is not None
 
     def _ranked(self) -> list[Step]:
         """The blamed step, those with a known better version, the other suspects, and then all the rest."""
@@ -125,7 +176,7 @@ class Verifier:
     def _earliest(self, flip: Attempt) -> Attempt:
         """The third test. The value that a correction removes is followed back to the steps that held it."""
         swaps = traced_back(
-            swaps_between(flip.step.content, flip.text or flip.step.content), self._run, self._inputs
+            swaps_between(flip.step.content, flip.text or flip.step.content), self.turn, self._inputs
         )
         suspects = {
             suspect.when for suspect in self._verdict.suspects if suspect.cause or suspect.score >= _SERIOUS
@@ -151,7 +202,7 @@ class Verifier:
         found = []
         if is_authored(step) and (written := self._written_by_judge(step.index)):
             found.append(Correction(Source.JUDGE, as_content(written, step)))
-        if verdict.fix and verdict.when == step.index and not verdict.origin:
+        if verdict.fix and verdict.when == step.index:
             found.append(
                 Correction(Source.JUDGE if verdict.model else Source.EVIDENCE, as_content(verdict.fix, step))
             )
@@ -165,7 +216,7 @@ class Verifier:
         ):
             found.append(Correction(Source.FRESH_SAMPLE))
         if not expectation.agrees:
-            found += [Correction(Source.INPUT, text) for text in guesses(self._inputs(step), self._run)]
+            found += [Correction(Source.INPUT, text) for text in guesses(self._inputs(step), self._failed)]
         return found
 
     def _try(self, step: Step, corrections: list[Correction]) -> Attempt | None:

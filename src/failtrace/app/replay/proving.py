@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from failtrace.app.replay.loading import verdict_to_prove
-from failtrace.core.run import Step
+from failtrace.core.run import Run, Step
 from failtrace.core.store import Store
 from failtrace.core.verdict import Verdict
 from failtrace.core.verification import Trial
@@ -36,8 +36,8 @@ def new_verifier(
 
     judge = Attributor(settings, store).untrained_context().judge
 
-    def ask_judge(step: Step) -> str | None:
-        return write_correction(run, step, judge) if judge else None
+    def ask_judge(turn: Run, step: Step) -> str | None:
+        return write_correction(turn, step, judge) if judge else None
 
     verdict = verdict_to_prove(store, run, settings)
     return Verifier(replayer, verdict, similar, trials, ask_judge=ask_judge, report=report)
