@@ -26,6 +26,8 @@ from failtrace_attributor.replay.replayer import Replayer
 from failtrace_attributor.replay.verification import MOST_SUSPECTS, Verifier
 
 _BAR_WIDTH = 20
+_WORTH_KEEPING = 15
+"""Replays before an error. One that comes sooner is a matter of setup, such as a tool to stub."""
 _PROGRESS_EVERY = 10
 """Replays between two lines of progress in a log. A terminal gets one line that is rewritten."""
 
@@ -139,7 +141,7 @@ def _keeping_results(
             conclude()
         raise
     except FailtraceError:
-        if search.has_results:
+        if search.has_results and replayer.replays > _WORTH_KEEPING:
             save(store, replayer, search)
             note("Stopped early. The results so far are stored with the run's verdict.")
         raise
