@@ -110,6 +110,8 @@ client = Client(base_url=sys.argv[1])
 frame = client.spans.get_spans_dataframe(project_identifier="shop")
 frame.to_csv(sys.argv[2] + "/spans.csv")
 frame.to_json(sys.argv[2] + "/spans.jsonl", orient="records", lines=True)
+# Parquet takes one type for each field, and the metadata has several.
+frame["attributes.metadata"] = frame["attributes.metadata"].map(json.dumps, na_action="ignore")
 frame.to_parquet(sys.argv[2] + "/spans.parquet")
 spans = client.spans.get_spans(project_identifier="shop", limit=1000)
 json.dump(spans, open(sys.argv[2] + "/spans.json", "w"))
@@ -187,7 +189,7 @@ def test_mlflow(tmp_path):
             ("seller", "tool_result", "39 EUR"),
             ("seller", "message", "The fare is 93 EUR."),
         ]
-        assert (runs[0].conversation, runs[2].metadata["score.fluency"]) == ("visit-7", "1")
+        assert (runs[0].conversation, runs[2].metadata["score.fluency"]) == ("visit-7", "1.0")
         assert read(tmp_path / "trace.json").runs == runs[:1]
 
         newest = command("import", "--from", url, "--project", "tickets", "--limit", "2", "--json")
