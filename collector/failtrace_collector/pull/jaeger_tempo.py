@@ -10,9 +10,7 @@ from failtrace_collector.assembly.gaps import LEFT_OUT
 from failtrace_collector.dialects.values import mapping, text_of
 from failtrace_collector.files import NotATrace, read
 from failtrace_collector.pull.api import Api
-from failtrace_collector.pull.source import (
-    Source,
-)
+from failtrace_collector.pull.source import Source
 
 # The second is Tempo's, and gives part of a trace that is too large for the first. The third is Jaeger's.
 _ROUTES = ("/api/traces/", "/api/v2/traces/", "/api/v3/traces/")

@@ -4,9 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from failtrace.core.span import (
-    Batch,
-)
+from failtrace.core.span import Batch
 from failtrace_collector.dialects.values import mapping, parsed, sequence, text_of
 from failtrace_collector.files.json_values import Json, objects, pick
 from failtrace_collector.files.scores import Score

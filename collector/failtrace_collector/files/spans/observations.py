@@ -9,15 +9,7 @@ from typing import Any, Self
 
 from failtrace.core import attributes as keys
 from failtrace.core.run import Outcome
-from failtrace.core.span import (
-    STATUS_ERROR,
-    STATUS_UNSET,
-    Attributes,
-    Batch,
-    LogRecord,
-    Origin,
-    Span,
-)
+from failtrace.core.span import STATUS_ERROR, STATUS_UNSET, Attributes, Batch, LogRecord, Origin, Span
 from failtrace.core.text import well_formed
 from failtrace_collector.assembly.gaps import LEFT_OUT
 from failtrace_collector.dialects.base import Role

@@ -2,11 +2,7 @@
 
 from collections.abc import Iterator
 
-from failtrace_collector.dialects.messages import (
-    ASSISTANT,
-    USER,
-    read_message,
-)
+from failtrace_collector.dialects.messages import ASSISTANT, USER, read_message
 from failtrace_collector.dialects.values import mapping, name_of, text_of
 from failtrace_collector.files.json_values import Json, pick
 from failtrace_collector.files.transcripts.saved_run import SavedRun

@@ -5,15 +5,7 @@ from collections.abc import Iterator
 
 from failtrace.core.run import SymptomKind
 from failtrace_collector.dialects.autogen import limit_reached
-from failtrace_collector.dialects.messages import (
-    ASSISTANT,
-    SYSTEM,
-    TOOL,
-    USER,
-    Message,
-    Result,
-    with_content,
-)
+from failtrace_collector.dialects.messages import ASSISTANT, SYSTEM, TOOL, USER, Message, Result, with_content
 from failtrace_collector.dialects.values import mapping, name_of, sequence, text_of
 from failtrace_collector.files.json_values import Json, objects, pick
 from failtrace_collector.files.transcripts.saved_run import SavedRun, returning

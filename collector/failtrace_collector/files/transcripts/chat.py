@@ -2,12 +2,7 @@
 
 from collections.abc import Iterator
 
-from failtrace_collector.dialects.messages import (
-    ASSISTANT,
-    USER,
-    is_message,
-    read_messages,
-)
+from failtrace_collector.dialects.messages import ASSISTANT, USER, is_message, read_messages
 from failtrace_collector.dialects.values import mapping
 from failtrace_collector.files.json_values import Json, objects
 from failtrace_collector.files.transcripts.saved_run import SavedRun

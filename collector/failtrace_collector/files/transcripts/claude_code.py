@@ -4,12 +4,7 @@ import re
 from collections.abc import Iterator
 
 from failtrace.core.run import SymptomKind
-from failtrace_collector.dialects.messages import (
-    ASSISTANT,
-    SYSTEM,
-    USER,
-    with_content,
-)
+from failtrace_collector.dialects.messages import ASSISTANT, SYSTEM, USER, with_content
 from failtrace_collector.dialects.values import mapping, text_of
 from failtrace_collector.files.json_values import Json, pick
 from failtrace_collector.files.left_out import holds_messages

@@ -3,10 +3,7 @@
 from collections.abc import Iterator
 
 from failtrace.core.run import Outcome
-from failtrace_collector.dialects.messages import (
-    USER,
-    read_message,
-)
+from failtrace_collector.dialects.messages import USER, read_message
 from failtrace_collector.dialects.values import mapping, sequence, text_of
 from failtrace_collector.files.fields import as_whole_number
 from failtrace_collector.files.json_values import Json, objects, pick
