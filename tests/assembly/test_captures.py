@@ -237,6 +237,7 @@ def test_from_files(tmp_path):
     check_stored(tmp_path / "db")
 
 
+@pytest.mark.slow
 def test_live_over_otlp_in_the_batches_that_the_exporters_made(tmp_path):
     with Collector(tmp_path / "db") as collector:
         for path in (path for name in ALL for path in capture_files(name)):

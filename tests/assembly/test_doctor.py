@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from failtrace.core.span import Batch
+from failtrace_collector.database import open_database
 from failtrace_collector.otlp.encode import encode_spans
 from tests.support.captures import capture, capture_files
 from tests.support.cli import failtrace, failtrace_json, free_port
@@ -120,6 +121,7 @@ def test_a_gap_has_its_cost_and_fix_and_the_verdict_warns_of_it(spans, gap, fix,
     assert found[gap]["text"] in failtrace_json("attribute", path, *db)["warnings"]
 
 
+@pytest.mark.slow
 def test_stored_traces_with_and_without_agent_work(tmp_path):
     tracer = Tracer()
     with tracer.span("GET /cart"):
@@ -131,3 +133,12 @@ def test_stored_traces_with_and_without_agent_work(tmp_path):
         unknown = failtrace("doctor", "f" * 32, "--db", collector.db, expect=1)
     assert all(part in output for part in ("problem  no content:", "cost: ", "fix: ", "2 problems found."))
     assert len(unknown.stderr.splitlines()) == 1
+
+
+def test_traces_that_lost_spans_to_the_size_limit_are_a_problem(tmp_path):
+    with open_database(str(tmp_path / "db"), max_spans_per_run=2) as database:
+        for span in capture("strands-a").spans:
+            database.add_traces(encode_spans([span]))
+    env = {"FAILTRACE_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
+    report = failtrace_json("doctor", "--db", tmp_path / "db", env=env)
+    assert "size limit" in problems(report)["database"]["text"]

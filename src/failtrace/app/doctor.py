@@ -126,6 +126,10 @@ def _database(db: str) -> Check:
         return Check(
             "database", Level.PROBLEM, text, "they get no verdict", "`failtrace db status` gives each reason"
         )
+    if stats.refused_traces:
+        text += f"; {stats.refused_traces} traces passed the size limit and lost spans"
+        fix = "`failtrace doctor TRACE_ID` says which limit"
+        return Check("database", Level.PROBLEM, text, _COSTS[GapKind.REFUSED], fix)
     return Check("database", Level.OK, text)
 
 
