@@ -145,7 +145,8 @@ class Masker:
         if not matches:
             return text
         edges = [edge for placeholder in PLACEHOLDER.finditer(view.text) for edge in placeholder.span()]
-        pieces, done = [], 0
+        pieces: list[str] = []
+        done = 0
         for match in matches:
             group = "secret" if match.groupdict().get("secret") else 0
             start, end = match.span(group)
