@@ -88,6 +88,14 @@ def test_sigterm_ends_the_open_spans_and_keeps_the_exit_code(receiver, tmp_path,
         assert receiver.one("invoke_workflow").attributes["failtrace.ended_by"] == "signal"
 
 
+def test_a_program_that_ends_by_raising_its_signal_again_sends_its_last_spans(receiver, tmp_path):
+    """As uvicorn does, once its requests are answered."""
+    source = "signal.signal(15, signal.SIG_DFL); echo(1); signal.raise_signal(15)"
+
+    assert receiver.run(tmp_path, PRELUDE + source).returncode == -signal.SIGTERM
+    assert receiver.names() == ["execute_tool echo"]
+
+
 def test_a_killed_program_leaves_spans_that_name_their_agent(receiver, tmp_path):
     process = receiver.start(tmp_path, PRELUDE + WAITING)
     eventually(receiver.spans)
