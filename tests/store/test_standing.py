@@ -64,9 +64,17 @@ def test_confirming_a_proof_keeps_it(database):
     assert verdict.suspects[0].evidence == proof.suspects[0].evidence
 
 
-def test_a_proof_outlives_marks_and_failed_replays_but_not_another_expected_answer(database):
-    database.mark(settle(database, team(1)), Mark(Outcome.FAILED, "480 EUR"))
-    run = database.run(trace_id(1))
+def test_a_confirmed_lead_no_longer_reads_as_doubtful(database):
+    run = database.run(settle(database, team(1)))
+    database.save_verdict(lead := replace(blame(run, why="Nothing shows a fault."), category=Category.OTHER))
+    for why, shown in ((lead.why, "A person named this step as the cause."), ("Bad sum.", "Bad sum.")):
+        database.save_label(run.trace_id, Label((Cause("accountant", 2, why),)))
+        verdict = database.verdict(run.trace_id)
+        assert (verdict.why, verdict.confidence, verdict.certainty) == (shown, 1.0, Certainty.FIRM)
+
+
+def test_a_proof_outlives_marks(database):
+    run = database.run(settle(database, team(1)))
     proof = replayed(blame(run))
     database.save_verdict(proof)
     database.mark(run.trace_id, Mark(Outcome.FAILED, reason="too dear"))
@@ -74,7 +82,17 @@ def test_a_proof_outlives_marks_and_failed_replays_but_not_another_expected_answ
     work_off(database)
     assert database.verdict(run.trace_id) == proof
 
+    database.mark(run.trace_id, Mark(Outcome.FAILED, "480 EUR"))
+    assert database.verdict(run.trace_id) == proof
+
+
+def test_a_proof_outlives_failed_replays_but_not_another_expected_answer(database):
+    run_id = settle(database, team(1))
+    database.mark(run_id, Mark(Outcome.FAILED, "480 EUR"))
+    run = database.run(run_id)
+    database.save_verdict(proof := replayed(blame(run)))
     database.mark(run.trace_id, Mark(Outcome.FAILED, "600 EUR"))
+    work_off(database)
     assert standing(database, run.trace_id) == ("accountant", Certainty.LEAD)
     database.undo(run.trace_id)
     assert standing(database, run.trace_id) == ("accountant", Certainty.PROVEN)

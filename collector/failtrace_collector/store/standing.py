@@ -12,6 +12,8 @@ from failtrace.core.run import Outcome
 from failtrace.core.verdict import STALE, Category, Certainty, Status, Suspect, Verdict
 from failtrace_collector.store.runs import RunRow
 
+_NO_REASON = "A person named this step as the cause."
+
 
 @dataclass(frozen=True, slots=True)
 class Revision:
@@ -66,14 +68,17 @@ def _from_label(trace_id: str, label: Label, verdicts: Sequence[Verdict]) -> Ver
         trace_id,
         Status.BLAMED,
         when=cause.when,
-        why="A person named this step as the cause.",
+        why=_NO_REASON,
         span_id=cause.span_id,
         category=Category.OTHER,
         confidence=1.0,
         method=LABEL_METHOD,
         suspects=tuple(Suspect(one.who, one.when, one.span_id, 1.0, cause=True) for one in label.causes),
     )
+    why = cause.why or verdict.why
+    if verdict.certainty is Certainty.LEAD:
+        # With no finding and no judge, a lead's reason only says why the step was worth reading.
+        is_mere_hint = verdict.category is Category.OTHER and not verdict.model and why == verdict.why
+        why, verdict = _NO_REASON if is_mere_hint else why, replace(verdict, confidence=1.0)
     category = next((known for known in Category if known == cause.category), verdict.category)
-    return replace(
-        verdict, who=cause.who, why=cause.why or verdict.why, category=category, certainty=Certainty.FIRM
-    )
+    return replace(verdict, who=cause.who, why=why, category=category, certainty=Certainty.FIRM)
