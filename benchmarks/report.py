@@ -46,7 +46,8 @@ def long_run(collector, repeats, steps=3000):
         "## Findings\n"
         + "- The **rate** for this room is 120 EUR, with breakfast and `late_checkout`.\n" * 16
     )
-    log = [{"agent_id": f"agent{n % 5}", "step": n, "output": f"{note}Step {n}."} for n in range(steps)]
+    history = [{"name": f"agent{n % 5}", "content": f"{note}Step {n}."} for n in range(steps)]
+    log = {"question": "What does the room cost?", "history": history, "is_correct": False}
     trace_id = collector.send(read(log).batch)
     collector.await_verdict(trace_id)
     with chromium() as browser:

@@ -83,6 +83,14 @@ def test_patterns_rank_by_count_or_by_tokens_and_suggest_by_their_error(database
     assert costliest.suggestion.startswith("Give search a longer timeout")
 
 
+def test_a_judges_advice_is_the_suggestion_while_its_step_is_blamed(database):
+    (run_id,) = add(database, [SUM])
+    database.save_verdict(replace(database.verdict(run_id), advice="Put the {nights} in its prompt."))
+    assert report(database).patterns[0].suggestion == "Put the {nights} in its prompt."
+    database.save_label(run_id, Label((Cause("planner", 1),)))
+    assert "planner" in report(database).patterns[0].suggestion
+
+
 def test_an_agent_is_measured_against_the_runs_it_acted_in(database):
     add(database, [SUM] * 6 + [None] * 34, team=("planner", "accountant"))
     add(database, [WRITERS_SUM] * 4 + [None], team=("planner", "writer", "planner", "writer"))

@@ -21,7 +21,7 @@ from failtrace.core.tally import (
     VersionTally,
 )
 from failtrace.core.text import one_line
-from failtrace_collector.store import runs
+from failtrace_collector.store import runs, verdicts
 from failtrace_collector.store.engine import Row, Session
 from failtrace_collector.store.patterns import blamed_step
 from failtrace_collector.store.runs import RunRow
@@ -165,6 +165,7 @@ def _patterns(session: Session, select: _Selection, starts: range, middle: int) 
         "FROM chosen WHERE pattern IS NOT NULL GROUP BY 1, 2"
     ):
         by_period[key].append(row)
+    advice = verdicts.advice_on(session, [first for first, *_ in best.values()])
     for key, rows in by_period.items():
         periods, numbers, tokens, verified, early, leads, firsts, lasts = zip(*rows, strict=True)
         counts = dict(zip(periods, numbers, strict=True))
@@ -178,6 +179,7 @@ def _patterns(session: Session, select: _Selection, starts: range, middle: int) 
             id=key,
             **blamed_step(session, best[key][0])._asdict(),
             why=examples[0].why,
+            advice=advice.get(examples[0].trace_id),
             examples=examples,
             count=sum(numbers),
             tokens=int(sum(tokens)),

@@ -132,6 +132,18 @@ def from_later_turns(session: Session, run_ids: list[str]) -> dict[str, list[Ver
     return found
 
 
+def advice_on(session: Session, blamed: list[RunRow]) -> dict[str, str]:
+    """For each run that has one, a judge's latest advice about the step that is blamed now."""
+    steps = {run.trace_id: run.step for run in blamed}
+    rows = session.execute(
+        "SELECT trace_id, document FROM verdicts WHERE trace_id = ANY(?) AND document IS NOT NULL "
+        "ORDER BY revision",
+        list(steps),
+    )
+    parsed = ((key, documents.parse(Verdict, document)) for key, document in rows)
+    return {key: verdict.advice for key, verdict in parsed if verdict.advice and verdict.when == steps[key]}
+
+
 def blame_of(run: RunRow) -> Blame:
     return Blame.of(run.root_span_id, Outcome(run.outcome), shown(run))
 

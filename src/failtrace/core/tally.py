@@ -46,6 +46,8 @@ class PatternInfo:
     """For a step that uses no tool: the tool whose result it followed."""
     error: str | None = field(default=None, kw_only=True)
     """The kind of error, of the step or of that result."""
+    advice: str | None = field(default=None, kw_only=True)
+    """What a judge would change in the program, on its first example."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -87,6 +87,8 @@ _BY_ERROR = (
 
 def suggestion(pattern: PatternInfo) -> Phrase:
     who, tool = pattern.who, pattern.tool
+    if pattern.advice:
+        return phrase("If the lead holds: " * only_leads(pattern) + "{advice}", 600, advice=pattern.advice)
     if only_leads(pattern):
         return phrase("These are only leads. Settle one before you change {who}.", who=who)
     with_tool, without = _ADVICE.get(pattern.category, _ADVICE[Category.OTHER])
