@@ -34,7 +34,7 @@ SEED = 1
 LONG = 60
 METHODS = ("investigate", "all-at-once", "focus", "a2p", "binary-search", "step-by-step")
 MANY_CALLS = ("binary-search", "step-by-step")
-CONFIDENCES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.0)
+CONFIDENCES = (0.9, 0.85, 0.8, 0.7, 0.5, 0.0)
 SETS = {
     "CaptainAgent": "who-and-when/Algorithm-Generated",
     "Magentic-One": "who-and-when/Hand-Crafted",
@@ -164,13 +164,11 @@ def scored(case, verdict):
 
 
 def baselines(cases):
-    key_free = Attributor(AttributionSettings("backtrack"))
-    rows = {"Key-free, first suspect": {}, "Best constant step": {}, "A random agent step": {}}
+    rows = {"Best constant step": {}, "A random agent step": {}}
     for case in cases:
-        suspects = key_free.attribute(case.run).suspects
         others = Counter(other.step for other in cases_of(case.set) if other not in cases)
         actions = [s.index for s in case.run.steps if s.kind not in (StepKind.TASK, StepKind.TOOL_RESULT)]
-        guesses = ([suspect.when for suspect in suspects[:1]], [others.most_common(1)[0][0]], actions)
+        guesses = ([others.most_common(1)[0][0]], actions)
         for row, steps in zip(rows.values(), guesses, strict=True):
             scores = [
                 scored(case, {"when": step, "who": case.run.step(step).agent})
@@ -221,7 +219,6 @@ def table(results):
         "All runs": every,
         f"Up to {LONG} steps": [case for case in every if not case.long],
         f"Over {LONG} steps": [case for case in every if case.long],
-        f"Over {LONG} steps, Magentic-One alone": [c for c in every if c.long and c.set == "Magentic-One"],
         "The small runs that every method had": few,
     }
     for title, cases in groups.items():

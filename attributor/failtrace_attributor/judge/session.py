@@ -27,7 +27,7 @@ T = TypeVar("T")
 Show = Callable[[int], Excerpt]
 """Gives the steps that a question needs, in at most that many tokens."""
 
-FIRM_CONFIDENCE = 0.8
+FIRM_CONFIDENCE = 0.85
 """A verdict is firm from this stated confidence; see docs/benchmarks/judges.md."""
 NO_FAULT = "The judge found no step at fault."
 _LEAST_ROOM = 150
