@@ -85,12 +85,14 @@ def test_the_json_keys_and_values():
     parts = {
         "suspect": verdict.Suspect,
         "evidence": verdict.Evidence,
+        "origin": verdict.BlameOrigin,
         "usage": verdict.Usage,
         "verification": verdict.Verification,
     }
     for name, record in parts.items():
         assert names(listed[f"Its {name}"]) == fields(record)
     choices = {"status": verdict.Status, "outcome": Outcome, "kind": StepKind, "category": verdict.Category}
+    choices["certainty"] = verdict.Certainty
     for name, values in choices.items():
         assert names(listed[name]) == set(values)
 
@@ -145,5 +147,7 @@ def test_the_span_attributes():
         set(late.attributes) - set(blame.guilty) - set(blame.root)
         == listed["A failtrace.verdict span, besides"]
     )
-    ours = {value for name, value in vars(attributes).items() if name.isupper() and "." in value}
+    ours = {
+        value for name, value in vars(attributes).items() if name.isupper() and value.startswith("failtrace.")
+    }
     assert ours == listed["Our instrumentation's spans"]
