@@ -27,9 +27,8 @@ def parts(data):
     return {
         **{f"{short}-alone": (both / name, *everything, *plain) for name, short in SHORT.items()},
         **{f"{short}-judges": (both / name, *replies, *judges, *plain) for name, short in SHORT.items()},
-        "together": (both, *everything),
-        "together-plain": (both, *everything, *judges, *plain),
-        "tau-retail": (data / "agentrx/tau-retail",),
+        "together": (both, "--method", "embedding"),
+        "tau-retail": (data / "agentrx/tau-retail", *plain),
     }
 
 

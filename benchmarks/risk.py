@@ -1,30 +1,23 @@
-"""How well risk tells failed from passed real runs, by five folds by task: python benchmarks/risk.py"""
+"""How well risk tells failed from passed real runs, by five folds by task: python -m benchmarks.risk"""
 
-import gzip
-import json
-import statistics
-from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
+from benchmarks.real_runs import real_set
+from failtrace.core.run import Outcome
 from failtrace_attributor.risk.terms import terms_of
 from failtrace_attributor.risk.training import Example, cross_validate, validation_of
-from failtrace_collector.files import read
 
-DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "real"
 SEEDS = range(5)
 
 print("| Runs | Failed, passed | AUROC | 95% interval | Length alone |\n|---|---|---|---|---|")
 for name in ("tau-airline", "tau2", "sentinel-organic", "agenthallu"):
-    examples, lengths = [], []
-    with gzip.open(DATA / f"{name}.jsonl.gz") as lines:
-        for row in map(json.loads, lines):
-            visible = {key: row[key] for key in ("question", "system_prompt", "history") if key in row}
-            (run,) = read(json.dumps(visible).encode()).runs
-            examples.append(Example(terms_of(run), not row["is_correct"], row["question_ID"]))
-            lengths.append(len(run.steps))
+    cases = real_set(name)
+    examples = [Example(terms_of(case.run), case.run.outcome is Outcome.FAILED, case.task) for case in cases]
     splits = [cross_validate(examples, seed) for seed in SEEDS]
-    auroc, low, high = (statistics.mean(getattr(s, key) for s in splits) for key in ("auroc", "low", "high"))
-    length = validation_of(np.array(lengths, float), np.array([each.failed for each in examples]))
+    auroc, low, high = (fmean(getattr(split, key) for split in splits) for key in ("auroc", "low", "high"))
+    lengths = np.array([len(case.run.steps) for case in cases], float)
+    length = validation_of(lengths, np.array([each.failed for each in examples]))
     cells = (name, f"{length.failed}, {length.passed}", f"{auroc:.2f}", f"{low:.2f} to {high:.2f}")
     print(f"| {' | '.join(cells)} | {length.auroc:.2f} |")

@@ -1,8 +1,10 @@
 """Sound values are left alone however they are written, false ones are caught, and a fix is true."""
 
+from dataclasses import replace
+
 import pytest
 
-from failtrace.core.run import Outcome
+from failtrace.core.run import Outcome, SymptomKind
 from failtrace.core.verdict import Category, Certainty
 from failtrace_attributor.evidence import analyse
 from tests.support.scripts import scripted
@@ -124,3 +126,33 @@ def test_no_fix_merely_writes_the_expected_answer_into_a_false_sentence():
     """
     found = analyse(scripted(script, "60 USD"))
     assert [found.fix(1), found.fix(2)] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("expected", "complaint"),
+    [("2031-06-05", "failed"), (None, "I meant 5 June, not 6 May"), (None, "Why on earth May 6?")],
+)
+def test_a_disputed_date_is_traced_to_the_step_that_first_read_it_that_way(expected, complaint):
+    script = """
+        task: I sail on 05/06/2031. Keep that in mind and get me a berth.
+        agent> save_plan({"day": "2031-05-06"})
+        = saved
+        agent> book_berth({"deck": "upper"})
+        = {"ticket": "FT-8812", "day": "2031-05-06", "fare": 96}
+        agent: Ticket FT-8812 is yours for 2031-05-06, at 96 EUR.
+    """
+    run = scripted(script, expected, SymptomKind.REPORTED)
+    verdict = analyse(replace(run, symptom=replace(run.symptom, text=complaint))).verdict("")
+    assert (verdict.when, "first to give 2031-05-06" in verdict.why) == (1, True)
+
+
+def test_masked_personal_data_is_followed_like_any_identifier():
+    script = """
+        task: Mail the invoice to the customer.
+        clerk> find_customer({})
+        = [email:abcdefghijkl]
+        clerk> send({"to": "[email:ponmlkjihgfe]"})
+        = sent
+    """
+    assert [found.when for found in analyse(scripted(script)).findings if found.wrong] == [3]
+    assert analyse(scripted(script.replace("ponmlkjihgfe", "abcdefghijkl"))).findings == []

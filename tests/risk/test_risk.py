@@ -14,9 +14,11 @@ from failtrace.core.run import Outcome
 from failtrace.core.span import Batch
 from failtrace.core.store import RunQuery
 from failtrace_attributor.risk.scorer import RiskScorer
+from failtrace_attributor.risk.terms import terms_of
 from failtrace_attributor.risk.training import stored_examples, train, validation_of
 from failtrace_collector.database import open_database
 from tests.support.genai import Tracer, raised
+from tests.support.scripts import scripted
 
 OPENINGS = ("Sure!", "Thanks for waiting.", "Here is the **result**:", "All done.")
 
@@ -107,3 +109,10 @@ def test_the_judge_gets_the_riskiest_share_of_new_runs(shop):
 def test_auroc_counts_a_tie_as_half():
     found = validation_of(np.array([0.9, 0.5, 0.5, 0.1]), np.array([True, True, False, False]))
     assert found.auroc == 0.875
+
+
+def test_terms_hold_findings_but_nothing_of_how_the_run_was_judged():
+    script = "task: What is the fare?\nclerk> fare({})\n= 89 EUR\nclerk: It is 59 EUR."
+    unjudged = terms_of(scripted(script, outcome=Outcome.UNKNOWN))
+    assert "found changed_value" in unjudged["findings"]
+    assert terms_of(scripted(script, "89 EUR")) == unjudged

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import chain
 
 from failtrace.core.run import Outcome, Run, SymptomKind
-from failtrace.core.values import Key, Kind, Value, keys_in, written
+from failtrace.core.values import Key, Kind, Value, find_values, written
 from failtrace_attributor.evidence.derivation import Derivation, Numbers
 from failtrace_attributor.evidence.failures import Failure, find_failures
 from failtrace_attributor.evidence.fields import totals
@@ -116,6 +116,25 @@ class Case(Graph):
         return [value for value in self.expected.values or named if not self.answer.holds(value)]
 
     @cached_property
+    def _complaint(self) -> list[Value]:
+        """The values that a person, a test or a judge named in saying that the run failed."""
+        told = self.run.symptom if self.shows(SymptomKind.REPORTED, SymptomKind.JUDGED) else None
+        return find_values(told.text[:1000]) if told else []
+
+    def _disputed(self) -> list[Value]:
+        """Dates, times and identifiers of the answer that are in doubt even though a person gave them."""
+        given = (value for node in self.nodes if node.role is Role.GIVEN for value in node.values)
+        ambiguous = {key for value in given if value.other_key for key in value.keys}
+        named = {value.key for value in self._complaint}
+        wanted = {v.kind for v in (*self.missing_values, *self._complaint) if not self.answer.holds(v)}
+        return [
+            value
+            for value in self.answer.values
+            if value.kind not in (Kind.NUMBER, Kind.NAME) and value.key not in self.known_right
+            if (value.key in named) + (value.key in ambiguous) + (value.kind in wanted) >= 2
+        ]
+
+    @cached_property
     def wrong_values(self) -> list[Value]:
         """The values of the answer that are likeliest to be what is wrong with it."""
 
@@ -125,9 +144,9 @@ class Case(Graph):
 
         values, missing = doubtful(self.answer), self.missing_values
         kinds = {value.kind for value in missing}
-        told = self.run.symptom if self.shows(SymptomKind.REPORTED, SymptomKind.JUDGED) else None
-        complaint = keys_in(told.text[:1000]) if told else set()
+        complaint = {key for value in self._complaint for key in value.keys}
         choices = [
+            self._disputed(),
             [v for v in values if any((v.kind, unit_of(v)) == (m.kind, unit_of(m)) for m in missing)],
             [v for v in values if v.kind in kinds],
             # The last words may be a farewell, with the answer a message or two before.

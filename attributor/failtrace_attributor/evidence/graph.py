@@ -11,6 +11,7 @@ from failtrace.core.tool_calls import read_arguments
 from failtrace.core.values import Key, Kind, Value, find_values, keys_in
 from failtrace_attributor.evidence.conclusion import conclusions
 from failtrace_attributor.evidence.fields import Field, fields_in, parse
+from failtrace_attributor.evidence.units import UNITS, Unit
 from failtrace_attributor.evidence.wording import STOP_WORDS, normalised, share, stems, vocabulary, words
 
 GIVEN = -1
@@ -96,7 +97,7 @@ class Node:
     @cached_property
     def figures(self) -> set[Key]:
         """The keys that are no words: those of numbers, dates, times and identifiers."""
-        return {key for key in self.keys if isinstance(key, float) or not key.isalpha()}
+        return {key for key in self.terms if isinstance(key, float) or not key.isalpha()}
 
     @property
     def has_few_figures(self) -> bool:
@@ -107,6 +108,12 @@ class Node:
     def terms(self) -> set[Key]:
         """The keys that carry meaning."""
         return self.keys - STOP_WORDS
+
+    @cached_property
+    def units(self) -> set[Unit]:
+        """Those that the text names anywhere."""
+        signs = (sign for sign in "$€£¥₹" if sign in self.text)
+        return {UNITS[str(name)] for name in (*(UNITS.keys() & self.keys), *signs)}
 
     @cached_property
     def _verbs(self) -> list[str]:

@@ -4,9 +4,11 @@ import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
-from failtrace.core.run import Run, StepKind
+from failtrace.core.run import Outcome, Run, StepKind
+from failtrace_attributor.evidence import analyse
 
 Terms = dict[str, Counter[str]]
 """By family. Each family counts equally, so that long messages do not drown out a few tool calls."""
@@ -34,7 +36,16 @@ def terms_of(run: Run) -> Terms:
         "tools": Counter(f"tool {tool}" for tool in tools),
         "order": Counter(f"after {first} {second}" for first, second in pairwise(["", *tools, ""])),
         "ending": Counter(f"ending {word}" for found in words[-_LAST_STEPS:] for word in found),
+        "findings": _findings(run),
     }
+
+
+def _findings(run: Run) -> Counter[str]:
+    analysis = analyse(replace(run, outcome=Outcome.UNKNOWN, symptom=None, expected=None))
+    terms = Counter(f"failed {one.node.tool} {one.recovered}" for one in analysis.case.failures.values())
+    for finding in analysis.findings:
+        terms.update([f"found {finding.rule}", f"found {finding.rule} {run.step(finding.when).tool}"])
+    return terms or Counter(["found nothing"])
 
 
 def inverse_frequencies(runs: Sequence[Terms]) -> dict[str, float]:

@@ -188,10 +188,13 @@ def find_values(text: str) -> list[Value]:
     found = list(_dates_and_times(text))
     covered = {place for value in found for place in range(value.start, value.end)}
     for match in _VALUE_TOKEN.finditer(text):
-        token = match[0]
-        is_word = token.islower() and token.isalpha() and token not in NUMBER_WORDS
-        if not is_word and match.start() not in covered and len(token) <= _LONGEST_TOKEN:
-            found += _token_values(text, token, match.start())
+        token, start = match[0], match.start()
+        if start in covered or len(token) > _LONGEST_TOKEN:
+            continue
+        if not token.isalpha() or (lower := token.lower()) in NUMBER_WORDS:
+            found += _token_values(text, token, start)
+        elif token[0].isupper() and len(token) > 2 and _is_name(text, lower, start):
+            found.append(Value(Kind.NAME, lower, token, start))
     return sorted(found, key=lambda value: value.start)
 
 
@@ -280,17 +283,21 @@ def _dates_and_times(text: str) -> Iterator[Value]:
         yield Value(Kind.TIME, f"{hour:02}:{match['minute'] or '00'}", match[0], match.start())
 
 
+def _mark_before(text: str, start: int) -> str:
+    """The nearest character that is no space or Markdown; empty at the start of the text."""
+    return text[max(0, start - 8) : start].rstrip(" *#-")[-1:]
+
+
+def _is_name(text: str, word: str, start: int) -> bool:
+    return _mark_before(text, start) not in "\n.!?:\"'(|" and word not in _CURRENCIES
+
+
 def _token_values(text: str, token: str, start: int) -> Iterator[Value]:
     lower, end = token.lower(), start + len(token)
-    line = text[max(0, start - 8) : start].rstrip(" *#-")[-1:]
     if lower in NUMBER_WORDS:
         if lower != "one":  # More often a pronoun.
             yield Value(Kind.NUMBER, float(NUMBER_WORDS[lower]), token, start, _unit(text, start, end))
-    elif token.isalpha():
-        opens_sentence = line in ("", *"\n.!?:\"'(|")
-        if token[0].isupper() and len(token) > 2 and not opens_sentence and lower not in _CURRENCIES:
-            yield Value(Kind.NAME, lower, token, start)
-    elif token.isdigit() and line in ("", "\n") and text[end : end + 2] in (". ", ") ", ".*"):
+    elif token.isdigit() and text[end : end + 2] in (". ", ") ", ".*") and _mark_before(text, start) in "\n":
         return
     elif token.isdigit() and (len(token.rstrip("0")) >= _LONGEST_AMOUNT or text[start - 1 : start] == "#"):
         yield Value(Kind.IDENTIFIER, lower, token, start)

@@ -33,10 +33,11 @@ def check(case: Case) -> Iterator[Finding]:
         return
     conflicts = [found for value in case.wrong_values for found in _conflict(case, value)]
     yield from conflicts
-    if not conflicts and not any(_is_inherited(case, value) for value in case.wrong_values):
+    own = [value for value in case.wrong_values if not _is_inherited(case, value)]
+    if not conflicts and len(own) == len(case.wrong_values):
         yield from _lost(case)
     for value in case.wrong_values:
-        if case.expected_number and value.kind is Kind.NUMBER and not _is_inherited(case, value):
+        if case.expected_number and value.kind is Kind.NUMBER and value in own:
             yield from _miscalculation(case, value, case.expected_number.number)[:1]
         yield from _origins(case, value)
 
@@ -52,7 +53,8 @@ def inherited_values(case: Case) -> list[Value]:
 
 
 def _is_inherited(case: Case, value: Value) -> bool:
-    return any(case.origins.get(v.key) == INHERITED for v in _ancestry(case, value))
+    made_from = _ancestry(case, value) if case.run.inherited else ()
+    return any(case.origins.get(other.key) == INHERITED for other in made_from)
 
 
 def _inputs(case: Case, value: Value) -> list[Value]:
@@ -89,6 +91,8 @@ def _origins(case: Case, final: Value) -> Iterator[Finding]:
     expected = f" ({short(case.expected.text)} was expected)" if case.expected.text else ""
     for value in _ancestry(case, final):
         source = case.origin(value.key)
+        if source is None and value is final:  # It was given, and the first step to take it up misread it.
+            source = next((node for node in case.authored if value.key in node.keys), None)
         if source is None or not source.author.authored or _is_inherited(case, value):
             continue
         rule, text = ANSWER_ORIGIN if value is final else INPUT_ORIGIN, short(value.text)
@@ -97,6 +101,7 @@ def _origins(case: Case, final: Value) -> Iterator[Finding]:
         if source.authored:
             inputs = _inputs(case, value)
             category = Category.WRONG_CALCULATION if inputs else Category.INVENTED_VALUE
+            category = Category.MISREAD_RESULT if case.is_given(value.key) else category
             # Sound arithmetic on a figure that an earlier step made up or worked out only carries it on.
             makers = (case.origin(other.key) for other in inputs if other.key not in case.known_right)
             if any(maker and maker.authored and maker is not source for maker in makers):

@@ -17,7 +17,9 @@ BAD_ARITHMETIC = Rule("bad_arithmetic", Category.WRONG_CALCULATION, is_fault=Tru
 
 _MOST_LINES = 30
 _LONGEST_LINE = 600
-_MAY_CALCULATE = re.compile(r"=|\d (?:plus|minus|times|divided|multiplied|[-+*x/\u00d7\u00f7] )|% of ")
+_MAY_CALCULATE = re.compile(
+    r"(?<![A-Za-z])=|[A-Za-z]=(?= )|\d (?:plus|minus|times|divided|multiplied|[-+*x/\u00d7\u00f7] )|% of "
+)
 _FRACTION = re.compile(r"\\[dt]?frac\{([^{}]{1,60})\}\{([^{}]{1,60})\}")
 _MARKUP = re.compile(r"\\(?:left|right|text|boxed|mathbf|[][()$,;! ])|\\(?=%)|\*\*(?!\d+ ?=)|[$€£¥`]")
 _GROUPED_WORDS = re.compile(r"(?<![\^_\w])\{([^{}]{0,60})\}")

@@ -21,21 +21,34 @@ _SHORT_RESULT = 400
 
 def check(case: Case) -> Iterator[Finding]:
     for node in case.authored:
-        if node.has_code:
-            continue
-        sources = [
-            source for source in case.before(node, 6) if source.has_few_figures and not source.has_code
-        ]
-        for field in (
-            node.fields if node.has_few_figures and any(node.figures & s.figures for s in sources) else ()
-        ):
-            holders = [other for other in sources if field.number in other.keys]
-            # The nearest step that holds the number is the one that was read; a tool labels it best.
-            for source in holders[:1] + [other for other in holders[1:] if other.role is Role.RESULT][:1]:
-                if found := _misread(case, node, field, source):
-                    yield found
-                    break
-        yield from _omitted(case, node)
+        if not node.has_code:
+            yield from _misreadings(case, node) if node.has_few_figures else ()
+            yield from _omitted(case, node)
+
+
+def _misreadings(case: Case, node: Node) -> Iterator[Finding]:
+    sources = [source for source in case.before(node, 6) if source.has_few_figures and not source.has_code]
+    # Parsing every step would double the time of a verdict, so the words are looked at first.
+    shared = (source for source in sources if not node.figures.isdisjoint(source.figures))
+    if not any(_has_labels(node, source) or _names_other_unit(node, source) for source in shared):
+        return
+    for field in node.fields:
+        holders = [other for other in sources if field.number in other.keys]
+        # The nearest step that holds the number is the one that was read; a tool labels it best.
+        for source in holders[:1] + [other for other in holders[1:] if other.role is Role.RESULT][:1]:
+            if found := _misread(case, node, field, source):
+                yield found
+                break
+
+
+def _has_labels(reader: Node, source: Node) -> bool:
+    """In a long text, the words beside a number are seldom its label."""
+    is_short_result = source in reader.heard and len(source.text) < _SHORT_RESULT
+    return source.role is not Role.CALL and (source.data is not None or is_short_result)
+
+
+def _names_other_unit(reader: Node, source: Node) -> bool:
+    return any(clash(one, other) for one in reader.units for other in source.units)
 
 
 def _misread(case: Case, node: Node, field: Field, source: Node) -> Finding | None:
@@ -53,9 +66,7 @@ def _misread(case: Case, node: Node, field: Field, source: Node) -> Finding | No
         changes = {field.text: written(converted)} if converted else None
         return WRONG_UNIT.at(node, why, quote=field.text, beside=[(source, same[0].text)], changes=changes)
     own = frozenset().union(*(other.label for other in same))
-    # In a long text, the words beside a number are seldom its label.
-    has_labels = source.data is not None or (source in node.heard and len(source.text) < _SHORT_RESULT)
-    for meant in source.fields if own and has_labels and source.role is not Role.CALL else ():
+    for meant in source.fields if own and _has_labels(node, source) else ():
         telling = meant.label - own
         if not telling or not telling <= field.label or (own - meant.label) & field.label:
             continue
