@@ -16,18 +16,18 @@ from click.testing import CliRunner
 from failtrace.cli import main as failtrace
 
 SHORT = {"Algorithm-Generated": "AG", "Hand-Crafted": "HC"}
-BASELINES_SHOWN = ("random", "constant")
+BASELINES_SHOWN = ("constant",)
 
 
 def parts(data):
     both = data / "who-and-when"
     replies = "--replies", data / "judge-replies/replies.jsonl"
     everything = "--method", "embedding", "--method", "ensemble", *replies
-    plain, judges = ("--encoder", "none"), ("--voters", "recorded")
+    plain = "--encoder", "none"
     return {
         **{f"{short}-alone": (both / name, *everything, *plain) for name, short in SHORT.items()},
-        **{f"{short}-judges": (both / name, *replies, *judges, *plain) for name, short in SHORT.items()},
-        "together": (both, "--method", "embedding"),
+        "together": (both, "--method", "embedding", *plain),
+        "embedded": (both / "Algorithm-Generated", "--method", "embedding"),
         "tau-retail": (data / "agentrx/tau-retail", *plain),
     }
 

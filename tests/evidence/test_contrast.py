@@ -34,7 +34,7 @@ def test_an_argument_that_no_passing_run_has_is_blamed():
     run = quote("Graz", "full", 130, outcome=Outcome.FAILED)
     verdict = contrast(run, PASSING)
     assert (verdict.when, verdict.method) == (1, "contrast")
-    assert verdict.why == 'finder differs from 5 passing runs: rate\'s plan is "full", not "half".'
+    assert verdict.why == 'finder differs from 5 runs that did not fail: rate\'s plan is "full", not "half".'
     assert verdict.fix is None  # What passing runs do is worth a replay, but need not be right here.
     corrections = analyse(run, PASSING.similar_runs).corrections(1)
     assert corrections == ['rate({"city": "Graz", "plan": "half", "year": 2027})']
@@ -103,7 +103,22 @@ def test_a_change_that_no_passing_run_of_the_same_task_made_is_blamed():
     run = chat("K-2", ["get_order"], "vase", Outcome.FAILED)
     verdict = contrast(run, Context(similar_runs=CHATS))
     assert (backtrack(run, Context()).when, verdict.when) == (3, 5)
-    assert verdict.why == "desk made a call of cancel_item that is not in 1 passing run of the same task."
+    assert verdict.why.startswith("desk made a call of cancel_item that is not in 1 run that did not fail")
+
+
+def test_an_unusual_argument_that_another_agent_chose_is_that_agents():
+    def order(size, outcome):
+        script = f"""
+            task: Get a crate for order K-5.
+            packer: Judging by the goods, a {size} crate will do.
+            buyer> buy_crate({{"size": "{size}"}})
+            = bought
+            buyer: The crate is on its way.
+        """
+        return scripted(script, outcome=outcome)
+
+    verdict = contrast(order("small", Outcome.FAILED), Context(similar_runs=[order("large", Outcome.PASSED)]))
+    assert (verdict.when, 'first to say "small"' in verdict.why) == (1, True)
 
 
 def test_without_other_runs_it_says_what_is_missing():

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from failtrace.core.run import Outcome, Run
-from failtrace.core.values import Key, Kind
+from failtrace.core.values import Key, Kind, keys_in, written
 from failtrace.core.verdict import Category
 from failtrace_attributor.evidence.case import Case
 from failtrace_attributor.evidence.detectors import detect
-from failtrace_attributor.evidence.finding import Finding, Rule, short
+from failtrace_attributor.evidence.finding import Finding, Rule, quoted, short
 from failtrace_attributor.evidence.graph import READ_LIMIT, Node, Role
 from failtrace_attributor.evidence.traits import (
     ARGUMENT,
@@ -26,6 +26,7 @@ from failtrace_attributor.evidence.traits import (
     traits_of,
     value_from,
 )
+from failtrace_attributor.evidence.wording import STOP_WORDS
 
 ACTION = Rule("unusual_action", Category.WRONG_TOOL)
 CONTRAST_RULES = frozenset(rule.name for rule in (ACTION, MOVE, ARGUMENT, SOURCE, CHANGED_RESULT, OUTPUT))
@@ -133,8 +134,19 @@ def _unusual_actions(case: Case, profiles: Sequence[_Profile]) -> Iterator[Findi
     same = [one for one in profiles if 2 * len(subject & one.subject) > len(subject | one.subject)]
     for call, action in _actions(case) if same else ():
         if all(action not in profile.actions for profile in same):
-            why = f"made a call of {short(call.tool)} that is not in {_runs(len(same))} of the same task."
-            yield ACTION.at(call, why, quote=call.tool)
+            made = f"a call of {short(call.tool)} that is not in {_runs(len(same))} on the same task."
+            usual = keys_in(" ".join(other for profile in same for other in profile.actions))
+            odd = sorted(keys_in(action) - usual - STOP_WORDS, key=str)
+            sources = (source for source in map(case.origin, odd) if source and source.authored)
+            # The caller is not at fault if another agent told it what to pass.
+            if told := next((one for one in sources if one.step.agent != call.step.agent), None):
+                quote = next(
+                    key if isinstance(key, str) else written(key) for key in odd if key in told.fresh
+                )
+                why = f"was the first to say {quoted(quote)}, which led to {made}"
+                yield ACTION.at(told, why, quote=quote, beside=[(call, quote)], category=Category.OTHER)
+            else:
+                yield ACTION.at(call, f"made {made}", quote=call.tool)
 
 
 @lru_cache(maxsize=16)
@@ -188,4 +200,4 @@ def _finding(case: Case, trait: Trait, seen: Counter[str]) -> Finding:
 
 
 def _runs(count: int) -> str:
-    return f"{count} passing run{'s' * (count != 1)}"
+    return f"{count} run{'s' * (count != 1)} that did not fail"

@@ -32,7 +32,7 @@ def minimise(objective: Objective, start: Vector) -> Vector:
                 break
             step /= 3
         moved, turned = trial - point, trial_gradient - gradient
-        if (curvature := moved @ turned) > 1e-12:
+        if (curvature := float(moved @ turned)) > 1e-12:
             history.append((moved, turned, curvature))
         gain = loss - trial_loss
         point, loss, gradient = trial, trial_loss, trial_gradient
@@ -44,7 +44,7 @@ def minimise(objective: Objective, start: Vector) -> Vector:
 def _direction(gradient: Vector, history: deque[tuple[Vector, Vector, float]]) -> Vector:
     """The gradient, bent by the curvature that the last few moves showed."""
     if not history:
-        return gradient * (1 / max((gradient @ gradient) ** 0.5, 1.0))
+        return gradient / max(float(np.linalg.norm(gradient)), 1.0)
     direction, shares = gradient, []
     for moved, turned, curvature in reversed(history):
         shares.append(moved @ direction / curvature)
