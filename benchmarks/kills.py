@@ -50,7 +50,6 @@ class Command:
     def __init__(self, *arguments):
         self.started, self._status = time.monotonic(), None
         if not (pid := os.fork()):
-            os.setsid()
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             with open(os.devnull, "w") as sys.stderr:
                 try:
