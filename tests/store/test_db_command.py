@@ -70,6 +70,7 @@ def test_a_file_moves_into_postgres_whole_and_only_once(postgres, tmp_path):
     assert sorted(table for table, rows in every_row(url).items() if not rows) == [
         "dropped_runs",
         "refusals",
+        "risk_models",
         "webhooks",
     ]
     assert "already holds data" in db("move", url, "--db", file, expect=1)

@@ -32,7 +32,7 @@ _LONGEST_DELAY_SECONDS = 1.0
 _MOST_SUMMARIES_HELD = 16_000
 _TRACES_PER_COMMIT = 1024
 _LEASE_SECONDS = 15.0
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.5
 """A statement costs about as much for one trace as for a hundred, so the database is asked seldom."""
 _HEARTBEAT_SECONDS = 2.0
 
@@ -76,7 +76,8 @@ class Settler:
         self._started_at = self._settlement.now()
         self._database.reader.has_own_settler = True
         self._send_heartbeat()
-        self._settlement.release_leases()
+        with suppress(TryLater):  # As on a full disk. The leases also run out by themselves.
+            self._settlement.release_leases()
         self._database.follower = self
         self._thread.start()
 

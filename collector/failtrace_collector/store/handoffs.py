@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby, pairwise
 
 from failtrace.core.run import Run, StepKind
@@ -31,5 +32,6 @@ def broken_by(verdict: Verdict, outline: Iterable[Place]) -> str | None:
     return None
 
 
+@lru_cache(maxsize=1024)
 def _pair_json(*agents: str) -> str:
     return json.dumps([storable(agent[:_NAME_LIMIT]) for agent in agents])

@@ -70,18 +70,18 @@ def add(session: Session, delivery: Delivery, limit: int, lease_seconds: float =
         refused_before = rejected
         for part in _parts(unseen):
             is_whole = not before.chunks and root in part and len(part) == len(unseen)
-            kept, size, packed = _within_limits(packer, raw_id, part, root, before, limit, is_whole)
+            kept, body, packed = _within_limits(packer, raw_id, part, root, before, limit, is_whole)
             new, rejected = new + len(kept), rejected + len(part) - len(kept)
             if not kept:
                 continue
             seq, keys, data, step = before.chunks, b"".join(kept), packed.data, session.piece_bytes
-            inline = data if len(data) <= _INLINE_BYTES else None
+            size, inline = len(body), data if len(data) <= _INLINE_BYTES else None
             stored_as = (packed.distinct_size, len(data), packed.hashes, inline)
             rows.append((trace_id, seq, delivery.is_logs, now, size, keys, *stored_as))
             if not inline:
                 pieces += ((trace_id, seq, at, data[at : at + step]) for at in range(0, len(data), step))
             if lease_seconds and is_whole:
-                leased[trace_id] = Chunk(False, now, size, len(data), Unpacker([data]), 0)
+                leased[trace_id] = Chunk(False, now, size, len(data), Unpacker([body]), 0)
             not_before = now + lease_seconds if trace_id in leased else 0.0
             waiting.append(pending.NewChunk(trace_id, seq, size, root in kept, not_before))
             before.note(packed.distinct_size, keys, packed.hashes)
@@ -197,8 +197,8 @@ def _within_limits(
     before: _Stored,
     limit: int,
     is_whole: bool,
-) -> tuple[Records, int, Packed]:
-    """The records that the trace has room for, their size, and what is stored for them.
+) -> tuple[Records, bytes, Packed]:
+    """The records that the trace has room for, their body, and what is stored for them.
 
     A root gets in up to twice the limits. Without it, the run would look like a program that died.
     """
@@ -209,8 +209,8 @@ def _within_limits(
         body = write_body(kept.values())
         packed = packer.pack(body, trace_id, bytes(before.hashes), is_whole=is_whole)
         if before.distinct_size + packed.distinct_size <= most_bytes:
-            return kept, len(body), packed
-    return {}, 0, Packed(b"", 0)
+            return kept, body, packed
+    return {}, b"", Packed(b"", 0)
 
 
 def _note_refusals(session: Session, stored: set[str], refused: list[str], reason: str) -> None:
