@@ -60,7 +60,7 @@ def built(tmp_path_factory):
 
 def assert_verified(demo):
     assert "Blamed: researcher" in demo
-    assert "proven" in demo
+    assert "verified: corrected" in demo
 
 
 @pytest.mark.slow
