@@ -9,7 +9,7 @@ import math
 from itertools import accumulate
 from urllib.request import Request, urlopen
 
-TEMPERATURE, TOP_K, TOP_P, MAX_TOKENS = 0.9, 20, 0.9, 6
+TEMPERATURE, TOP_K, TOP_P = 0.9, 20, 0.9
 _END = "<|im_end|>"
 _ROLES = {"human": "user", "ai": "assistant", "system": "system"}
 
@@ -20,17 +20,18 @@ class Sampler:
         lines = cache.read_text().splitlines() if cache.exists() else []
         self._known = dict(map(json.loads, lines))
 
-    def __call__(self, messages, choices=()):
-        """`choices` are single tokens, and hold the reply to one of them as a grammar would."""
+    def __call__(self, messages, tokens, length):
+        """As a grammar would, this holds the reply to at most `length` of these tokens."""
         turns = (f"<|im_start|>{_ROLES[message.type]}\n{message.text}{_END}\n" for message in messages)
-        prompt, reply = "".join(turns) + "<|im_start|>assistant\n", ""
-        if allowed := choices and [each for each in self._next_tokens(prompt) if each[0] in choices]:
-            return self._draw(allowed)
-        for _ in range(MAX_TOKENS):
-            if (token := self._draw(self._next_tokens(prompt + reply))) == _END:
+        prompt, reply = "".join(turns) + "<|im_start|>assistant\n", []
+        while len(reply) < length:
+            options = self._next_tokens(prompt + "".join(reply))
+            # After the first token, any other stands for the end of the reply.
+            options = options if reply else [each for each in options if each[0] in tokens] or options
+            if (token := self._draw(options)) not in tokens:
                 break
-            reply += token
-        return reply
+            reply.append(token)
+        return "".join(reply)
 
     def _draw(self, logprobs):
         sums = list(accumulate(math.exp(logprob / TEMPERATURE) for _, logprob in logprobs))

@@ -1,12 +1,13 @@
 """Whether `--bisect` agrees with resampling every step, on a real model's own failures.
 
-    python -m benchmarks.replay.real --url http://127.0.0.1:11434 --model NAME --work FOLDER [--tasks N]
+    python -m benchmarks.replay.real [PROGRAM...] --url URL --model NAME --work FOLDER [--tasks N]
 
 The model is served by Ollama, and must use ChatML. A second start goes on where the first one stopped.
 """
 
 import argparse
 import statistics
+import string
 import sys
 from functools import partial
 from itertools import pairwise, product
@@ -61,6 +62,9 @@ def stock(random):
     }
     task = f"Of {dozens} dozen eggs we sell {sold}, give half of the rest away, and get {returned}. How many?"
     return task, (12 * dozens - sold) // 2 + returned, steps
+
+
+PROGRAMS = {program.__name__: program for program in (quote, delivery, stock)}
 
 
 def team(model, task, expected, steps):
@@ -127,6 +131,7 @@ def report(cases):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("programs", nargs="*", metavar="PROGRAM", help=", ".join(PROGRAMS))
     parser.add_argument("--url", required=True)
     parser.add_argument("--model", required=True)
     parser.add_argument("--work", type=Path, required=True, help="keeps the distributions and the results")
@@ -136,9 +141,10 @@ def main():
     dice = Random()
     sampler = Sampler(options.url, options.model, options.work / "tokens.jsonl", dice)
     cases = []
-    for number, program in product(range(options.tasks), (quote, delivery, stock)):
+    for number, program in product(range(options.tasks), map(PROGRAMS.get, options.programs or PROGRAMS)):
         dice.seed(name := f"{program.__name__}-{number}")
-        model = FunctionModel(reply=partial(sampler, choices=DAYS if program is delivery else ()))
+        tokens, length = (DAYS, 1) if program is delivery else (list(string.digits), 3)
+        model = FunctionModel(reply=partial(sampler, tokens=tokens, length=length))
         found = remembered(options.work / f"{name}.json", partial(case, team(model, *program(dice))))
         print(name, found, file=sys.stderr)
         cases += filter(None, [found])

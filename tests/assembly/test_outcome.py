@@ -218,6 +218,8 @@ def test_polling_that_ends_in_another_result_is_no_loop(results, expected):
         ("Cobalt is cheaper than Delta.", "Delta", UNKNOWN),
         ("Yes on Monday, no on Tuesday.", "yes", UNKNOWN),
         ("Room B-204 is taken. I booked B-240.", "B-204", UNKNOWN),
+        ("Order 7731 gets $240.00 back in 5-7 days.", "$240", PASSED),
+        ("You get $240.00 back. Correction: 204.", "$240", UNKNOWN),
         # Structured answers are read by their fields.
         ('{"total": 41, "currency": "EUR", "days": 2}', "41 EUR", PASSED),
         ('```json\n{"total": 41.0, "tax": 3}\n```', '{"total": 41}', PASSED),

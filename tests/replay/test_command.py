@@ -200,3 +200,8 @@ def test_a_run_marked_after_its_verdict_is_verified_by_a_number_that_the_expecte
     replay, *_ = shop.json("list")
     assert replay["trace_id"][:12] in shop.failtrace("show", "last").stdout
     assert replay["trace_id"][:12] not in shop.failtrace("list").stdout
+
+
+def test_an_answer_that_is_neither_right_nor_wrong_is_no_fix_and_is_pointed_out(shop):
+    shop.record().edit('"Please pay {', '"Please pay 600 USD or {')
+    assert "no clear outcome" in shop.replay("--check", expect=3).stderr

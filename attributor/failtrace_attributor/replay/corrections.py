@@ -24,7 +24,7 @@ from failtrace_attributor.replay.step_inputs import (
 )
 
 _GUESSES = 5
-_MOST_SWAPS = 24
+_MOST_PAIRS, _MOST_SWAPS = 16, 24
 _CALL_WITHIN = re.compile(r"\b[\w-]{1,80}\(\{.*\}\)", re.DOTALL)
 
 Swap = tuple[Key, str]
@@ -56,11 +56,13 @@ def as_content(fix: str, step: Step) -> str:
 
 
 def swaps_between(old: str, new: str) -> list[Swap]:
-    """Each value that only `old` holds, with each of its kind that only `new` holds."""
+    """Each value that only `old` holds, with those of its kind and unit that only `new` holds."""
     before, after = keys_in(old), keys_in(new)
     wrong = [value for value in values(old) if value.key not in after and value.kind is not Kind.NAME]
     right = [value for value in values(new) if value.key not in before]
-    return [(one.key, other.text) for one in wrong[:4] for other in right[:4] if one.kind is other.kind]
+    pairs = [(one, other) for one in wrong for other in right if one.kind is other.kind]
+    pairs = [(one, other) for one, other in pairs if one.unit == other.unit] or pairs
+    return [(one.key, other.text) for one, other in pairs[:_MOST_PAIRS]]
 
 
 def traced_back(swaps: Sequence[Swap], run: Run, inputs_of: Callable[[Step], StepInputs]) -> list[Swap]:

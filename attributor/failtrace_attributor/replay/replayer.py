@@ -84,6 +84,8 @@ class Replayer:
         self.stable_text = Volatile(rules.ignore).removed_from
         self.replays = self.model_calls = 0
         self.stubbed: set[str] = set()
+        self.undecided: list[Run] = []
+        """Replays that count as failures only because nothing shows that they passed."""
         self.on_progress: Callable[[], None] = lambda: None
         self._reproduces = False
         own_tasks = {call.task for turn in original.turns for call in turn.calls}
@@ -117,7 +119,10 @@ class Replayer:
         self.model_calls += sum(each.result.live_model_calls for each in executions)
         self.stubbed.update(tool for each in executions for tool in each.result.stubbed)
         self.on_progress()
-        return [self._concluded(each, allows_edits) for each in executions]
+        replays = [self._concluded(each, allows_edits) for each in executions]
+        unknown = (each.run for each in replays if each.run and each.run.outcome is Outcome.UNKNOWN)
+        self.undecided += [run for run in unknown if not self.original.is_success(run)]
+        return replays
 
     def experiments(self, changes: Sequence[Change]) -> list[Replay]:
         """Raises if the program cannot even repeat the recording, for then no change would work."""

@@ -88,6 +88,7 @@ def check(store: Store, replayer: Replayer, step: int | None, trials: int | None
     example = min(checker.replays, key=replayer.succeeded)
     replayer.keep(store, example)
     warn_of_stubs(replayer)
+    _warn_of_undecided(replayer)
     if tools := ",".join(checker.unchecked_tools):
         warn(f"an edit of the agents inside {tools} goes unseen unless that runs; add --live-tools {tools}")
     if as_json:
@@ -132,6 +133,8 @@ def _keeping_results(
         verdict = save(store, replayer, search)
         note(f"{replayer.replays} replays made {replayer.model_calls} model calls.")
         _print(verdict, replayer, as_json)
+        if not verdict.verified:
+            _warn_of_undecided(replayer)
 
     try:
         yield
@@ -146,6 +149,14 @@ def _keeping_results(
             note("Stopped early. The results so far are stored with the run's verdict.")
         raise
     conclude()
+
+
+def _warn_of_undecided(replayer: Replayer) -> None:
+    if runs := replayer.undecided:
+        warn(
+            f"{len(runs)} of the replays had no clear outcome and counted as failed; run.succeed() in"
+            f" the program would settle it. One answered: {one_line(runs[-1].answer or '', 200)}"
+        )
 
 
 def _print(verdict: Verdict, replayer: Replayer, as_json: bool) -> None:

@@ -137,7 +137,10 @@ def _is_rival(value: Value, needed: list[Value], values: list[Value]) -> bool:
     # Of an expected number with no unit, only money is told from counts: "4 nights cost $600".
     units = units or {_unit(each) for each in values if each.key == alike[0].key} & _UNITS[0]
     is_year = 1900 <= value.number <= 2100 and value.text.isdecimal() and not _unit(value)
-    return not units or (_unit(value) in ("", *units) and not is_year)
+    # Beside money, a bare number of another size is a count or an id: "order 7731", "5-7 days".
+    is_far = all(not each.number / 4 <= value.number <= each.number * 4 for each in alike)
+    is_count = is_far and not _unit(value) and not units.isdisjoint(_UNITS[0])
+    return not units or (_unit(value) in ("", *units) and not is_year and not is_count)
 
 
 def _unit(number: Value) -> str:
