@@ -156,7 +156,11 @@ class _TurnSearch:
         self.proof: Attempt | None = None
 
     def run(self) -> bool:
-        tried = (self._try(step, self._corrections(step)) for step in self._ranked()[: self._most_suspects])
+        """No suspect is guessed at until all have had their reasoned corrections."""
+        suspects = self._ranked()[: self._most_suspects]
+        tried = (
+            self._try(step, write(step)) for write in (self._reasoned, self._guessed) for step in suspects
+        )
         if flip := next(filter(None, tried), None):
             self.proof = self._earliest(flip)
         return self.proof is not None
@@ -186,7 +190,8 @@ class _TurnSearch:
         for step in (step for step in self._steps if step.index in feeding and tried < MOST_SUSPECTS):
             corrections = [Correction(Source.REPLAY, text) for text in self._swapped(step, swaps)]
             if step.index in suspects or self._analogy.expectation(step).departs:
-                corrections += [each for each in self._corrections(step) if each.source is not Source.INPUT]
+                known = (*self._reasoned(step), *self._guessed(step))
+                corrections += [each for each in known if each.source is not Source.INPUT]
             corrections += [Correction(Source.INPUT, text) for text in self._swapped(step, self._implied)]
             before = len(self.attempts)
             if earlier := self._try(step, corrections):
@@ -195,7 +200,7 @@ class _TurnSearch:
             tried += len(self.attempts) > before
         return flip
 
-    def _corrections(self, step: Step) -> list[Correction]:
+    def _reasoned(self, step: Step) -> list[Correction]:
         """Best first."""
         expectation, verdict = self._analogy.expectation(step), self._verdict
         examples = [Correction(Source.PASSING_RUN, text) for text in expectation.texts]
@@ -209,13 +214,16 @@ class _TurnSearch:
         found += examples[: expectation.departs]
         found += [Correction(Source.EVIDENCE, text) for text in self._analysis.corrections(step.index)[:2]]
         found += [Correction(Source.INPUT, text) for text in self._swapped(step, self._implied)]
-        found += examples
+        return found + examples
+
+    def _guessed(self, step: Step) -> list[Correction]:
+        found = []
         call = self._original.calls[step.span_id or ""]
         if call.kind is CallKind.MODEL or (
             step.kind is StepKind.TOOL_RESULT and self._replayer.may_run(call.name)
         ):
             found.append(Correction(Source.FRESH_SAMPLE))
-        if not expectation.agrees:
+        if not self._analogy.expectation(step).agrees:
             found += [Correction(Source.INPUT, text) for text in guesses(self._inputs(step), self._failed)]
         return found
 
@@ -224,6 +232,8 @@ class _TurnSearch:
         change = self._original.change
         control = self._controls.setdefault(step.index, Series(change(step, Action.KEEP)))
         for correction in corrections:
+            if control.trials and control.flipped == control.trials:
+                break  # No correction can do better than that.
             if correction.text in (step.content, *(one.text for one in self.attempts if one.step is step)):
                 continue
             action = Action.LIVE if correction.text is None else Action.REPLACE
@@ -235,8 +245,6 @@ class _TurnSearch:
             self._report(attempt.trial())
             if attempt.flips:
                 return attempt
-            if control.trials and control.flipped == control.trials:
-                break  # No correction can do better than that.
         return None
 
     def _unfounded(self, step: Step, correction: Correction) -> str | None:
