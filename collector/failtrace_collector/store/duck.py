@@ -193,7 +193,7 @@ class DuckEngine:
             self._idle.pop().connection.close()
         self._root.close()
 
-    def _open(self) -> duckdb.DuckDBPyConnection:
+    def _open(self, attempts: int = 3) -> duckdb.DuckDBPyConnection:
         try:
             if not self._path.exists() or (self._path.is_file() and not self._path.stat().st_size):
                 _create(self._path)
@@ -206,10 +206,22 @@ class DuckEngine:
                 f"cannot open the database {self.name}: {error.strerror}; give --db another path"
             ) from None
         except duckdb.Error as error:
-            if "Could not set lock" in str(error):
+            # A taken lock has no error class of its own, and its holder may have left just now.
+            if _is_locked(self._path):
                 raise TryLater(f"{self.name} is in use by another process", retry_after=0.05) from None
+            if attempts > 1:
+                return self._open(attempts - 1)
             kind = TryLater if self._broken else FailtraceError
             raise kind(f"cannot open the database {self.name}: {one_line(str(error))}") from None
+
+
+def _is_locked(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        try:
+            os.lockf(file.fileno(), os.F_TEST, 0)
+        except (BlockingIOError, PermissionError):
+            return True
+    return False
 
 
 def _checkpoint(session: Session) -> None:
