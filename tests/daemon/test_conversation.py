@@ -1,5 +1,7 @@
 """Blame that reaches back into a conversation's earlier turns."""
 
+import re
+
 import pytest
 
 from failtrace.core.blame import BLAMED, FAILED_RUN
@@ -10,6 +12,7 @@ from failtrace_attributor.attribution import AttributionSettings, Attributor
 from failtrace_attributor.conversation import MOST_TURNS, Conversation, earlier_turns
 from failtrace_collector.database import open_database
 from failtrace_collector.store.forwarding import current_blame
+from tests.support.cli import failtrace
 from tests.support.genai import Tracer, text
 
 TURNS = [
@@ -58,6 +61,16 @@ def test_blame_lands_on_the_span_of_the_turn_where_the_mistake_began(database):
 
     database.mark(last.trace_id, Mark(Outcome.PASSED))
     assert current_blame(database, first.trace_id).guilty == {}
+
+
+def test_the_terminal_shows_the_step_where_the_mistake_began(tmp_path):
+    tracer, db = chat(), str(tmp_path / "runs.duckdb")
+    with open_database(db) as database:
+        database.add(Batch(tracer.spans))
+        database.mark(last := tracer.runs()[-1].trace_id, Mark(Outcome.FAILED, "56 EUR"))
+    for command in ("attribute", "show"):
+        shown = failtrace(command, last, "--db", db).stdout
+        assert re.search(r"In that turn:\n.*Brass lamp: 56 EUR\n> +3 .*Good choice!", shown)
 
 
 def test_a_verdict_is_put_back_into_each_turns_own_numbers():

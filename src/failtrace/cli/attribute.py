@@ -13,7 +13,7 @@ from failtrace.cli.destinations import destinations_from, header_option
 from failtrace.cli.options import attribution_options, db_option, json_option, setting
 from failtrace.cli.output import note, print_json, warn
 from failtrace.cli.sources import source_at, source_options
-from failtrace.cli.verdict_view import print_verdict
+from failtrace.cli.verdict_view import print_verdict, stored_origin_turn
 from failtrace.core.blame import Blame
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.outcome import expecting
@@ -34,6 +34,7 @@ class _Result(NamedTuple):
     verdict: Verdict
     run: Run
     link: str | None
+    origin_turn: Run | None
 
 
 @click.command()
@@ -118,7 +119,7 @@ def attribute(
         _print_results(results, target if is_file(target) and not source_url else None)
     if error_text := next((verdict.error for verdict in verdicts if verdict.status is Status.ERROR), None):
         raise click.ClickException(printable(error_text))
-    for verdict, run, _ in results:
+    for verdict, run, *_ in results:
         if platform:
             _write_score(platform, target, pulled.spans, verdict)
         for destination in destinations:
@@ -148,7 +149,7 @@ def _attribute_all(
 ) -> list[_Result]:
     attributor = Attributor(settings, find_model=partial(model_at, db))
     chosen = [expecting(run, expected) for run in runs if len(runs) == 1 or run.outcome is not Outcome.PASSED]
-    return [_linked(attributor.verdict(run, others=runs), run, viewer) for run in chosen]
+    return [_linked(attributor.verdict(run, others=runs), run, runs, viewer) for run in chosen]
 
 
 def _write_score(platform: "Platform", trace_id: str, spans: list[Span], verdict: Verdict) -> None:
@@ -168,8 +169,10 @@ def _write_back(destination: Destination, spans: list[Span], blame: Blame) -> No
         note("The trace has this verdict already; nothing was written.")
 
 
-def _linked(verdict: Verdict, run: Run, viewer: str | None) -> _Result:
-    return _Result(verdict, run, link_to_span(viewer, run.trace_id, verdict.span_id) if viewer else None)
+def _linked(verdict: Verdict, run: Run, others: list[Run], viewer: str | None) -> _Result:
+    link = link_to_span(viewer, run.trace_id, verdict.span_id) if viewer else None
+    turns = (turn for turn in others if verdict.origin and turn.trace_id == verdict.origin.trace_id)
+    return _Result(verdict, run, link, next(turns, None))
 
 
 def _some(runs: list[Run], origin: str) -> list[Run]:
@@ -186,15 +189,16 @@ def _attribute_stored(
     with connect(db) as store:
         run = expecting(store.run(store.resolve(reference)), expected)
         verdict = Attributor(settings, store).revise(run)
-        return _Result(verdict, run, link_to_stored(viewer, db, store, run, verdict))
+        link = link_to_stored(viewer, db, store, run, verdict)
+        return _Result(verdict, run, link, stored_origin_turn(store, verdict))
 
 
 def _print_results(results: list[_Result], file: str | None) -> None:
     shown = [result for result in results if result.verdict.status is not Status.ERROR]
-    for position, (verdict, run, link) in enumerate(shown):
+    for position, (verdict, run, link, origin_turn) in enumerate(shown):
         if position:
             click.echo()
-        print_verdict(verdict, run, file)
+        print_verdict(verdict, run, file, origin_turn)
         if link:
             click.echo(f"\nThe guilty span: {printable(link)}")
     if not results:

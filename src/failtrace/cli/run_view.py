@@ -58,8 +58,7 @@ def print_history(history: Sequence[HistoryEntry]) -> None:
 def describe(entry: HistoryEntry) -> str:
     text = ""
     if verdict := entry.verdict:
-        blame = f"{verdict.who}, step {verdict.when} ({verdict.certainty})" if verdict.who else verdict.status
-        text = f"verdict by {verdict.method}: {blame}"
+        text = f"verdict by {verdict.method}: {_place(verdict) if verdict.who else verdict.status}"
     elif label := entry.label:
         text = f"{label.source} label: " + "; ".join(f"{one.who}, step {one.when}" for one in label.causes)
     elif mark := entry.mark:
@@ -83,10 +82,14 @@ def print_exchanges(verdict: Verdict | None) -> None:
 
 def _blame(run: RunSummary) -> str:
     if run.who:
-        first = run.origin or run
-        turn = f" of {run.origin.trace_id[:8]}" if run.origin else ""
-        return f"{_line(first.who or '', 17)}, step {first.when}{turn} ({run.certainty})"
+        return _place(run)
     return f"risk {run.risk:.0%}" if run.risk is not None else run.status or ""
+
+
+def _place(blame: RunSummary | Verdict) -> str:
+    first = blame.origin or blame
+    turn = f" of {blame.origin.trace_id[:8]}" if blame.origin else ""
+    return f"{_line(first.who or '', 17)}, step {first.when}{turn} ({blame.certainty})"
 
 
 def _minute(seconds: float) -> str:

@@ -7,10 +7,10 @@ import click
 from failtrace.cli import run_view
 from failtrace.cli.options import db_option, json_option
 from failtrace.cli.output import note, print_json, warn
-from failtrace.cli.verdict_view import print_verdict
+from failtrace.cli.verdict_view import print_verdict, stored_origin_turn
 from failtrace.core.errors import BadInput, NotFound
 from failtrace.core.records import to_json
-from failtrace.core.run import Mark, Outcome
+from failtrace.core.run import Mark, Outcome, Run
 from failtrace.core.store import Review, RunQuery, RunSummary, Store, undoable
 from failtrace.core.text import one_line
 
@@ -120,10 +120,11 @@ def show(
             print_json(details if conversation else details[0])
             return
         replays = [store.summaries(RunQuery(replay_of=review.run.trace_id)) for review in reviews]
+        origin_turns = [stored_origin_turn(store, review.verdict) for review in reviews]
     for number, review in enumerate(reviews):
         if number:
             click.echo()
-        _print_review(review, turns, replays[number], prompts)
+        _print_review(review, turns, replays[number], origin_turns[number], prompts)
 
 
 @click.command()
@@ -224,7 +225,9 @@ def _details(review: Review, prompts: bool) -> dict[str, Any]:
     return details
 
 
-def _print_review(review: Review, turns: list[RunSummary], replays: list[RunSummary], prompts: bool) -> None:
+def _print_review(
+    review: Review, turns: list[RunSummary], replays: list[RunSummary], origin_turn: Run | None, prompts: bool
+) -> None:
     run, verdict, risk = review.run, review.verdict, review.summary.risk
     numbers = {turn.trace_id: number for number, turn in enumerate(turns, 1)}
     began_here = {
@@ -247,7 +250,7 @@ def _print_review(review: Review, turns: list[RunSummary], replays: list[RunSumm
     run_view.print_run(run, fields, {verdict.when if verdict else None, *began_here.values()})
     if verdict:
         click.echo()
-        print_verdict(verdict, run)
+        print_verdict(verdict, run, origin_turn=origin_turn)
     else:
         for gap in run.gaps:
             warn(gap.text)

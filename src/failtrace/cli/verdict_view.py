@@ -4,10 +4,13 @@ import shlex
 import shutil
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 
 import click
 
+from failtrace.core.errors import NotFound
 from failtrace.core.run import Outcome, Run, Step
+from failtrace.core.store import Store
 from failtrace.core.text import one_line, printable
 from failtrace.core.verdict import Certainty, Evidence, Status, Suspect, Verdict
 from failtrace.core.verification import Trial
@@ -17,16 +20,25 @@ READING_LIST = 3
 _NAME_WIDTH = 24
 
 
-def print_verdict(verdict: Verdict, run: Run, source: str | None = None) -> None:
+def print_verdict(
+    verdict: Verdict, run: Run, source: str | None = None, origin_turn: Run | None = None
+) -> None:
     """`source` is the file that the run was read from, if it is not stored."""
     if verdict.certainty is Certainty.LEAD:
         body = (_reading_list(verdict, run), _next_command(verdict, run, source))
     else:
         body = (_excerpt(verdict, run), _other_suspects(verdict, run))
-    sections = (_headline(verdict, run), *body)
+    sections = (_headline(verdict, run), _origin_excerpt(verdict, origin_turn), *body)
     click.echo("\n\n".join(text for section in sections if (text := "\n".join(section))))
     for warning in dict.fromkeys(verdict.warnings):
         click.echo(f"{click.style('warning:', fg='yellow')} {_line(warning, 600)}", err=True)
+
+
+def stored_origin_turn(store: Store, verdict: Verdict | None) -> Run | None:
+    with suppress(NotFound):  # It may have been pruned.
+        if verdict and verdict.origin:
+            return store.run(verdict.origin.trace_id)
+    return None
 
 
 def step_heading(step: Step, name_width: int) -> str:
@@ -77,6 +89,13 @@ def _headline(verdict: Verdict, run: Run) -> Iterator[str]:
         yield _field("replay", _replay_result(verdict))
     yield _field("method", _method(verdict))
     yield _field("trace", verdict.trace_id + (f", span {verdict.span_id}" if verdict.span_id else ""))
+
+
+def _origin_excerpt(verdict: Verdict, turn: Run | None) -> Iterator[str]:
+    if verdict.origin and turn and (position := turn.positions.get(verdict.origin.when)) is not None:
+        yield "In that turn:"
+        for step in turn.steps[max(position - 1, 0) : position + 1]:
+            yield from _step_lines(step, name_width(turn), [], guilty=step.index == verdict.origin.when)
 
 
 def _reading_list(verdict: Verdict, run: Run) -> Iterator[str]:
