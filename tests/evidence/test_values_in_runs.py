@@ -156,3 +156,19 @@ def test_masked_personal_data_is_followed_like_any_identifier():
     """
     assert [found.when for found in analyse(scripted(script)).findings if found.wrong] == [3]
     assert analyse(scripted(script.replace("ponmlkjihgfe", "abcdefghijkl"))).findings == []
+
+
+@pytest.mark.parametrize("expected", ["78 EUR", None])
+@pytest.mark.parametrize(("item", "rule"), [("garden rake", "changed_name"), ("GR-7", "answer_origin")])
+def test_a_sound_product_of_a_wrong_look_up_is_the_look_ups_fault(item, rule, expected):
+    script = f"""
+        task: What do 6 garden spades cost?
+        buyer> price({{"item": "{item}"}})
+        = 31 EUR
+        buyer: One costs 31 EUR.
+        clerk: The total is 186 EUR.
+    """
+    found = analyse(scripted(script, expected))
+    assert found.suspects[0].when == 1
+    assert rule in {finding.rule for finding in found.findings_at(1)}
+    assert not found.findings_at(4)

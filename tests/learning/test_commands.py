@@ -67,6 +67,10 @@ def test_a_label_holds_several_causes_and_fails_the_run_without_telling_why():
     shown = answer("show", run_id)
     assert (shown["outcome"], causes[0]["span_id"]) == ("failed", shown["history"][2]["span_id"])
     assert "secret" not in json.dumps(shown | {"verdict": None})
+
+
+def test_confirming_makes_the_verdict_a_label():
+    (run_id,) = store_teams([1], outcome=None)
     blamed = answer("attribute", run_id, "--method", "last-agent")["when"]
     assert [cause["when"] for cause in answer("label", run_id, "--confirm")["causes"]] == [blamed]
 

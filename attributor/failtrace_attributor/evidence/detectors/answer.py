@@ -37,9 +37,10 @@ def check(case: Case) -> Iterator[Finding]:
     if not conflicts and len(own) == len(case.wrong_values):
         yield from _lost(case)
     for value in case.wrong_values:
-        if case.expected_number and value.kind is Kind.NUMBER and value in own:
-            yield from _miscalculation(case, value, case.expected_number.number)[:1]
-        yield from _origins(case, value)
+        target = case.expected_number if value.kind is Kind.NUMBER and value in own else None
+        slips = _miscalculation(case, value, target.number)[:1] if target else []
+        yield from slips
+        yield from _origins(case, value, value if slips else _root(case, value))
 
 
 def inherited_values(case: Case) -> list[Value]:
@@ -87,7 +88,19 @@ def _ancestry(case: Case, value: Value) -> list[Value]:
     return list(found.values())
 
 
-def _origins(case: Case, final: Value) -> Iterator[Finding]:
+def _root(case: Case, value: Value) -> Value:
+    """The value itself or, if it is sound arithmetic on just one doubtful operand, that operand's root."""
+    for _ in range(_DEEPEST):
+        source = case.origin(value.key)
+        inputs = _inputs(case, value) if source and source.authored else []
+        doubtful = [v for v in inputs if case.origin(v.key) and v.key not in case.known_right]
+        if len(doubtful) != 1:
+            break
+        value = doubtful[0]
+    return value
+
+
+def _origins(case: Case, final: Value, root: Value) -> Iterator[Finding]:
     expected = f" ({short(case.expected.text)} was expected)" if case.expected.text else ""
     for value in _ancestry(case, final):
         source = case.origin(value.key)
@@ -95,7 +108,7 @@ def _origins(case: Case, final: Value) -> Iterator[Finding]:
             source = next((node for node in case.authored if value.key in node.keys), None)
         if source is None or not source.author.authored or _is_inherited(case, value):
             continue
-        rule, text = ANSWER_ORIGIN if value is final else INPUT_ORIGIN, short(value.text)
+        rule, text = ANSWER_ORIGIN if value.key == root.key else INPUT_ORIGIN, short(value.text)
         leads = "the answer repeats" if value is final else f"the answer's {short(final.text)} follows from"
         ending = f"{text}, which {leads}{expected}."
         if source.authored:
@@ -104,7 +117,8 @@ def _origins(case: Case, final: Value) -> Iterator[Finding]:
             category = Category.MISREAD_RESULT if case.is_given(value.key) else category
             # Sound arithmetic on a figure that an earlier step made up or worked out only carries it on.
             makers = (case.origin(other.key) for other in inputs if other.key not in case.known_right)
-            if any(maker and maker.authored and maker is not source for maker in makers):
+            carries = any(maker and maker.authored and maker is not source for maker in makers)
+            if carries or (value is final and root is not final):
                 continue
             yield rule.at(
                 source,
@@ -114,7 +128,7 @@ def _origins(case: Case, final: Value) -> Iterator[Finding]:
                 category=category,
             )
             continue
-        if value is not final:
+        if rule is INPUT_ORIGIN:
             continue  # Every look-up feeds the answer, so that says nothing about this one.
         is_code = source.author.has_code
         act = "wrote the code that printed" if is_code else "made the call that returned"

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from failtrace.core.values import Kind, Value, written
 from failtrace.core.verdict import Category
@@ -36,7 +37,7 @@ def check(case: Case) -> Iterator[Finding]:
             for value in new.values() if len(new) <= _MOST_NEW_VALUES else ():
                 yield from _new_value(case, node, value)
         if node.fresh:
-            yield from _misspelt(case, node) or _changed_name(case, node)
+            yield from _misspelt(case, node) or _changed_name(case, node) or _changed_term(case, node)
 
 
 def _lacks_source(case: Case, node: Node, value: Value) -> bool:
@@ -188,6 +189,23 @@ def _changed_name(case: Case, node: Node) -> list[Finding]:
             is_new = name.lower() in (node.fresh & node.terms) and given.lower() not in node.keys | STOP_WORDS
             if is_new and same == noun and noun not in STOP_WORDS:
                 return [_renaming(node, name, (case.task, Value(Kind.NAME, given.lower(), given, 0)))]
+    return []
+
+
+def _changed_term(case: Case, call: Node) -> list[Finding]:
+    """An argument has one word of a term from the task, and a new word in the place of the other."""
+    terms = (
+        item.lower().split() for _, item in leaves(call.arguments) if isinstance(item, str) and len(item) < 40
+    )
+    for term in (term for term in terms if len(term) == 2 and sum(word in call.fresh for word in term) == 1):
+        new = 0 if term[0] in call.fresh else 1
+        for given in pairwise(words(case.task.text[:1000])):
+            old, same = given[new], stem(given[1 - new]) == stem(term[1 - new])
+            if not same or not term[new].isalpha() or not STOP_WORDS.isdisjoint((*given, *term)):
+                continue
+            if not any(stem(old) in other.stems for other in case.authored if other.role is Role.CALL):
+                meant = old if term[new].endswith("s") else old.removesuffix("s")
+                return [_renaming(call, term[new], (case.task, Value(Kind.NAME, old, meant, 0)))]
     return []
 
 
