@@ -32,7 +32,8 @@ def measure(calls, result_bytes):
             assert run["steps"] == 2 * calls + 2, run
             assert run["status"] != "error", run
             stored, cpu = collector.ask("/api/v1/stats", {})["span_bytes"], collector.cpu_seconds()
-        figures = (calls * result_bytes, sum(sizes), stored, db.stat().st_size, max(samples))
+        disk = sum(file.stat().st_size for file in db.parent.iterdir())
+        figures = (calls * result_bytes, sum(sizes), stored, disk, max(samples))
     return f"| {spans:,} | {' | '.join(f'{size / _MB:,.1f}' for size in figures)} | {cpu:.0f} |"
 
 

@@ -95,7 +95,8 @@ def test_what_was_acknowledged_survives_kills_at_random_moments(db):
 
 def test_sigterm_answers_the_request_in_flight_and_leaves_nothing_behind(db):
     body = protobuf(failed_run(1))
-    head = b"POST /v1/traces HTTP/1.1\r\nContent-Type: application/x-protobuf\r\nExpect: 100-continue\r\n"
+    head = b"POST /v1/traces HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/x-protobuf\r\n"
+    head += b"Expect: 100-continue\r\n"
     with Collector(db) as collector:
         address = ("127.0.0.1", urlsplit(collector.url).port)
         with socket.create_connection(address) as idle, socket.create_connection(address) as busy:

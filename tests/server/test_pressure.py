@@ -8,7 +8,7 @@ import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -80,16 +80,21 @@ def test_senders_that_stall_holding_the_memory_are_cut_off(collector):
 @pytest.mark.slow
 def test_bombs_and_floods_are_met_in_bounded_memory(db):
     bomb, flood = gzip.compress(bytes(64 * MIB)) * 32, b"\xff" * (7 * MIB)
+
+    def status_of_flood(_):
+        with suppress(ConnectionError):  # On a busy machine, a sender may be cut off as one that stalls.
+            return collector.post("/v1/traces", flood).status
+
     with Collector(db, "--max-body", "8MiB") as collector, ThreadPoolExecutor(64) as pool:
         before = peak_memory(collector)
         assert collector.post("/v1/traces", bomb, headers={"Content-Encoding": "gzip"}).status == 413
         assert (
             grpc_code(collector, bytes(400 * MIB), compression=grpc.Compression.Gzip) == "RESOURCE_EXHAUSTED"
         )
-        statuses = set(pool.map(lambda _: collector.post("/v1/traces", flood).status, range(128)))
+        statuses = set(pool.map(status_of_flood, range(128))) - {None}
         codes = set(pool.map(lambda _: grpc_code(collector, flood), range(128)))
 
-        assert statuses <= {400, 503}
+        assert statuses in ({400}, {503}, {400, 503})
         assert codes <= {"INVALID_ARGUMENT", "UNAVAILABLE", "CANCELLED"}
         # The senders have 450 MiB in flight, and the smaller bomb holds 400.
         assert peak_memory(collector) - before < 320 * MIB

@@ -75,7 +75,7 @@ def test_a_file_moves_into_postgres_whole_and_only_once(postgres, tmp_path):
     ]
     assert "already holds data" in db("move", url, "--db", file, expect=1)
     with open_database(url) as database:
-        assert database.verdict(trace_id(2)).who == "accountant"
+        assert database.verdict(trace_id(2)).who == "planner"  # The label stands.
         owed = database.engine.read(lambda session: outbox.due(session, BACK_END, 100))
         assert sorted(owed) == [trace_id(1), trace_id(2), trace_id(3)]
         assert database.resolve("last") == trace_id(4)

@@ -94,6 +94,15 @@ def test_a_sender_waits_while_too_much_is_unread(database, start_settler, monkey
         assert sender.result(120).new == 4
 
 
+def test_a_read_that_outlasts_its_lease_is_not_repeated(database, start_settler, read, monkeypatch):
+    monkeypatch.setattr(settler, "_LEASE_SECONDS", 0)
+    database.add(team(1))
+    running = start_settler(0)
+    eventually(lambda: not database.stats().pending_traces)
+    running.stop()
+    assert read == [trace_id(1)]
+
+
 def test_a_trace_settles_when_there_is_no_room_to_read_it_early(database, start_settler, monkeypatch):
     monkeypatch.setattr(settler, "_MOST_SUMMARIES_HELD", 0)
     start_settler(0.05)

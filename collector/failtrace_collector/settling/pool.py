@@ -22,6 +22,8 @@ _log = logging.getLogger("failtrace.collector")
 TRACE_OVERHEAD_BYTES = 6000
 """Reading and saving any trace takes as long as this many bytes of spans do."""
 _WORTH_STARTING_BYTES = 2**18
+_OWN_CHILD_BYTES = 2**27
+"""So large a portion gets a child that ends with it, and so gives its memory back at once."""
 _MOST_CHILDREN = 4
 _IDLE_SECONDS = 30.0
 _TIMEOUT_SECONDS = 300
@@ -39,11 +41,14 @@ class SummaryPool:
         self._lock = threading.Lock()
 
     def summarise(self, groups: list[TraceGroup]) -> list[GroupSummary]:
-        if sum(group.size + TRACE_OVERHEAD_BYTES for group in groups) >= _WORTH_STARTING_BYTES:
+        size = sum(group.size + TRACE_OVERHEAD_BYTES for group in groups)
+        if _WORTH_STARTING_BYTES <= size < _OWN_CHILD_BYTES:
             self._needed_at = time.monotonic()
-        if self._is_idle():
+        if self._is_idle() and size < _OWN_CHILD_BYTES:
             return summarise_traces(groups)
         try:
+            if size >= _OWN_CHILD_BYTES:
+                return _summarise_apart(groups)
             with self._lock:
                 self._pool = pool = self._pool or start_pool(self.size)
         except (OSError, BrokenProcessPool) as error:
@@ -73,7 +78,7 @@ class SummaryPool:
 
 
 def _summarise_apart(groups: list[TraceGroup]) -> list[GroupSummary]:
-    """After a crash, halve the groups until one kills a child that has nothing else to do."""
+    """In a new child. If that dies, halve the groups until one kills a child that has nothing else to do."""
     with start_pool(1) as pool, suppress(BrokenProcessPool):
         return pool.submit(_summarise_in_child, groups).result()
     if middle := len(groups) // 2:

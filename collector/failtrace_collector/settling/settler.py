@@ -89,7 +89,7 @@ class Settler:
         if self._thread.is_alive():
             self._thread.join()
         self._database.follower = None
-        self._readers.shutdown(cancel_futures=True)
+        self._readers.shutdown(wait=False, cancel_futures=True)
         self._pool.stop()
         self._database.reader.has_own_settler = False
         with suppress(TryLater):
@@ -132,8 +132,9 @@ class Settler:
                 del self._reading[future]
         for future in done:
             self._held.update((group.traces[0].trace_id, group) for group in future.result())
+        saved = self._save_quiet()  # First, or a trace whose read outlasted its lease would be read again.
         self._start_reading()
-        if self._save_quiet() < _TRACES_PER_COMMIT:
+        if saved < _TRACES_PER_COMMIT:
             if not self._reading:
                 self._pool.stop_if_idle()
             self._stopping.wait(min(_POLL_SECONDS, max(self._settle_seconds / 2, 0.05)))
