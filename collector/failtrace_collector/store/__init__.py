@@ -8,10 +8,4 @@ its tables in `schema`. `Database` puts them together into transactions.
 from failtrace_collector.store.database import Database
 from failtrace_collector.store.spans import Receipt
 
-__all__ = ["Database", "Receipt", "open_database"]
-
-
-def open_database(location: str) -> Database:
-    from failtrace_collector import database
-
-    return database.open_database(location)
+__all__ = ["Database", "Receipt"]
