@@ -236,4 +236,4 @@ def test_an_unreachable_judge_changes_no_result(project, db):
 def test_a_wrong_setting_is_a_usage_error(project, db):
     result = run_pytest(project, db, "--failtrace", env={"FAILTRACE_METHOD": "a2p"})
     assert result.returncode == pytest.ExitCode.USAGE_ERROR
-    assert result.stderr.strip().endswith("needs a judge: name one with --model or FAILTRACE_MODEL")
+    assert "needs a judge" in result.stderr

@@ -87,8 +87,8 @@ def with_swaps(inputs: StepInputs, swaps: Sequence[Swap]) -> list[str]:
     content, changes = inputs.step.content, []
     for wrong, right in swaps:
         for value in (value for value in values(content) if value.key == wrong):
-            spelt = written(numbers_in(right)[0], value.text) if value.kind is Kind.NUMBER else right
-            changes.append((value.text, spelt))
+            numbers = numbers_in(right) if value.kind is Kind.NUMBER else []
+            changes.append((value.text, written(numbers[0], value.text) if numbers else right))
     texts = [substituted(content, [change]) for change in dict.fromkeys(changes)]
     return [text for text in texts if not inputs.unknowable(text)][:2]
 
