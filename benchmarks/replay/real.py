@@ -147,7 +147,8 @@ def main():
         model = FunctionModel(reply=partial(sampler, tokens=tokens, length=length))
         found = remembered(options.work / f"{name}.json", partial(case, team(model, *program(dice))))
         print(name, found, file=sys.stderr)
-        cases += filter(None, [found])
+        if found and found["said"] not in [each["said"] for each in cases]:
+            cases.append(found)
     report(cases)
 
 

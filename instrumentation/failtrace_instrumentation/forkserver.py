@@ -117,7 +117,7 @@ def _write_profile(path: Path, environment: dict[str, str], process: int) -> Non
         name
         for name, file in tops.items()
         if isinstance(file, str) and not (file.startswith(installed) or "site-packages" in file)
-        if not name.startswith("failtrace")
+        if not name.startswith(("failtrace", "__"))  # multiprocessing gives `__main__` a second name.
     ]
     frameworks = {name for name in tops if _FRAMEWORKS.fullmatch(name)}.difference(own)
     profile = {

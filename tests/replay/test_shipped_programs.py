@@ -324,13 +324,20 @@ def test_a_trace_of_release_1_replays_and_is_no_edit(shop, server):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="starts are warm on Linux alone")
-@pytest.mark.parametrize(("through_shell", "forks"), [(False, 2), (True, 0)])
-def test_later_starts_are_forks_that_share_no_state_of_the_programs(tmp_path, through_shell, forks):
+@pytest.mark.parametrize(
+    ("words", "forks"),
+    [
+        ([sys.executable, "app.py"], 2),
+        ([sys.executable, "-m", "app"], 2),
+        (["sh", "-c", f"{sys.executable} app.py"], 0),
+    ],
+)
+def test_later_starts_are_forks_that_share_no_state_of_the_programs(tmp_path, monkeypatch, words, forks):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "counter.py").write_text("starts = []")
-    (app := tmp_path / "app.py").write_text(
-        "import counter, random\ncounter.starts.append(1)\nprint(len(counter.starts), random.random())"
+    (tmp_path / "app.py").write_text(
+        "import counter, random, langgraph.graph\ncounter.starts.append(1)\nprint(len(counter.starts), random.random())"
     )
-    words = ["sh", "-c", f"{sys.executable} {app}"] if through_shell else [sys.executable, str(app)]
     with Command(words, 120) as command:
         lines = [execution.last_line.split() for execution in command.execute([None] * 3, None)]
 
