@@ -204,7 +204,7 @@ class Bisector:
         if search.never_passes:
             return (
                 f"None of {trials} replays passed, {search.trials[0]} of them live from the start:"
-                " the fault is systematic, and sampling cannot find it."
+                " the fault seems systematic, so sampling cannot find it."
                 " Next: --verify, with --model for a judge's corrections."
             )
         if not any(search.passed):

@@ -24,6 +24,7 @@ from failtrace_attributor.replay.bisector import Bisector, Point
 from failtrace_attributor.replay.fix_check import TRIALS, FixCheck
 from failtrace_attributor.replay.replayer import Replayer
 from failtrace_attributor.replay.verification import MOST_SUSPECTS, Verifier
+from failtrace_attributor.scoring import Rate
 
 _BAR_WIDTH = 20
 _WORTH_KEEPING = 15
@@ -49,14 +50,7 @@ def bisect(
     if not as_json:
         click.echo("\nReplays that passed, when live from:")
         click.echo("\n".join(_curve_lines(bisector, points)))
-    rows = [
-        BarRow(f"{_label(bisector, point)} ({point.trials})", [Bar(round(100 * point.passed / point.trials))])
-        for point in points
-    ]
-    write_plot(
-        plot,
-        bar_chart("Replays that passed, when live from each step (of how many)", rows, maximum=100, unit="%"),
-    )
+    write_plot(plot, _curve_plot(bisector, points))
     note(f"The plot is in {plot}")
 
 
@@ -200,6 +194,16 @@ def _curve_lines(bisector: Bisector, points: list[Point]) -> Iterator[str]:
             f"{_label(bisector, point):<{width}}  {bar:.<{_BAR_WIDTH}}  {point.passed:>2} of {point.trials}"
         )
         yield click.style(f"> {line}", fg="red", bold=True) if point.is_proven else f"  {line}"
+
+
+def _curve_plot(bisector: Bisector, points: list[Point]) -> str:
+    rows = []
+    for point in points:
+        rate = Rate.of(trial < point.passed for trial in range(point.trials))
+        label = f"{'> ' * point.is_proven}{_label(bisector, point)}: {point.passed}/{point.trials}"
+        rows.append(BarRow(label, [Bar(round(100 * rate.value), 100 * rate.low, 100 * rate.high)]))
+    title = "Replays that passed when live from each step, with 95% intervals"
+    return bar_chart(title, rows, maximum=100, unit="%")
 
 
 def _report_trial(trial: Trial) -> None:
