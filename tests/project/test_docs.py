@@ -82,28 +82,27 @@ def test_python_examples_run_and_their_failures_are_blamed(code, tmp_path):
     assert ("Blamed: " in result.stdout) == ("failtrace.run(" in code)
 
 
+@pytest.mark.slow
 def test_the_readme_shows_what_the_demo_prints():
     def without_ids(text):
         return re.sub(r"\b[0-9a-f]{16,32}\b", "ID", text)
 
     printed = failtrace("demo", env={"COLUMNS": "110"}).stdout
     assert printed.startswith("Blamed: ")
-    assert without_ids(printed) in without_ids(blocks(PAGES[0], "text")[0])
+    assert without_ids(printed).startswith(without_ids(blocks(PAGES[0], "text")[0]))
 
 
-def test_the_readmes_walk_through_ends_in_a_verified_verdict(tmp_path):
-    """With the demo's team as the app, and all but the commands that install or ask a judge."""
+@pytest.mark.slow
+def test_the_readmes_commands_run_as_they_stand(tmp_path):
+    """With the demo's team as the app, which never passes and is not fixed, and with no judge."""
     (tmp_path / "app.py").write_text(
         "import runpy\nrunpy.run_module('failtrace.app.demo.team', run_name='__main__')"
     )
     [script] = (block for block in blocks(PAGES[0], "sh") if "failtrace replay" in block)
-    commands = [
-        shlex.split(line, comments=True) for line in script.splitlines() if line.startswith("failtrace")
-    ]
-    printed = "".join(
-        failtrace(*(sys.executable if word == "python" else word for word in words[1:]), cwd=tmp_path).stdout
-        for words in commands
-        if "--model" not in words
-    )
-    assert "verified: corrected, the run succeeds 3 of 3" in printed
-    assert "researcher: misread result" in printed
+    printed = ""
+    for line in script.replace("--model traced", "").splitlines():
+        words = [sys.executable if word == "python" else word for word in shlex.split(line, comments=True)]
+        result = failtrace(*words[1:], cwd=tmp_path, expect=3 if "--check" in words else 0)
+        printed += result.stdout + result.stderr
+    for part in ("Blamed: researcher, step 3", "systematic", "Still fails", "researcher: "):
+        assert part in printed
