@@ -80,8 +80,9 @@ def jaeger(program, folder, requests):
     command += [f"--badger.directory-value={folder}", f"--collector.queue-size={512 * len(converted)}"]
 
     def stored():
+        """With those that it failed to save: Badger refuses a span that has a very long attribute."""
         metrics = request(admin + "/metrics").body.decode()
-        counts = re.findall(r'^jaeger_\w*spans_saved_by_svc_total\{.*"ok".*\} (\S+)', metrics, re.M)
+        counts = re.findall(r"^jaeger_\w*spans_saved_by_svc_total\{.*\} (\S+)", metrics, re.M)
         return sum(map(float, counts))
 
     return trial(
