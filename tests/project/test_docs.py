@@ -79,7 +79,8 @@ def blocks(page, language):
 def test_python_examples_run_and_their_failures_are_blamed(code, tmp_path):
     (tmp_path / "app.py").write_text(code)
     result = failtrace("run", "--", sys.executable, "app.py", cwd=tmp_path)
-    assert ("Blamed: " in result.stdout) == ("failtrace.run(" in code)
+    has_verdict = bool(re.search(r"^(Blamed: |No firm evidence\. Start with )", result.stdout, re.MULTILINE))
+    assert has_verdict == ("failtrace.run(" in code)
 
 
 @pytest.mark.slow

@@ -336,7 +336,8 @@ def test_later_starts_are_forks_that_share_no_state_of_the_programs(tmp_path, mo
     monkeypatch.chdir(tmp_path)
     (tmp_path / "counter.py").write_text("starts = []")
     (tmp_path / "app.py").write_text(
-        "import counter, random, langgraph.graph\ncounter.starts.append(1)\nprint(len(counter.starts), random.random())"
+        "import counter, random, langgraph.graph\ncounter.starts.append(1)\n"
+        "print(len(counter.starts), random.random())"
     )
     with Command(words, 120) as command:
         lines = [execution.last_line.split() for execution in command.execute([None] * 3, None)]

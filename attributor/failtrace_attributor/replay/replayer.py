@@ -187,7 +187,8 @@ class Replayer:
         if execution.exit_code is None and not has_stopped:
             problem = f"the replay reached its limit of {self.program.seconds:g} s; raise it with --timeout"
             return Replay(result, problem=problem, overran=is_live)
-        *earlier, run = self._counterpart(execution) or [None]
+        found = self._counterpart(execution)
+        earlier, run = (found[:-1], found[-1]) if found else ([], None)
         if run and _stopped_after(run, execution):
             result = replace(result, stopped=None, stop=None)
         if allows_edits and run and not execution.exit_code:

@@ -95,7 +95,7 @@ class Verifier:
         search, stubbed = self._decisive, tuple(sorted(self._replayer.stubbed))
         proof, tried = search.proof, tuple(attempt.trial() for attempt in search.attempts)
         verification = Verification(
-            proof is not None, proof and proof.step.index, tried, stubbed_tools=stubbed
+            proof is not None, proof.step.index if proof else None, tried, stubbed_tools=stubbed
         )
         verdict = demoted(replace(self._verdict, verification=verification), self._refuted())
         if proof:

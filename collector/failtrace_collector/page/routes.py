@@ -5,7 +5,6 @@ from importlib.resources import files
 
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from failtrace.core.errors import NotFound
 from failtrace.core.run import Run
@@ -15,7 +14,7 @@ from failtrace.report.html_file import STYLES
 from failtrace_collector.page.diff import diff_runs
 from failtrace_collector.page.run_views import run_view, search_steps, step_details, step_numbered, step_texts
 from failtrace_collector.page.views import list_view, overview_view
-from failtrace_collector.server.routes import get, json_response
+from failtrace_collector.server.routes import Route, get, json_response
 
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 # Trusted Types make the browser refuse to turn any string into markup, whatever our scripts do.

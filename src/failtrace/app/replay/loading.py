@@ -61,8 +61,8 @@ def verdict_to_prove(store: Store, run: Run, settings: AttributionSettings) -> V
         if not each.verification and each.status is not Status.ERROR
     ]
     # A judge's suspects are worth keeping though the run has been marked since; ours cost nothing to redo.
-    is_stale = latest is None or STALE in latest.warnings
-    if earlier and (earlier[-1].model or not (is_stale or settings.judge or latest.verification)):
+    is_current = latest is not None and STALE not in latest.warnings and not latest.verification
+    if earlier and (earlier[-1].model or (is_current and not settings.judge)):
         return replace(earlier[-1], warnings=tuple(text for text in earlier[-1].warnings if text != STALE))
     return Attributor(settings, store).attribute(run)
 
