@@ -129,6 +129,12 @@ def test_a_run_without_steps_is_inconclusive():
     assert verdict_on(Run("0" * 32, ())).why == "The run has no steps."
 
 
+def test_an_answer_with_no_traced_agent_is_not_called_a_run_that_stopped():
+    run = scripted(MISREAD)
+    untraced = replace(run, steps=run.steps[:1], answer="520 EUR", symptom=None)
+    assert "no agent's step was traced" in verdict_on(untraced).why
+
+
 def test_a_trace_without_content_is_blamed_by_its_error():
     run = scripted("task: x\na> pay({})\n! TimeoutError: timed out")
     bare = replace(run, task="", steps=tuple(replace(step, content="") for step in run.steps))

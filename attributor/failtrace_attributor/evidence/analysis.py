@@ -154,6 +154,8 @@ class Analysis:
     def _why_nobody(self) -> str:
         if not self.run.steps:
             return "The run has no steps."
+        if not self.features and self.run.answer:
+            return "The run has an answer, but no agent's step was traced; see `failtrace doctor`."
         if not self.features:
             error = self.run.symptom.text if self.run.symptom and self.case.crashed else ""
             return f"The run stopped before any agent acted{f', with {quoted(error, 200)}' if error else ''}."

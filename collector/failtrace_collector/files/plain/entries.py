@@ -73,7 +73,10 @@ def read_entry(record: Record, index: int, *, names_speak: bool) -> Entry:
     if name and not agent and names_a_tool:
         entry.name, entry.tool = "", entry.tool or name
     if not (entry.name or entry.role):
-        raise BadInput(f"{record.place}: no agent is named; fill in who did this step")
+        raise BadInput(
+            f"{record.place}: no agent is named; fill in who did this step. "
+            "If a program wrote this file, its format is not one that failtrace reads"
+        )
     _add_arguments(entry, record.get(fields.ARGUMENTS))
     return entry
 
