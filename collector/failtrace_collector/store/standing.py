@@ -76,9 +76,8 @@ def _from_label(trace_id: str, label: Label, verdicts: Sequence[Verdict]) -> Ver
         suspects=tuple(Suspect(one.who, one.when, one.span_id, 1.0, cause=True) for one in label.causes),
     )
     why = cause.why or verdict.why
-    if verdict.certainty is Certainty.LEAD:
-        # With no finding and no judge, a lead's reason only says why the step was worth reading.
-        is_mere_hint = verdict.category is Category.OTHER and not verdict.model and why == verdict.why
-        why, verdict = _NO_REASON if is_mere_hint else why, replace(verdict, confidence=1.0)
+    if verdict.certainty is Certainty.LEAD and verdict.category is Category.OTHER and not verdict.model:
+        # With no finding and no judge, a lead only says why the step was worth reading.
+        why, verdict = _NO_REASON if why == verdict.why else why, replace(verdict, confidence=1.0)
     category = next((known for known in Category if known == cause.category), verdict.category)
     return replace(verdict, who=cause.who, why=why, category=category, certainty=Certainty.FIRM)
