@@ -132,12 +132,10 @@ def test_over_stdio_an_assistant_replays_within_the_users_limits(tmp_path):
     async def replay():
         async with assistant(server()) as call:
             assert "no stored run" in (await call("replay_run", True, run="--live-tools")).lower()
-            stopped = await call("replay_run", run=run, **change)
+            stopped = await call("replay_run", True, run=run, **change)
         async with assistant(server("--live-tools", "multiply")) as call:
             return stopped, await call("replay_run", run=run, **change)
 
     stopped, allowed = asyncio.run(replay())
-    print(stopped, allowed)
     assert '"outcome": "passed"' in allowed
-    assert '"outcome": "passed"' not in stopped
-    assert "multiply" in stopped
+    assert "--live-tools multiply" in stopped

@@ -86,7 +86,8 @@ def running_jaeger(zipkin_port=None):
 
     def ready():
         assert process.poll() is None, "Jaeger exited"
-        return jaeger.get("/api/services")
+        # Its v3 routes call its own gRPC port, and answer 503 until they have connected.
+        return jaeger.get("/api/services") and jaeger.get("/api/v3/services") is not None
 
     try:
         eventually(ready)
