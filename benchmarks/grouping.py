@@ -20,7 +20,8 @@ import failtrace
 from benchmarks import contrast_apps, unseen_apps
 from benchmarks.real_runs import DATA
 from failtrace.core.label import Cause, Label
-from failtrace_attributor.attribution import AttributionSettings, Attributor
+from failtrace_attributor.attribution import Attributor
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.client.spool import collect
 from failtrace_collector.database import open_database
 from failtrace_collector.files import read

@@ -24,9 +24,10 @@ from statistics import fmean
 
 from failtrace.core.run import StepKind
 from failtrace.core.verdict import Status
-from failtrace_attributor.attribution import AttributionSettings, Attributor
+from failtrace_attributor.attribution import Attributor
 from failtrace_attributor.judge.settings import choose_judge
 from failtrace_attributor.scoring import Rate
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.files import read
 
 DATA = Path(os.environ.get("BENCHMARK_DATA", "../shared/data"))

@@ -28,7 +28,8 @@ from failtrace.cli import main as failtrace
 from failtrace.core.errors import TryLater
 from failtrace.core.span import Batch
 from failtrace.core.store import RunQuery
-from failtrace_attributor.attribution import AttributionSettings, Attributor
+from failtrace_attributor.attribution import Attributor
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.assembly import assemble
 from failtrace_collector.client.connect import connect
 from failtrace_collector.client.spool_file import SpoolFile

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from failtrace.core.errors import BadInput, FailtraceError, NotFound
@@ -15,7 +14,7 @@ from failtrace.core.store import Job, RunQuery, Store
 from failtrace.core.verdict import Status, Verdict
 from failtrace_attributor.conversation import MOST_TURNS, Conversation, earlier_turns
 from failtrace_attributor.daemon import Daemon
-from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.judge.client import Judge
 from failtrace_attributor.method import Context
 from failtrace_attributor.registry import (
     BASELINES,
@@ -25,6 +24,7 @@ from failtrace_attributor.registry import (
     VOTERS,
     find_method,
 )
+from failtrace_attributor.settings import AttributionSettings
 
 if TYPE_CHECKING:
     from failtrace_attributor.learning import TrainedModel
@@ -36,16 +36,6 @@ _HISTORY_SECONDS = 2.0
 """How long a program's history is reused, so that a storm of failures reads it once."""
 _STORM_SECONDS = 120.0
 """A full history lasts while it is in constant use, up to this: a new one costs as much as 40 verdicts."""
-
-
-@dataclass(frozen=True)
-class AttributionSettings:
-    method: str = "auto"
-    judge: JudgeSettings | None = None
-    """None until the user names a model: a key in the environment alone sends no trace anywhere."""
-    voters: tuple[str, ...] = ()
-    trained: Path | None = None
-    """A model's file, which comes before the stored model."""
 
 
 @dataclass

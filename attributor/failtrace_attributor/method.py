@@ -8,7 +8,7 @@ from failtrace.core.run import Run
 from failtrace.core.verdict import Verdict
 
 if TYPE_CHECKING:
-    from failtrace_attributor.judge import Judge
+    from failtrace_attributor.judge.client import Judge
     from failtrace_attributor.learning import TrainedModel
 
 

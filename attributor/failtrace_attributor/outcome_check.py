@@ -4,8 +4,9 @@ import re
 import zlib
 
 from failtrace.core.run import Mark, Outcome, Run
-from failtrace_attributor.judge import Judge, prompts
+from failtrace_attributor.judge import prompts
 from failtrace_attributor.judge.answers import InvalidReply, read_opinion
+from failtrace_attributor.judge.client import Judge
 from failtrace_attributor.judge.reply_parser import ParsedReply
 from failtrace_attributor.judge.session import JudgeSession, NoVerdict, Question
 

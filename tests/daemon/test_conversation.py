@@ -8,8 +8,9 @@ from failtrace.core.blame import BLAMED, FAILED_RUN
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch
 from failtrace.core.verdict import Category, Evidence, Suspect, Verdict
-from failtrace_attributor.attribution import AttributionSettings, Attributor
+from failtrace_attributor.attribution import Attributor
 from failtrace_attributor.conversation import MOST_TURNS, Conversation, earlier_turns
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.database import open_database
 from failtrace_collector.store.forwarding import current_blame
 from tests.support.cli import failtrace

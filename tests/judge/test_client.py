@@ -10,9 +10,11 @@ import pytest
 
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.verdict import Usage
-from failtrace_attributor.judge import Judge, JudgeSettings, circuit_breaker
+from failtrace_attributor.judge import circuit_breaker
+from failtrace_attributor.judge.client import Judge
 from failtrace_attributor.judge.exchange import estimate_tokens
 from failtrace_attributor.judge.ledger import MemoryLedger
+from failtrace_attributor.judge.settings import JudgeSettings
 from tests.support.cli import eventually, free_port
 from tests.support.judges import ScriptedJudge, blame, error, hotel, knowing, long_run, scripted_judge
 from tests.support.model_server import ModelServer, Raw, Reply, in_order

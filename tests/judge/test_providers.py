@@ -6,8 +6,9 @@ import pytest
 
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.verdict import Usage
-from failtrace_attributor.judge import Judge, JudgeSettings
 from failtrace_attributor.judge.address import Address
+from failtrace_attributor.judge.client import Judge
+from failtrace_attributor.judge.settings import JudgeSettings
 from failtrace_attributor.judge.traced import traced_model
 from tests.support.judges import ScriptedJudge, blame, error, hotel, scripted_judge
 from tests.support.model_server import ModelServer, Raw, in_order

@@ -2,7 +2,8 @@
 
 import pytest
 
-from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.judge.client import Judge
+from failtrace_attributor.judge.settings import JudgeSettings
 from failtrace_attributor.method import Context
 from failtrace_attributor.registry import find_method
 from tests.support.judges import JUDGED, hotel, long_run

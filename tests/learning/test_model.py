@@ -9,7 +9,8 @@ from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.label import Cause, Label, LabelledRun
 from failtrace.core.run import Outcome, Run, Step, StepKind
 from failtrace.core.verdict import Status
-from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.judge.client import Judge
+from failtrace_attributor.judge.settings import JudgeSettings
 from failtrace_attributor.learning import Example, TrainedModel, Trainer
 from failtrace_attributor.learning.run_features import RunFeatures
 from failtrace_attributor.learning.training import questions

@@ -2,7 +2,8 @@ import pytest
 
 from failtrace.core.errors import FailtraceError, TryLater
 from failtrace.core.verdict import Category, Status, Suspect, Verdict
-from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.judge.client import Judge
+from failtrace_attributor.judge.settings import JudgeSettings
 from failtrace_attributor.learning import Example, Trainer
 from failtrace_attributor.method import Context
 from failtrace_attributor.methods import ensemble

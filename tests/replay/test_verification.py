@@ -19,7 +19,7 @@ from failtrace.core.errors import FailtraceError
 from failtrace.core.replay import Action
 from failtrace.core.run import Outcome
 from failtrace.core.verdict import Category, Status, Suspect, Verdict
-from failtrace_attributor.attribution import AttributionSettings
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.database import open_database
 from tests.support.model_server import Call, ModelServer, Raw
 

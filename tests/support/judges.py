@@ -5,7 +5,8 @@ import re
 from contextlib import contextmanager
 
 from failtrace.core.run import Outcome, Run, Step, StepKind, Symptom, SymptomKind
-from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.judge.client import Judge
+from failtrace_attributor.judge.settings import JudgeSettings
 from failtrace_attributor.method import Context
 from failtrace_attributor.registry import find_method
 from tests.support.model_server import ModelServer, Raw, Reply

@@ -12,8 +12,9 @@ from failtrace.core.label import Cases, LabelledRun
 from failtrace.core.outcome import without_expected
 from failtrace.core.store import Store
 from failtrace.core.verdict import Status, Verdict
-from failtrace_attributor.attribution import AttributionSettings, Attributor
-from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.attribution import Attributor
+from failtrace_attributor.judge.client import Judge
+from failtrace_attributor.judge.settings import JudgeSettings
 from failtrace_attributor.learning import Example
 from failtrace_attributor.learning.encoder import load_encoder
 from failtrace_attributor.method import Context
@@ -34,6 +35,7 @@ from failtrace_attributor.scoring.journal import Entry, Journal
 from failtrace_attributor.scoring.recorded import RecordedReplies
 from failtrace_attributor.scoring.results import answers_of
 from failtrace_attributor.scoring.tables import MethodScores, SetScores, markdown, plot
+from failtrace_attributor.settings import AttributionSettings
 
 _MAY_ASK_THE_JUDGE = (*JUDGE_METHODS, "auto", "ensemble")
 # Errors before any answer that show a wrong key or model, and not just an awkward case.

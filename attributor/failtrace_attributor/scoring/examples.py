@@ -9,12 +9,13 @@ from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.label import Cases
 from failtrace.core.run import Run
 from failtrace.core.store import Store
-from failtrace_attributor.attribution import SIMILAR_RUNS, AttributionSettings, Attributor
+from failtrace_attributor.attribution import SIMILAR_RUNS, Attributor
 from failtrace_attributor.learning import Example, TrainedModel, Trainer
 from failtrace_attributor.learning.encoder import Encoder
 from failtrace_attributor.learning.training import Progress
 from failtrace_attributor.methods import ensemble
 from failtrace_attributor.scoring.recorded import RecordedReplies
+from failtrace_attributor.settings import AttributionSettings
 
 Examples = dict[str, Example]
 """By file name or trace id."""

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 from failtrace.core.errors import FailtraceError, NotFound
 from failtrace.core.run import GapKind, Run
 from failtrace.core.store import Store
-from failtrace_attributor.judge import Judge, JudgeSettings
+from failtrace_attributor.judge.client import Judge
+from failtrace_attributor.judge.settings import JudgeSettings
 
 # Distributions, each with the oldest release that has the hooks which our adapter uses.
 _FRAMEWORKS = {

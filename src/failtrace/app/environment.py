@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from failtrace.core.errors import BadInput
-from failtrace_attributor.attribution import AttributionSettings
-from failtrace_attributor.judge import JudgeSettings
-from failtrace_attributor.judge.settings import choose_judge
+from failtrace_attributor.judge.settings import JudgeSettings, choose_judge
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.client.location import default_location
 
 _TEXTS = {"url": "FAILTRACE_JUDGE_URL", "api_key": "FAILTRACE_API_KEY"}

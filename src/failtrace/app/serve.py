@@ -14,9 +14,10 @@ from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.masking import Masker
 from failtrace.core.store import Retention, Store
 from failtrace.core.verdict import Verdict
-from failtrace_attributor.attribution import AttributionSettings, Attributor, path_to_failure, usable_methods
+from failtrace_attributor.attribution import Attributor, path_to_failure, usable_methods
 from failtrace_attributor.outcome_check import is_sampled
 from failtrace_attributor.risk.scorer import RiskScorer
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.client.connect import connect
 from failtrace_collector.client.location import database_file, is_collector
 from failtrace_collector.client.owner import Owner, announce, open_or_find_owner, owner_of

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from failtrace.core.run import Outcome, Run
 from failtrace.core.store import Store
 from failtrace.core.verdict import Status, Verdict
-from failtrace_attributor.attribution import AttributionSettings, Attributor
+from failtrace_attributor.attribution import Attributor
 from failtrace_attributor.risk.scorer import score_all
+from failtrace_attributor.settings import AttributionSettings
 
 _OTHER_DAEMON_SECONDS = 120.0
 """How long to wait for a run that a collector's daemon took first."""

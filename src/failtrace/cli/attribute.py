@@ -16,12 +16,11 @@ from failtrace.cli.sources import source_at, source_options
 from failtrace.cli.verdict_view import print_verdict, stored_origin_turn
 from failtrace.core.blame import Blame
 from failtrace.core.errors import BadInput, FailtraceError
-from failtrace.core.outcome import expecting
 from failtrace.core.run import Outcome, Run
 from failtrace.core.span import Batch, Span
 from failtrace.core.text import printable
 from failtrace.core.verdict import Status, Verdict
-from failtrace_attributor.attribution import AttributionSettings, Attributor
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.forward.destination import Destination
 
 if TYPE_CHECKING:
@@ -147,6 +146,9 @@ def _read(target: str) -> list[Run]:
 def _attribute_all(
     runs: list[Run], expected: str | None, settings: AttributionSettings, db: str, viewer: str | None
 ) -> list[_Result]:
+    from failtrace.core.outcome import expecting
+    from failtrace_attributor.attribution import Attributor
+
     attributor = Attributor(settings, find_model=partial(model_at, db))
     chosen = [expecting(run, expected) for run in runs if len(runs) == 1 or run.outcome is not Outcome.PASSED]
     return [_linked(attributor.verdict(run, others=runs), run, runs, viewer) for run in chosen]
@@ -184,6 +186,8 @@ def _some(runs: list[Run], origin: str) -> list[Run]:
 def _attribute_stored(
     reference: str, expected: str | None, settings: AttributionSettings, db: str, viewer: str | None
 ) -> _Result:
+    from failtrace.core.outcome import expecting
+    from failtrace_attributor.attribution import Attributor
     from failtrace_collector.client.connect import connect
 
     with connect(db) as store:

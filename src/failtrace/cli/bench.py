@@ -20,7 +20,7 @@ from failtrace.cli.options import (
 from failtrace.cli.output import note, print_json, warn
 from failtrace.core.errors import NotFound
 from failtrace.core.text import printable
-from failtrace_attributor.judge import JudgeSettings
+from failtrace_attributor.judge.settings import JudgeSettings
 from failtrace_attributor.registry import METHOD_NAMES
 
 

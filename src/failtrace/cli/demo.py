@@ -13,7 +13,7 @@ from click.core import ParameterSource
 from failtrace.cli.options import db_option, json_option
 from failtrace.cli.output import note
 from failtrace.core.errors import FailtraceError
-from failtrace_attributor.attribution import AttributionSettings, Attributor
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.client.location import database_file
 
 _TEAM = [sys.executable, "-m", "failtrace.app.demo.team"]
@@ -33,6 +33,7 @@ def demo(db: str, as_json: bool) -> None:
     from failtrace.app.replay.process import Command
     from failtrace.app.session import conclude
     from failtrace.cli.replay_proofs import check, verify
+    from failtrace_attributor.attribution import Attributor
     from failtrace_attributor.replay.replayer import Replayer, Rules
     from failtrace_collector.client.connect import connect
 

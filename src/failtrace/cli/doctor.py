@@ -10,7 +10,7 @@ from failtrace.cli.attribute import is_file
 from failtrace.cli.options import db_option, json_option, judge_options
 from failtrace.cli.output import print_json
 from failtrace.core.text import printable
-from failtrace_attributor.judge import JudgeSettings
+from failtrace_attributor.judge.settings import JudgeSettings
 
 if TYPE_CHECKING:
     from failtrace.app.doctor import Check

@@ -13,7 +13,6 @@ from failtrace.cli.options import db_option, json_option
 from failtrace.cli.output import note, print_json, warn
 from failtrace.cli.sources import source_at, source_options
 from failtrace.core.errors import BadInput, NotFound
-from failtrace.core.masking import Masker
 from failtrace.core.store import RunQuery
 from failtrace.core.text import printable
 
@@ -130,6 +129,7 @@ def export(
     if labelled == bool(references):
         raise click.UsageError("give either TRACE_ID... or --labelled")
     from failtrace.app import exporting
+    from failtrace.core.masking import Masker
     from failtrace_collector.client.connect import connect
 
     masker = Masker(filter(None, os.environ.get("FAILTRACE_MASK", "").splitlines())) if labelled else None

@@ -13,7 +13,7 @@ from failtrace.cli.output import note, print_json, warn
 from failtrace.core.errors import NotFound
 from failtrace.core.text import one_line, printable
 from failtrace.core.verdict import Category
-from failtrace_attributor.judge import JudgeSettings
+from failtrace_attributor.judge.settings import JudgeSettings
 from failtrace_attributor.registry import JUDGE_METHODS
 
 if TYPE_CHECKING:

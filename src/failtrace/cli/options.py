@@ -9,10 +9,9 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from failtrace_attributor.attribution import AttributionSettings
-from failtrace_attributor.judge import JudgeSettings
-from failtrace_attributor.judge.settings import choose_judge
+from failtrace_attributor.judge.settings import JudgeSettings, choose_judge
 from failtrace_attributor.registry import METHOD_NAMES
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.client.location import default_location
 
 _Command = Callable[..., Any]

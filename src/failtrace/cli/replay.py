@@ -13,7 +13,7 @@ from failtrace.cli.options import db_option, json_option, judge_options, setting
 from failtrace.core.replay import MAX_MODEL_CALLS, tool_names
 
 if TYPE_CHECKING:
-    from failtrace_attributor.judge import JudgeSettings
+    from failtrace_attributor.judge.settings import JudgeSettings
 
 _TRIALS = 3
 _STILL_FAILS = 3
@@ -183,8 +183,8 @@ def replay(
     from failtrace.app.replay.process import Command
     from failtrace.cli import replay_modes as modes
     from failtrace.cli import replay_proofs as proofs
-    from failtrace_attributor.attribution import AttributionSettings
     from failtrace_attributor.replay.replayer import Replayer, Rules
+    from failtrace_attributor.settings import AttributionSettings
     from failtrace_collector.client.connect import connect
 
     context = click.get_current_context()

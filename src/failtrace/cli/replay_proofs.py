@@ -19,12 +19,12 @@ from failtrace.core.store import Store
 from failtrace.core.text import one_line, printable
 from failtrace.core.verdict import Verdict
 from failtrace.core.verification import Trial
-from failtrace_attributor.attribution import AttributionSettings
 from failtrace_attributor.replay.bisector import Bisector, Point
 from failtrace_attributor.replay.fix_check import TRIALS, FixCheck
 from failtrace_attributor.replay.replayer import Replayer
 from failtrace_attributor.replay.verification import MOST_SUSPECTS, Verifier
 from failtrace_attributor.scoring import Rate
+from failtrace_attributor.settings import AttributionSettings
 
 _BAR_WIDTH = 20
 _WORTH_KEEPING = 15

@@ -10,7 +10,7 @@ from failtrace.cli.verdict_view import print_verdict
 from failtrace.core.errors import FailtraceError
 from failtrace.core.run import Outcome
 from failtrace.core.verdict import Status
-from failtrace_attributor.attribution import AttributionSettings
+from failtrace_attributor.settings import AttributionSettings
 
 if TYPE_CHECKING:
     from failtrace.app.session import Conclusion

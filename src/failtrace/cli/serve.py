@@ -15,7 +15,7 @@ from failtrace.cli.options import attribution_options, db_option, setting
 from failtrace.cli.output import note, warn
 from failtrace.core.errors import BadInput
 from failtrace.core.store import Retention
-from failtrace_attributor.attribution import AttributionSettings
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.client.location import without_secrets
 from failtrace_collector.server.address import Address
 

@@ -15,7 +15,8 @@ from failtrace.app.pytest_plugin.summary import (
 from failtrace.app.session import conclude
 from failtrace.core.errors import FailtraceError
 from failtrace.core.text import printable
-from failtrace_attributor.attribution import AttributionSettings, Attributor
+from failtrace_attributor.attribution import Attributor
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.client.connect import connect
 
 

@@ -15,8 +15,9 @@ from failtrace.core.run import Mark, Outcome, Run
 from failtrace.core.span import Batch
 from failtrace.core.store import RunQuery, Store
 from failtrace.core.verdict import STALE, Status, Verdict
-from failtrace_attributor.attribution import AttributionSettings, Attributor
+from failtrace_attributor.attribution import Attributor
 from failtrace_attributor.replay.original import Original, RecordedRun
+from failtrace_attributor.settings import AttributionSettings
 from failtrace_collector.assembly import assemble
 from failtrace_collector.database import open_database
 

@@ -7,11 +7,12 @@ from failtrace.core.run import Run, Step
 from failtrace.core.store import Store
 from failtrace.core.verdict import Verdict
 from failtrace.core.verification import Trial
-from failtrace_attributor.attribution import SIMILAR_RUNS, AttributionSettings, Attributor
+from failtrace_attributor.attribution import SIMILAR_RUNS, Attributor
 from failtrace_attributor.judge.corrections import write_correction
 from failtrace_attributor.replay.bisector import Bisector
 from failtrace_attributor.replay.replayer import Replayer
 from failtrace_attributor.replay.verification import Verifier
+from failtrace_attributor.settings import AttributionSettings
 
 
 def new_bisector(store: Store, replayer: Replayer, settings: AttributionSettings) -> Bisector:
