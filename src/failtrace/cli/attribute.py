@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from failtrace.app.links import link_to_span, link_to_stored
 from failtrace.app.models import model_at
 from failtrace.cli.destinations import destinations_from, header_option
 from failtrace.cli.options import attribution_options, db_option, json_option, setting
 from failtrace.cli.output import note, print_json, warn
 from failtrace.cli.sources import source_at, source_options
 from failtrace.cli.verdict_view import print_verdict, stored_origin_turn
-from failtrace.core.blame import Blame
 from failtrace.core.errors import BadInput, FailtraceError
 from failtrace.core.run import Outcome, Run
 from failtrace.core.span import Batch, Span
@@ -122,7 +120,7 @@ def attribute(
         if platform:
             _write_score(platform, target, pulled.spans, verdict)
         for destination in destinations:
-            _write_back(destination, pulled.spans, Blame.of(run.root_span_id, run.outcome, verdict))
+            _write_back(destination, pulled.spans, run, verdict)
 
 
 def is_file(target: str) -> bool:
@@ -162,16 +160,19 @@ def _write_score(platform: "Platform", trace_id: str, spans: list[Span], verdict
         note("No step is blamed, so nothing was written.")
 
 
-def _write_back(destination: Destination, spans: list[Span], blame: Blame) -> None:
+def _write_back(destination: Destination, spans: list[Span], run: Run, verdict: Verdict) -> None:
+    from failtrace.core.blame import Blame
     from failtrace_collector.forward.write_back import write_back
 
-    if revision := write_back(destination, spans, blame):
+    if revision := write_back(destination, spans, Blame.of(run.root_span_id, run.outcome, verdict)):
         note(f"The verdict was added to the trace, as revision {revision}.")
     else:
         note("The trace has this verdict already; nothing was written.")
 
 
 def _linked(verdict: Verdict, run: Run, others: list[Run], viewer: str | None) -> _Result:
+    from failtrace.app.links import link_to_span
+
     link = link_to_span(viewer, run.trace_id, verdict.span_id) if viewer else None
     turns = (turn for turn in others if verdict.origin and turn.trace_id == verdict.origin.trace_id)
     return _Result(verdict, run, link, next(turns, None))
@@ -186,6 +187,7 @@ def _some(runs: list[Run], origin: str) -> list[Run]:
 def _attribute_stored(
     reference: str, expected: str | None, settings: AttributionSettings, db: str, viewer: str | None
 ) -> _Result:
+    from failtrace.app.links import link_to_stored
     from failtrace.core.outcome import expecting
     from failtrace_attributor.attribution import Attributor
     from failtrace_collector.client.connect import connect
