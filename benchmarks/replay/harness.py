@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 
 from failtrace.app.replay.loading import load_original
 from failtrace.app.replay.process import Command
-from failtrace.core.replay import ALL_TOOLS
+from failtrace.core.replay_limits import ALL_TOOLS
 from failtrace_attributor.replay.replayer import Replayer, Rules
 from failtrace_attributor.scoring import Rate
 from failtrace_collector.database import open_database

@@ -7,7 +7,8 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
-from failtrace.core.replay import ALL_TOOLS, Plan, recording
+from failtrace.core.replay import Plan, recording
+from failtrace.core.replay_limits import ALL_TOOLS
 from failtrace.core.run import Mark, Outcome
 from failtrace.core.span import Batch
 from failtrace_attributor.method import Context

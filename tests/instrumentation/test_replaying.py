@@ -24,7 +24,6 @@ from pydantic import BaseModel
 import failtrace
 from failtrace.core.errors import BadInput
 from failtrace.core.replay import (
-    ALL_TOOLS,
     PLAN_VARIABLE,
     STOPPED_EXIT_CODE,
     Action,
@@ -34,6 +33,7 @@ from failtrace.core.replay import (
     Result,
     recording,
 )
+from failtrace.core.replay_limits import ALL_TOOLS
 from failtrace.core.span import Batch, Origin, Span
 from tests.support.chat_models import ScriptedModel, ask, asking, in_a_row, side_by_side, speaker
 from tests.support.model_server import Call, ModelServer, Raw, in_order

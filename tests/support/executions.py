@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unittest import mock
 
-from failtrace.core.replay import ALL_TOOLS, PLAN_VARIABLE, Action, Change, Part, Plan, Result, recording
+from failtrace.core.replay import PLAN_VARIABLE, Action, Change, Part, Plan, Result, recording
+from failtrace.core.replay_limits import ALL_TOOLS
 from failtrace.core.run import StepKind
 from failtrace.core.span import Batch
 from failtrace_collector.assembly import assemble

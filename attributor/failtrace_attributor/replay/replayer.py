@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from failtrace.core.errors import BadInput, FailtraceError
-from failtrace.core.replay import MAX_MODEL_CALLS, CallKind, Change, Plan, Result, Stop
+from failtrace.core.replay import CallKind, Change, Plan, Result, Stop
+from failtrace.core.replay_limits import MAX_MODEL_CALLS
 from failtrace.core.run import Mark, Outcome, Run, Step
 from failtrace.core.span import STATUS_ERROR, Batch
 from failtrace.core.store import Store

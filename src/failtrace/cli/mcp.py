@@ -1,6 +1,5 @@
 """`mcp`: let a coding assistant investigate failed runs."""
 
-from importlib.resources import files
 from importlib.util import find_spec
 
 import click
@@ -47,6 +46,8 @@ def mcp(
     the command or the limits. What it reads of a trace goes to its model.
     """
     if skill:
+        from importlib.resources import files
+
         click.echo((files("failtrace.app.mcp") / "SKILL.md").read_text(encoding="utf-8"), nl=False)
         return
     limits = [

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from failtrace.cli.options import db_option, json_option, judge_options, setting
-from failtrace.core.replay import MAX_MODEL_CALLS, tool_names
+from failtrace.core.replay_limits import MAX_MODEL_CALLS, tool_names
 
 if TYPE_CHECKING:
     from failtrace_attributor.judge.settings import JudgeSettings

@@ -30,7 +30,7 @@ of them in the plan, or it stops at the first call of another run.
 import json
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
@@ -39,12 +39,11 @@ from typing import Any, Self
 from failtrace.core import attributes as names
 from failtrace.core.errors import BadInput
 from failtrace.core.history import WHOLE_INPUT, Input, base_of, to_json, whole_inputs
+from failtrace.core.replay_limits import ALL_TOOLS
 from failtrace.core.span import STATUS_ERROR, Attributes, Batch, Span
 
 PLAN_VARIABLE = "FAILTRACE_REPLAY_PLAN"
 STOPPED_EXIT_CODE = 75
-ALL_TOOLS = "*"
-MAX_MODEL_CALLS = 100
 TOOLS_SETTING = "tools"
 _REQUEST = "gen_ai.request."
 
@@ -300,12 +299,6 @@ def recording(batch: Batch) -> tuple[RecordedCall, ...]:
         )
         calls.append(replace(call, enclosed=_as_json(enclosed[span.span_id], inputs), task=task))
     return tuple(calls)
-
-
-def tool_names(given: Iterable[str]) -> tuple[str, ...]:
-    """From lists as a user writes them: with commas or spaces between the names, or `all`."""
-    names = (name for each in given for name in each.replace(",", " ").split())
-    return tuple(ALL_TOOLS if name == "all" else name for name in names)
 
 
 def stubs_used(tools: Collection[str]) -> str:

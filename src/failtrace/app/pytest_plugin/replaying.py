@@ -13,16 +13,8 @@ import pytest
 
 from failtrace.app.pytest_plugin import MARKER, NOTE_PROPERTY, RECORD_OPTION
 from failtrace.core.errors import BadInput, FailtraceError
-from failtrace.core.replay import (
-    MAX_MODEL_CALLS,
-    CallKind,
-    Plan,
-    RecordedCall,
-    Stop,
-    recording,
-    stubs_used,
-    tool_names,
-)
+from failtrace.core.replay import CallKind, Plan, RecordedCall, Stop, recording, stubs_used
+from failtrace.core.replay_limits import MAX_MODEL_CALLS, tool_names
 from failtrace.core.span import Span
 from failtrace.core.text import printable
 from failtrace_collector.files import read
