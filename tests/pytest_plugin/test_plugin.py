@@ -12,6 +12,8 @@ from tests.support.cli import failtrace_json, free_port
 from tests.support.collector import Collector
 from tests.support.needs import ROOT
 
+pytestmark = pytest.mark.slow  # Each test starts pytest.
+
 AGENTS = """
 import unittest
 import pytest

@@ -157,6 +157,7 @@ def test_a_proxy_in_the_environment_is_not_used(collector):
     assert isinstance(failtrace_json("list", "--db", collector.db, env=proxies), list)
 
 
+@pytest.mark.slow
 def test_a_connection_outlives_an_owner_that_comes_stops_and_dies(db):
     numbers, finished = [], threading.Event()
 
@@ -200,6 +201,7 @@ def test_an_idle_connection_does_not_hold_the_file(db):
         assert len(failtrace_json("list", "--db", db)) == 1
 
 
+@pytest.mark.slow
 def test_a_command_waits_for_a_locked_file_and_says_so(db):
     connect(db).spend("today", 0)
     connect(db).close()
