@@ -95,6 +95,7 @@ def test_a_failure_is_blamed_in_the_terminal_in_junit_and_in_the_job_summary(pro
         "failtrace.who": "buyer",
         "failtrace.when": str(failed["when"]),
         "failtrace.why": shown["verdict"]["why"],
+        "failtrace.certainty": "firm",
     }
     assert summary.read_text().startswith("earlier\n")
     assert summary.read_text().count("`buyer`") == 1

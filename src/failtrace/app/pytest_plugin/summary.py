@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from failtrace.core.text import code_span, one_line, printable
-from failtrace.core.verdict import Status, Verdict
+from failtrace.core.verdict import Certainty, Status, Verdict
 
 TRACE_PROPERTY = "failtrace.trace_id"
 
@@ -23,18 +23,27 @@ class FailedTest:
 
     @property
     def facts(self) -> dict[str, str]:
-        """Who, when and why, each as one harmless line. A verdict that blames nobody has only a why."""
+        """The verdict's parts, each as one harmless line. A verdict that blames nobody has only a why."""
         verdict = self.verdict
         if verdict.status is Status.BLAMED:
             facts = {"who": verdict.who, "when": verdict.when, "why": verdict.why}
+            facts["certainty"] = verdict.certainty
+            if origin := verdict.origin:
+                facts["origin"] = f"{origin.who}, step {origin.when} of the earlier turn {origin.trace_id}"
         else:
             facts = {"why": f"{verdict.status}: {verdict.error or verdict.why}"}
         return {name: _line(str(value)) for name, value in facts.items()}
 
 
 def terminal_lines(failure: FailedTest) -> Iterator[str]:
-    for name, value in failure.facts.items():
-        yield f"  {name:<5} {'step ' * (name == 'when')}{value}"
+    facts = failure.facts
+    if certainty := facts.pop("certainty", None):
+        hint = ": no firm evidence, only the place to start reading" if certainty == Certainty.LEAD else ""
+        facts["when"] = f"step {facts['when']} ({certainty}{hint})"
+    if origin := facts.pop("origin", None):
+        yield f"  began {origin}"
+    for name, value in facts.items():
+        yield f"  {name:<5} {value}"
     yield f"  more  failtrace show {failure.verdict.trace_id[:12]}"
 
 
@@ -54,11 +63,11 @@ def markdown(failures: Sequence[FailedTest]) -> str:
         "",
         "### failtrace: blame for failed tests",
         "",
-        "| Test | Who | When | Why | Trace |",
-        "|---" * 5 + "|",
+        "| Test | Who | When | Certainty | Why | Trace |",
+        "|---" * 6 + "|",
     ]
     for failure in failures[:_MARKDOWN_ROWS]:
-        facts = [failure.facts.get(name, "") for name in ("who", "when", "why")]
+        facts = [failure.facts.get(name, "") for name in ("who", "when", "certainty", "why")]
         cells = [_line(failure.test_id), *facts, failure.verdict.trace_id[:12]]
         lines.append(f"| {' | '.join(code_span(cell, in_table=True) for cell in cells)} |")
     if len(failures) > _MARKDOWN_ROWS:
