@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.real_runs import real_set
 from benchmarks.scripted_runs import captures
-from failtrace.core.outcome import without_expected
+from failtrace.core.outcome import expecting, without_expected
 from failtrace.core.run import Outcome, Run
 from failtrace.core.verdict import Category, Certainty, Status
 from failtrace_attributor.evidence import analyse, contrast, detectors
@@ -133,6 +133,20 @@ def test_an_answer_with_no_traced_agent_is_not_called_a_run_that_stopped():
     run = scripted(MISREAD)
     untraced = replace(run, steps=run.steps[:1], answer="520 EUR", symptom=None)
     assert "no agent's step was traced" in verdict_on(untraced).why
+
+
+def test_a_miscopy_counts_though_the_sum_after_it_has_an_untraced_operand():
+    run = scripted(
+        """
+        task: Quote the usual order.
+        finder> rate({})
+        = 310 EUR
+        *finder: One crate costs 130 EUR.
+        adder: 910 EUR
+        """
+    )
+    verdict = verdict_on(expecting(run, "2170 EUR"))
+    assert (verdict.when, verdict.certainty, verdict.fix) == (3, Certainty.FIRM, "One crate costs 310 EUR.")
 
 
 def test_a_trace_without_content_is_blamed_by_its_error():

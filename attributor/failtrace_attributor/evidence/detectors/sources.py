@@ -53,11 +53,13 @@ def _lacks_source(case: Case, node: Node, value: Value) -> bool:
 
 
 def _new_value(case: Case, node: Node, value: Value) -> Iterator[Finding]:
+    dropped = list(_dropped(case, node, value))
     matters = case.answer.holds(value) or case.used_after(value.key, node) or node.role is Role.CALL
+    # A later sum may have an operand that the trace does not show. The expected answer still tells.
+    matters = matters or any(case.leads_to_expected(value.key, other.key) for _, other in dropped)
     derivation = case.derive(value, node) if value.kind is Kind.NUMBER and matters else None
     if not matters or (derivation and not derivation.may_be_chance):
         return
-    dropped = list(_dropped(case, node, value))
     if rival := _typo_of(node, value, dropped):
         why = f"{used(node)} {short(value.text)} where {place(rival[0])} has {short(rival[1].text)}."
         yield _replacing(MANGLED_VALUE, node, value, rival, why)
