@@ -35,7 +35,8 @@ def outcome_of(session, run):
 
 
 def test_making_a_judge_does_not_import_openai():
-    code = "import sys, failtrace_attributor.judge as j; j.Judge(j.JudgeSettings('m')); print(*sys.modules)"
+    code = "import sys, failtrace_attributor.judge.client as j\n"
+    code += "j.Judge(j.JudgeSettings('m')); print(*sys.modules)"
     assert "openai" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
 
 
