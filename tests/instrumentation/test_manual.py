@@ -12,7 +12,7 @@ from tests.support.cli import failtrace, failtrace_json
     ("page", "listed"),
     [
         ("instrumenting.md", {"outcome": "failed", "who": "buyer"}),
-        ("chat-services.md", {"outcome": "passed", "conversation": "chat-7"}),
+        ("chat-services.md", {"outcome": "failed", "conversation": "chat-7"}),
     ],
 )
 def test_the_code_in_the_manual_runs(page, listed, tmp_path):
