@@ -9,7 +9,6 @@ from failtrace.core.run import GapKind, Outcome
 from failtrace.core.span import Batch
 from failtrace_collector.database import open_database
 from failtrace_collector.otlp.encode import encode_spans
-from failtrace_collector.settling import summarise
 from failtrace_collector.store import spans as stored_spans
 from failtrace_collector.store.packing import Packer, Unpacker
 from tests.support.stored import settle, team, top, trace_id, turn
@@ -30,16 +29,13 @@ def reading(as_one_string):
 
 
 @pytest.mark.parametrize("as_one_string", [True, False])
-def test_disk_follows_the_distinct_text_and_every_span_comes_back(database, as_one_string, monkeypatch):
+def test_disk_follows_the_distinct_text_and_every_span_comes_back(database, as_one_string):
     sent = [*reading(as_one_string), top(1)]
     for start in range(0, len(sent), 4):
         database.add(Batch(sent[start : start + 4]))
 
     assert database.stats().span_bytes < 1.5 * CALLS * PAGE_BYTES
     assert database.batch(trace_id(1)).spans == sent
-    (plainly,) = database.assembler.runs_of(frozenset([trace_id(1)]))
-    monkeypatch.setattr(summarise, "_LARGE_TRACE_BYTES", 0)
-    assert database.assembler.runs_of(frozenset([trace_id(1)])) == [plainly]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -54,6 +54,16 @@ def test_a_trace_that_comes_whole_is_not_loaded_again_unless_it_has_a_mark(datab
     assert sorted(work_off(database)) == [trace_id(1), trace_id(2)]
 
 
+def test_a_failed_run_is_not_assembled_again_for_its_verdict(database, start_settler):
+    start_settler(0.05)
+    database.add_traces(encode_spans(team(1).spans + team(2, "passed").spans))
+    eventually(lambda: not database.stats().pending_traces)
+    with patch.object(database.assembler, "runs_of", wraps=database.assembler.runs_of) as runs_of:
+        failed, _ = database.run(trace_id(1)), database.run(trace_id(2))
+    assert [call.args for call in runs_of.call_args_list] == [({trace_id(2)},)]
+    assert database.assembler.runs_of(frozenset([trace_id(1)])) == [failed]
+
+
 def test_an_early_summary_is_not_saved_for_a_trace_that_has_changed_since(database, start_settler, read):
     database.add(Batch(team(1).spans + team(2).spans + team(3).spans))
     start_settler(1)

@@ -8,7 +8,7 @@ from failtrace_collector.assembly.naming import ANONYMOUS
 from failtrace_collector.assembly.timeline import Frame
 from failtrace_collector.assembly.trace import request_in
 from failtrace_collector.assembly.transcript import Transcript, clean
-from failtrace_collector.dialects.base import Role, SpanReader
+from failtrace_collector.dialects.base import Base, Role, SpanReader
 from failtrace_collector.dialects.messages import ASSISTANT, SYSTEM, USER, Message
 
 _PROMPT_KINDS = (StepKind.TASK, StepKind.TOOL_CALL, StepKind.HANDOFF)
@@ -23,8 +23,10 @@ def open_model_call(transcript: Transcript, node: SpanReader, frame: Frame) -> N
         transcript.add_request(request, node.span, frame)
     sources = frame.before
     if given or node.base:
-        _read_input(transcript, node, frame, given)
-        sources = _sources(transcript, node, frame, given)
+        base = node.base or transcript.repeated_in(frame.agent or "", node.span.span_id, given)
+        added = given[base.keep :] if base and not node.base else given
+        _read_input(transcript, node, frame, given, added)
+        sources = _sources(transcript, node, frame, base, added)
     transcript.tokens += node.tokens() or (duplicate.tokens() if duplicate else 0)
     if _runs_tools(node):
         frame.before = sources
@@ -56,9 +58,11 @@ def _add_reply(transcript: Transcript, node: SpanReader, frame: Frame, sources: 
         frame.ended_with(steps)
 
 
-def _sources(transcript: Transcript, node: SpanReader, frame: Frame, given: list[Message]) -> Sources:
+def _sources(
+    transcript: Transcript, node: SpanReader, frame: Frame, base: Base | None, added: list[Message]
+) -> Sources:
     """A request, a delegation or a hand-off sets work going even if its words are not passed on."""
-    read = transcript.lineage.of_input(node.span.span_id, node.base, given, frame.before)
+    read = transcript.lineage.of_input(node.span.span_id, base, added, frame.before)
     is_partial = node.damaged or node.span.dropped_attributes
     prompts = [
         i
@@ -91,7 +95,9 @@ def _reply(node: SpanReader) -> list[Message]:
     return said
 
 
-def _read_input(transcript: Transcript, node: SpanReader, frame: Frame, given: list[Message]) -> None:
+def _read_input(
+    transcript: Transcript, node: SpanReader, frame: Frame, given: list[Message], added: list[Message]
+) -> None:
     """An input may hold what no span does: the instructions, a tool's result, the user's next turn."""
     agent = frame.agent or ""
     _note_instructions(transcript, node, agent, given)
@@ -105,7 +111,7 @@ def _read_input(transcript: Transcript, node: SpanReader, frame: Frame, given: l
         _add_untraced(transcript, node, frame, given)
 
     # Where ids repeat, the last result is the one that belongs to the last call.
-    results = {result.call_id: result for message in given for result in message.results}
+    results = {result.call_id: result for message in added for result in message.results}
     latest = transcript.latest.get(agent)
     for call_id, result in results.items():
         unanswered = latest if not call_id and latest and transcript.is_waiting(latest) else None

@@ -8,6 +8,7 @@ from failtrace.core.span import LogRecord, Span
 from failtrace_collector.dialects.autogen import Delivery
 from failtrace_collector.dialects.base import Role, SpanReader
 from failtrace_collector.dialects.detect import read_span
+from failtrace_collector.dialects.histories import Histories
 from failtrace_collector.dialects.messages import ASSISTANT, USER, Message
 from failtrace_collector.dialects.values import name_of
 
@@ -61,7 +62,8 @@ def request_in(messages: Sequence[Message]) -> str | None:
 class Trace:
     def __init__(self, spans: Sequence[Span], logs: Sequence[LogRecord] = ()) -> None:
         self.id = spans[0].trace_id
-        self.by_id = {span.span_id: read_span(span) for span in _in_order(spans)}
+        histories = Histories()
+        self.by_id = {span.span_id: read_span(span, histories) for span in _in_order(spans)}
         self.tops: list[SpanReader] = []
         """The root, and each span whose parent is missing."""
         self.nodes: list[SpanReader] = []

@@ -13,9 +13,17 @@ from failtrace.core.text import well_formed
 from failtrace.core.tool_calls import read_arguments, write_call
 from failtrace_collector.assembly.lineage import Lineage, Sources
 from failtrace_collector.assembly.timeline import Frame
-from failtrace_collector.dialects.base import SpanReader
+from failtrace_collector.dialects.base import Base, SpanReader
 from failtrace_collector.dialects.messages import Call, Message, Result
-from failtrace_collector.dialects.values import is_withheld, mapping, name_of, parsed, text_of, without_media
+from failtrace_collector.dialects.values import (
+    is_withheld,
+    mapping,
+    name_of,
+    parsed,
+    shared_length,
+    text_of,
+    without_media,
+)
 
 _TRANSFER = re.compile(r"(?:transfer|handoff|hand_off)_(?:back_)?to_(.+)")
 _THE_USER = "user"
@@ -59,6 +67,17 @@ class Transcript:
         self._unclaimed: dict[str, dict[int, Step]] = defaultdict(dict)
         """By tool: the calls that no span has carried out yet."""
         self._results: dict[int, Step] = {}
+        self._inputs: dict[str, tuple[str, list[Message]]] = {}
+        """Each agent's last model call: its span id and its input."""
+
+    def repeated_in(self, agent: str, span_id: str, given: list[Message]) -> Base | None:
+        """The start that an input shares with the agent's last one. Its last message always counts as new."""
+        earlier_id, earlier = self._inputs.get(agent, ("", []))
+        self._inputs[agent] = span_id, given
+        keep = min(len(earlier), len(given) - 1)
+        if earlier[:keep] != given[:keep]:  # This compares shared messages far sooner than `==` on each.
+            keep = shared_length(earlier, given)
+        return Base(earlier_id, keep) if keep else None
 
     def add(self, agent: str, kind: StepKind, content: str, span: Span, sources: Sources) -> Step:
         number, agent, content = len(self.steps), well_formed(agent), clean(content)

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from failtrace.core.span import STATUS_ERROR, LogRecord, Span
+from failtrace_collector.dialects.histories import Histories
 from failtrace_collector.dialects.messages import Message, Result, read_messages, salvage
 from failtrace_collector.dialects.values import name_of, parsed, text_of
 
@@ -116,8 +117,8 @@ class SpanReader:
     """Another instrumentor's span of the same call, which may hold what this one lacks."""
     is_duplicate = False
 
-    def __init__(self, span: Span) -> None:
-        self.span = span
+    def __init__(self, span: Span, histories: Histories | None = None) -> None:
+        self.span, self.histories = span, histories or Histories()
         self.attributes = span.attributes
         if span.status == STATUS_ERROR or span.events or "error.type" in span.attributes:
             self._read_fault()

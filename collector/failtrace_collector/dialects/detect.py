@@ -15,6 +15,7 @@ from failtrace_collector.dialects import (
     vercel,
 )
 from failtrace_collector.dialects.base import SpanReader
+from failtrace_collector.dialects.histories import Histories
 
 # The first row with a key that the span has decides.
 _BY_ATTRIBUTE: tuple[tuple[frozenset[str], type[SpanReader]], ...] = (
@@ -31,15 +32,18 @@ _SIGNS_OF_AGENTS = (
     *(b"ai.operationId", b"langsmith.", b"langfuse.", b"gcp.vertex.agent", b"crewai."),
 )
 """Each span that `_reader` gives a convention has one of these in a key, its name or its scope."""
+_OPENING_BYTES = 4096
 
 
 def may_hold_agent_work(otlp: bytes) -> bool:
-    """False if the encoded spans are surely of no convention, so that they need not be decoded."""
-    return any(sign in otlp for sign in _SIGNS_OF_AGENTS)
+    """False if the encoded spans are surely of no convention, so that they need not be assembled."""
+    # An agent's trace mostly shows a sign early, and the search for any other sign would read all of it.
+    parts = (otlp[:_OPENING_BYTES], otlp) if len(otlp) > _OPENING_BYTES else (otlp,)
+    return any(any(map(part.__contains__, _SIGNS_OF_AGENTS)) for part in parts)
 
 
-def read_span(span: Span) -> SpanReader:
-    return _reader(span)(span)
+def read_span(span: Span, histories: Histories | None = None) -> SpanReader:
+    return _reader(span)(span, histories)
 
 
 def _reader(span: Span) -> type[SpanReader]:

@@ -83,6 +83,8 @@ class GenAI(SpanReader):
     def inputs(self) -> list[Message]:
         instructions = self._content("gen_ai.system_instructions")
         system = [with_content(SYSTEM, parsed(instructions))] if instructions else []
+        if listed := self.histories.listed(self.attributes, INPUT_MESSAGES):
+            return system + listed
         if (value := self._content(INPUT_MESSAGES) or self._content("gen_ai.prompt")) is not None:
             return system + self.messages_in(value, USER)
         if self.fault and self.parent and (history := self.parent.attributes.get("pydantic_ai.all_messages")):
@@ -169,10 +171,11 @@ class GenAI(SpanReader):
             yield record.event_name, {**record.attributes, **mapping(record.body)}
 
     def _flattened(self, prefix: str, role: str) -> list[Message]:
-        return [
-            read_message({**fields, "tool_calls": numbered(fields, "tool_calls.")}, role)
-            for fields in numbered(self.attributes, prefix)
-        ]
+        return self.histories.flattened(self.attributes, prefix, role, _unflatten)
+
+
+def _unflatten(fields: dict[str, Any], role: str) -> list[Message]:
+    return [read_message({**fields, "tool_calls": numbered(fields, "tool_calls.")}, role)]
 
 
 def _from_event(fields: dict[str, Any], role: str) -> Message:

@@ -168,10 +168,7 @@ class OpenInference(GenAI):
         return value
 
     def _messages(self, prefix: str, role: str) -> list[Message]:
-        found: list[Message] = []
-        for fields in numbered(self.attributes, prefix):
-            found += _unflatten(fields, role)
-        return found
+        return self.histories.flattened(self.attributes, prefix, role, _unflatten)
 
     def _raw_reply(self) -> list[Message]:
         """The reply as the client library returned it."""

@@ -4,9 +4,14 @@ import json
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from itertools import takewhile
+from operator import eq
+from typing import Any, cast
+
+from failtrace_collector.dialects.compact import CompactAttributes
 
 _WITHHELD = ("__REDACTED__", "[REDACTED]")
 """What instrumentors write in place of content that they were told to hide."""
@@ -80,24 +85,34 @@ def without_media(text: str) -> str:
 
 def numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
     """Flattened keys `<prefix>N.<field>` as one dict for each N, in order. Numbers may be missing."""
+    if type(attributes) is not dict and isinstance(attributes, CompactAttributes):
+        return cast(list[dict[str, Any]], attributes.numbered(prefix))
     if prefix not in "".join(attributes):  # Far quicker than a test of each key.
         return []
     groups: dict[int, dict[str, Any]] = defaultdict(dict)
-    for key, value in attributes.items():
-        if place := _number_and_field(key, prefix):
-            groups[place[0]][place[1]] = value
+    for key, number, field in filter(None, map(_key_splitter(prefix), attributes)):
+        groups[number][field] = attributes[key]
     return [groups[number] for number in sorted(groups)]
 
 
-@lru_cache(2**14)  # Each call of a chat repeats the keys of the one before.
-def _number_and_field(key: str, prefix: str) -> tuple[int, str] | None:
-    match = _NUMBERED.match(key, len(prefix)) if key.startswith(prefix) else None
-    return (int(match[1]), match[2]) if match else None
+@cache
+def _key_splitter(prefix: str) -> Callable[[str], tuple[str, int, str] | None]:
+    @lru_cache(2**14)  # Each call of a chat repeats the keys of the one before.
+    def split(key: str) -> tuple[str, int, str] | None:
+        match = _NUMBERED.match(key, len(prefix)) if key.startswith(prefix) else None
+        return (key, int(match[1]), match[2]) if match else None
+
+    return split
 
 
 def prefixed(attributes: dict[str, Any], prefix: str) -> dict[str, Any]:
     """The attributes whose keys begin with `prefix`, by the rest of the key."""
-    return {key[len(prefix) :]: value for key, value in attributes.items() if key.startswith(prefix)}
+    return {key[len(prefix) :]: attributes[key] for key in attributes if key.startswith(prefix)}
+
+
+def shared_length(first: Iterable[Any], second: Iterable[Any]) -> int:
+    """How many items the two begin with alike."""
+    return sum(takewhile(bool, map(eq, first, second)))
 
 
 def texts_in(documents: Any) -> str:

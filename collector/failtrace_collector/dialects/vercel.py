@@ -16,6 +16,7 @@ from failtrace_collector.dialects.values import (
 )
 
 OPERATION = "ai.operationId"
+_MESSAGES = "ai.prompt.messages"
 
 
 class Vercel(GenAI):
@@ -36,7 +37,8 @@ class Vercel(GenAI):
     def inputs(self) -> list[Message]:
         if prompt := mapping(self.attributes.get("ai.prompt")):
             return read_request(prompt)
-        return self.messages_in(self.attributes.get("ai.prompt.messages"), USER) or super().inputs()
+        listed = self.histories.listed(self.attributes, _MESSAGES)
+        return listed or self.messages_in(self.attributes.get(_MESSAGES), USER) or super().inputs()
 
     def outputs(self) -> list[Message]:
         text = text_of(self._response("text")) or text_of(self._response("object"))

@@ -102,14 +102,14 @@ def _texts(body: bytes, kind: type[Message]) -> Iterator[tuple[int, int]]:
         parts += 0.25
         if parts > MAX_PARTS:
             raise TooLarge(_TOO_MANY_PARTS)
-        tag, position = _varint(body, position)
+        tag, position = read_varint(body, position)
         wire_type = tag & 7
         if wire_type == _VARINT:
-            _, position = _varint(body, position)
+            _, position = read_varint(body, position)
         elif wire_type in (_FIXED64, _FIXED32):
             position += 8 if wire_type == _FIXED64 else 4
         elif wire_type == _DELIMITED:
-            length, position = _varint(body, position)
+            length, position = read_varint(body, position)
             if position + length > end or tag >> 32:
                 raise DecodeError
             field = fields.get(tag >> 3)
@@ -126,7 +126,7 @@ def _texts(body: bytes, kind: type[Message]) -> Iterator[tuple[int, int]]:
             raise DecodeError
 
 
-def _varint(body: bytes, position: int) -> tuple[int, int]:
+def read_varint(body: bytes, position: int) -> tuple[int, int]:
     value = body[position]
     if value < 128:
         return value, position + 1

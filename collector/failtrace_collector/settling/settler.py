@@ -130,8 +130,10 @@ class Settler:
             done = [future for future in self._reading if future.done()]
             for future in done:
                 del self._reading[future]
-        for future in done:
-            self._held.update((group.traces[0].trace_id, group) for group in future.result())
+        for group in (group for future in done for group in future.result()):
+            for run in group.failed:
+                self._database.reader.remember(run)
+            self._held[group.traces[0].trace_id], group.failed = group, ()
         saved = self._save_quiet()  # First, or a trace whose read outlasted its lease would be read again.
         self._start_reading()
         if saved < _TRACES_PER_COMMIT:

@@ -15,7 +15,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans, ScopeSpans
 
 from failtrace.core.feedback import FEEDBACK_SCOPE, Feedback
 from failtrace.core.span import Batch
-from failtrace_collector.otlp.decode import decode_logs, decode_origin, decode_span, decode_spans
+from failtrace_collector.otlp.decode import Decoder, decode_logs, decode_spans
 from failtrace_collector.otlp.ids import INVALID_IDS, valid_ids
 from failtrace_collector.otlp.replies import give_trace_id
 from failtrace_collector.store.packing import Unpacker
@@ -58,6 +58,11 @@ class Chunk(NamedTuple):
     def body(self) -> bytes:
         """Unpacked each time, because a trace's bodies together may not fit in memory."""
         return self.trace.body(self.position)
+
+    @property
+    def blocks(self) -> list[bytes]:
+        """Its body in parts, which it shares with the trace's other chunks."""
+        return self.trace.blocks(self.position)
 
 
 def split_spans(request: ExportTraceServiceRequest) -> Delivery:
@@ -121,9 +126,10 @@ def read_batch(chunks: Iterable[Chunk]) -> Batch:
 
 
 def _read_feedback(delivery: Delivery, by_resource: ResourceSpans, by_scope: ScopeSpans) -> None:
-    origin = decode_origin(by_resource, by_scope)
+    decoder = Decoder()
+    origin = decoder.origin(by_resource, by_scope)
     for span in by_scope.spans:
-        if feedback := Feedback.from_span(decode_span(span, origin)):
+        if feedback := Feedback.from_span(decoder.span(span, origin)):
             delivery.feedback.append(feedback)
         else:
             delivery.reject("feedback must give an outcome, and a trace id or a conversation")
@@ -134,17 +140,19 @@ def _log_key(record: LogRecord) -> bytes:
     digest = blake2b(digest_size=KEY_BYTES)
     digest.update(repr((record.span_id, record.time_unix_nano or record.observed_time_unix_nano)).encode())
     for part in (record.body, *record.attributes):
-        digest.update(_field(1, part.SerializeToString()))
+        digest.update(write_field(1, part.SerializeToString()))
     if not any(pair.key == "event.name" for pair in record.attributes):
         digest.update(record.event_name.encode())
     return digest.digest()
 
 
 def _heading(message: Any, schema_url: str) -> bytes:
-    return _field(1, message.SerializeToString()) + (_field(3, schema_url.encode()) if schema_url else b"")
+    return write_field(1, message.SerializeToString()) + (
+        write_field(3, schema_url.encode()) if schema_url else b""
+    )
 
 
-def _field(number: int, payload: bytes) -> bytes:
+def write_field(number: int, payload: bytes) -> bytes:
     return _prefix(number, len(payload)) + payload
 
 

@@ -54,7 +54,7 @@ class Packer:
             return Packed(_COMPRESSED + self._compress(body), len(body))
         numbers = dict(zip(memoryview(known).cast("Q"), count()))
         new, hashes, order = [], [], []
-        for block in split_blocks(body):
+        for block in _split_blocks(body):
             # Salted, so that nobody can prepare a text that would stand in for another.
             digest = sha256(salt + block).digest()[:_HASH_BYTES]
             (key,) = struct.unpack("Q", digest)
@@ -76,14 +76,17 @@ class Unpacker:
         self._stored = stored
 
     def body(self, position: int) -> bytes:
+        return b"".join(self.blocks(position))
+
+    def blocks(self, position: int) -> list[bytes]:
         data = self._stored[position]
         if data.startswith(_COMPRESSED):
-            return _decompressed(data)
+            return [_decompressed(data)]
         if data.startswith(_BLOCKS):
             blocks, steps = self._index
-            numbers = accumulate(step for (step,) in struct.iter_unpack("<i", steps[position]))
-            return b"".join(map(blocks.__getitem__, numbers))
-        return data
+            numbers = accumulate(struct.unpack(f"<{len(steps[position]) // 4}i", steps[position]))
+            return list(map(blocks.__getitem__, numbers))
+        return [data]
 
     @cached_property
     def _index(self) -> tuple[list[bytes], dict[int, bytes]]:
@@ -108,7 +111,7 @@ def _decompressed(data: bytes) -> bytes:
     return zstandard.decompress(data[1:])
 
 
-def split_blocks(data: bytes) -> Iterator[bytes]:
+def _split_blocks(data: bytes) -> Iterator[bytes]:
     """Content-defined chunking. A stretch with no cut in it, such as a repeated pattern, is cut evenly."""
     for start, end in pairwise((0, *_cuts(data), len(data))):
         for at in range(start, end, _LONGEST_BLOCK):

@@ -101,6 +101,10 @@ class Reader:
             found += self._newest(query)
         return found
 
+    def remember(self, run: Run) -> None:
+        """Spare the next reader the work of assembling it."""
+        self._cache.put((run.trace_id, runs.digest_of(run), run.span_count), run)
+
     def _preview_latest(self) -> None:
         """Without this, `last` would name the run before the one that has only just ended."""
         latest = self._engine.read(lambda session: pending.latest(session, _LATEST_TRACES))
@@ -129,7 +133,7 @@ class Reader:
         except Exception as error:
             raise _set_aside(run_id, f"{type(error).__name__}: {error}") from None
         if run := next((run for run in assembled if run.trace_id == run_id), None):
-            self._cache.put((run_id, runs.digest_of(run), run.span_count), run)
+            self.remember(run)
         return run
 
     def _error_of(self, trace_id: str) -> str | None:

@@ -64,12 +64,12 @@ def operations(session: Session, service: str) -> list[str]:
 
 
 def find(session: Session, query: TraceQuery) -> list[str]:
-    wanted = [(key, value) for key, value in query.tags.items() if key not in _BLAME_TAGS]
+    wanted = [terms.tag_term(key, value) for key, value in query.tags.items() if key not in _BLAME_TAGS]
     if query.service:
         wanted.append(terms.service_term(query.service))
     if query.operation:
         wanted.append(terms.operation_term(query.operation))
-    hashes, words = terms.index(wanted)
+    hashes, words = terms.index(dict(wanted))
     found: list[str] = []
     for candidates in _candidates(session, query, words):
         stored: dict[str, bytes] = dict(

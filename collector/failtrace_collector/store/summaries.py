@@ -1,9 +1,10 @@
 """What `settling/` reads from the store, and what it hands back to be saved."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from failtrace.core.run import Run
 from failtrace_collector.store.chunks import Chunk
 from failtrace_collector.store.marks import DatedMark
 from failtrace_collector.store.runs import RunRow
@@ -59,6 +60,8 @@ class GroupSummary:
     refusals: Mapping[str, str]
     """These two are as they were when the outcomes were decided."""
     runs: list[RunRow] = field(default_factory=list)
+    failed: Sequence[Run] = ()
+    """Those of the runs that the daemon will ask for. Of the others, only the row is kept."""
     error: str | None = None
     """Why the traces could not be converted."""
 

@@ -5,9 +5,10 @@ few integer columns, which a search scans, and its exact hashes, which weed out 
 """
 
 import struct
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache, reduce
 from hashlib import blake2b
+from operator import or_
 from typing import Any
 
 from failtrace.core.span import STATUS_ERROR, Span
@@ -16,65 +17,60 @@ FILTER_COLUMNS = tuple(f"filter{word}" for word in range(32))
 _WORDS = struct.Struct(f"<{len(FILTER_COLUMNS)}q")
 _HASH_BYTES = 8
 _HASH_AND_PLACES = struct.Struct(f"<{_HASH_BYTES}s6H")
-_FILTER_BITS = 8 * _WORDS.size
-_LAST, _ONE = _FILTER_BITS - 1, ord("1")
+_LAST_BIT = 8 * _WORDS.size - 1
+_BITS = tuple(1 << place for place in range(_LAST_BIT + 1))
 # Longer values are prompts and replies, which nobody types into a search box.
 _LONGEST_VALUE = 256
 _KINDS = {1: "internal", 2: "server", 3: "client", 4: "producer", 5: "consumer"}
 
-Term = tuple[str, str]
+Term = tuple[bytes, int]
+"""Its hash, and the bits that it sets in a filter."""
+NO_TERM: Term = (b"", 0)
 
 
 def service_term(service: str) -> Term:
-    return "service.name", service
+    return _cached_term("service.name", service)
 
 
 def operation_term(name: str) -> Term:
-    return "\0operation", name
+    return _cached_term("\0operation", name)
 
 
-def terms_of(spans: Iterable[Span]) -> set[Term]:
-    terms: set[Term] = set()
-    sources, origin = [], None
-    for span in spans:
-        terms.add(operation_term(span.name))
-        terms.add(("span.kind", _KINDS.get(span.kind, "")))
-        if span.status == STATUS_ERROR:
-            terms.update((("error", "true"), ("otel.status_code", "ERROR")))
-        sources.append(span.attributes)
-        if span.events:
-            sources += (event.attributes for event in span.events)
-        if span.origin is not origin:
-            origin = span.origin
-            sources.append(origin.resource)
-    for attributes in sources:
-        for pair in attributes.items():
-            kind = type(value := pair[1])
-            if kind is str:
-                if len(value) <= _LONGEST_VALUE:
-                    terms.add(pair)
-            elif kind is int or kind is float:
-                terms.add((pair[0], str(value)))
-            elif kind is bool:
-                terms.add((pair[0], "true" if value else "false"))
-    return terms
+def tag_term(key: str, text: str) -> Term:
+    digest = blake2b(f"{key}\0{text}".encode(errors="replace")).digest()
+    hashed, a, b, c, d, e, f = _HASH_AND_PLACES.unpack_from(digest)
+    bits, last = _BITS, _LAST_BIT
+    return hashed, (
+        bits[a & last] | bits[b & last] | bits[c & last] | bits[d & last] | bits[e & last] | bits[f & last]
+    )
 
 
-def index(terms: Iterable[Term]) -> tuple[bytes, tuple[int, ...]]:
+_cached_term = lru_cache(maxsize=1024)(tag_term)
+
+
+def attribute_term(key: str, value: Any) -> Term:
+    kind = type(value)
+    if kind is str:
+        return tag_term(key, value) if len(value) <= _LONGEST_VALUE else NO_TERM
+    if kind is bool:
+        return tag_term(key, "true" if value else "false")
+    return tag_term(key, str(value)) if kind is int or kind is float else NO_TERM
+
+
+def span_terms(spans: Iterable[Span]) -> Iterator[Term]:
+    """Those that are not attributes."""
+    for name, kind, status in {(span.name, span.kind, span.status) for span in spans}:
+        yield operation_term(name)
+        yield _cached_term("span.kind", _KINDS.get(kind, ""))
+        if status == STATUS_ERROR:
+            yield _cached_term("error", "true")
+            yield _cached_term("otel.status_code", "ERROR")
+
+
+def index(terms: Mapping[bytes, int]) -> tuple[bytes, tuple[int, ...]]:
     """The terms' hashes end to end, and the words of their filter."""
-    hashed = list(map(_hashed, terms))
-    digits = bytearray(b"0" * _FILTER_BITS)  # Far quicker to set than the bits of a long integer.
-    for _, a, b, c, d, e, f in hashed:
-        digits[a & _LAST] = digits[b & _LAST] = digits[c & _LAST] = _ONE
-        digits[d & _LAST] = digits[e & _LAST] = digits[f & _LAST] = _ONE
-    bits = int(digits[::-1], 2).to_bytes(_WORDS.size, "little")
-    return b"".join([one[0] for one in hashed]), _WORDS.unpack(bits)
+    return b"".join(terms), _WORDS.unpack(reduce(or_, terms.values(), 0).to_bytes(_WORDS.size, "little"))
 
 
 def holds_all(stored: bytes, wanted: bytes) -> bool:
     return all(wanted[at : at + _HASH_BYTES] in stored for at in range(0, len(wanted), _HASH_BYTES))
-
-
-@lru_cache(maxsize=8192)
-def _hashed(term: Term) -> tuple[Any, ...]:
-    return _HASH_AND_PLACES.unpack_from(blake2b("\0".join(term).encode(errors="replace")).digest())
