@@ -1,4 +1,4 @@
-"""Disk and memory for one long run that repeats its whole history at every call. Linux only.
+"""Disk, memory and time for one long run that repeats its whole history at every call. Linux only.
 
 python -m benchmarks.long_runs [CALLSxBYTES ...]
 """
@@ -6,11 +6,13 @@ python -m benchmarks.long_runs [CALLSxBYTES ...]
 import argparse
 import signal
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.ingest.load import Request, over_http, send
 from benchmarks.ingest.ours import Collector
 from benchmarks.ingest.traffic import long_run
+from failtrace_collector.database import open_database
 
 _MB = 10**6
 
@@ -34,7 +36,17 @@ def measure(calls, result_bytes):
             stored, cpu = collector.ask("/api/v1/stats", {})["span_bytes"], collector.cpu_seconds()
         disk = sum(file.stat().st_size for file in db.parent.iterdir())
         figures = (calls * result_bytes, sum(sizes), stored, disk, max(samples))
-    return f"| {spans:,} | {' | '.join(f'{size / _MB:,.1f}' for size in figures)} | {cpu:.0f} |"
+        assembly = assembly_seconds(db, run["trace_id"])
+    return (
+        f"| {spans:,} | {' | '.join(f'{size / _MB:,.1f}' for size in figures)} | {cpu:.0f} | {assembly:.1f} |"
+    )
+
+
+def assembly_seconds(db, trace_id):
+    with open_database(str(db)) as database:
+        started = time.process_time()
+        database.run(trace_id)
+        return time.process_time() - started
 
 
 def main():
@@ -42,9 +54,8 @@ def main():
     parser.add_argument("runs", nargs="*", default=["100x50000", "1000x5000"], help="calls, and result size")
     given = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the collector is stopped.
-    print(
-        "| Spans | Distinct MB | Sent MB | Stored MB | File MB | Peak RSS MB | CPU s |\n" + "|--:" * 7 + "|"
-    )
+    print("| Spans | Distinct MB | Sent MB | Stored MB | File MB | Peak RSS MB | CPU s | One assembly, s |")
+    print("|--:" * 8 + "|")
     for run in given.runs:
         print(measure(*map(int, run.split("x"))), flush=True)
 
