@@ -157,6 +157,13 @@ def test_each_message_is_a_step(messages):
     assert (run.task, run.agents, run.instructions) == (TASK, ("assistant",), {"assistant": "Be exact."})
 
 
+@pytest.mark.parametrize("typed", ["{}.", " {} ", "**{}**", "{}:"])
+def test_a_role_is_known_however_it_was_typed(typed):
+    run, clean = only_run([said | {"role": typed.format(said["role"])} for said in OPENAI]), only_run(OPENAI)
+    assert [step.kind for step in run.steps] == [step.kind for step in clean.steps]
+    assert (run.task, run.answer) == (clean.task, clean.answer)
+
+
 def test_parallel_results_go_back_to_their_call_and_feed_the_next_message():
     calls = [{"id": name, "function": {"name": name, "arguments": "{}"}} for name in "xy"]
     run = only_run(

@@ -11,6 +11,7 @@ from failtrace.core.run import Step, StepKind
 from failtrace.core.text import one_line, well_formed
 from failtrace.core.tool_calls import write_call
 from failtrace_collector.dialects.messages import Call
+from failtrace_collector.files.fields import plain
 
 _HUMANS = frozenset({"human", "user"})
 _SYSTEM = frozenset({"system", "developer"})
@@ -50,16 +51,16 @@ class Entry:
 
     @property
     def is_system(self) -> bool:
-        return self.role.lower() in _SYSTEM
+        return plain(self.role) in _SYSTEM
 
     @property
     def is_human(self) -> bool:
         # In a group chat every other agent has the role `user`, so a name outranks the role.
-        return (self.name or self.role).lower() in _HUMANS or self.role.lower() == "human"
+        return plain(self.name or self.role) in _HUMANS or plain(self.role) == "human"
 
     @property
     def is_tool(self) -> bool:
-        return self.role.lower() in _TOOL_ROLES
+        return plain(self.role) in _TOOL_ROLES
 
 
 def build_steps(entries: Sequence[Entry]) -> tuple[Step, ...]:
@@ -96,7 +97,7 @@ def instructions_of(entries: Sequence[Entry], steps: Sequence[Step]) -> dict[str
     """System messages instruct whoever speaks as the assistant, if that is one agent."""
     prompt = "\n\n".join(entry.content for entry in entries if entry.is_system)
     pairs = zip(entries, steps, strict=True)
-    assistants = {step.agent for entry, step in pairs if entry.role.lower() in ("assistant", "ai")}
+    assistants = {step.agent for entry, step in pairs if plain(entry.role) in ("assistant", "ai")}
     return dict.fromkeys(assistants, prompt) if prompt and len(assistants) == 1 else {}
 
 
@@ -105,7 +106,7 @@ def task_of(entries: Sequence[Entry], steps: Sequence[Step]) -> str:
     task = "\n\n".join(s.content for e, s in pairs if s.kind is StepKind.TASK and not e.is_system)
     # An agent that stands in for the user has a name of its own, and opens with the task.
     opening = next((entry for entry in entries if not entry.is_system), None)
-    return task or (opening.content if opening and opening.role.lower() in _HUMANS else "")
+    return task or (opening.content if opening and plain(opening.role) in _HUMANS else "")
 
 
 def answer_of(entries: Sequence[Entry], steps: Sequence[Step]) -> str | None:
