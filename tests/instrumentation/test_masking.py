@@ -44,6 +44,11 @@ FORMS = [
     "<password>{}</password>",
     "mysql --password {}",
     "curl -s -u admin:{} https://shop.example",
+    "Cookie: theme=dark; sid={}",
+    "set-cookie: sid={}; Path=/; HttpOnly",
+    '{"name": "Cookie", "value": "sid={}"}',
+    '{"name":"DB_PASSWORD","value":"{}"}',
+    "- name: SHOP_API_KEY\n  value: {}",
     "Server=db;Uid=sa;Pwd={};",
 ]
 ASSIGNMENTS = [name + sign for name in NAMES.split() for sign in ("={}", "   = {}", ": {}", ":** `{}`")]
@@ -126,6 +131,20 @@ def test_a_value_under_a_secret_name_has_one_placeholder_in_data_and_in_json_tex
     assert json.loads(json.loads(masker.text(json.dumps(json.dumps(record))))) == masked
 
 
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"http.request.header.cookie": [f"theme=dark; sid={TOKEN}"]},
+        {"name": "DB_PASSWORD", "value": TOKEN},
+        {"Key": "Cookie", "Value": f"sid={TOKEN}"},
+    ],
+)
+def test_cookies_and_values_beside_their_names_are_masked_alike_in_data_and_in_json_text(record):
+    masker = Masker()
+    assert TOKEN not in json.dumps(masked := masker.value(record))
+    assert json.loads(masker.text(json.dumps(record))) == masked
+
+
 def test_a_numeric_password_leaves_valid_json():
     assert PLACEHOLDER.fullmatch(json.loads(Masker().text('{"password": 20481024}'))["password"])
 
@@ -144,6 +163,7 @@ def test_a_known_variable_is_masked_when_escaped():
         "The bearer instruments mature in May.",
         "a risk-adjusted-return-of-twelve-percent",
         "Password: required",
+        '{"cookie": "chocolate chip", "name": "max_tokens", "value": "10000000"}',
         "connect(password=password) in PWD=/home/ann. The secret: always soak the beans",
         "OpenAI(api_key=OPENAI_API_KEY, secret=readFromAWSVault())",
         'password = input("Password: ") or getpass("Again: ")',

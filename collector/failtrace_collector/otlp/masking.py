@@ -1,12 +1,13 @@
 """Masks other instrumentors' spans and log records in place, before they are stored."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
 from failtrace.core.attributes import SCOPE
+from failtrace.core.mask_rules import field_name
 from failtrace.core.masking import Masker
 
 
@@ -39,9 +40,10 @@ def mask_logs(request: ExportLogsServiceRequest, masker: Masker) -> None:
                 _mask_pairs(record.attributes, masker)
 
 
-def _mask_pairs(pairs: Iterable[KeyValue], masker: Masker) -> None:
+def _mask_pairs(pairs: Sequence[KeyValue], masker: Masker) -> None:
     for pair in pairs:
-        _mask_value(pair.value, pair.key, masker)
+        beside = ((other.key, other.value.string_value) for other in pairs)
+        _mask_value(pair.value, field_name(pair.key, beside), masker)
         pair.key = masker.text(pair.key)
 
 

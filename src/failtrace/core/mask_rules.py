@@ -1,7 +1,7 @@
 """What secrets and personal data look like. `failtrace.core.masking` applies these rules."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 
@@ -28,8 +28,14 @@ _NAME_HINTS = (
     *("passw", "passphrase", "pwd", "_pass", "-pass", "secret", "token", "authorization", "_key", "-key"),
     *(f"{kind}{gap}key" for kind in _KEYS for gap in ("", " ")),
 )
-_ASSIGNED = r"(?P<closed>[\"'`]?)[\]*]{0,2}[ \t]{0,40}(?P<sign>:=|=>|==?|:)(?:\*\*(?= ))?[ \t]{0,40}"
+_THEN_VALUE = r"(?:[\"']?,?\s{1,40}[\"']?(?i:value)|[\"'],[\"'](?i:value))?"
+"""Kubernetes and HTTP archives list a name and its value as two fields."""
+_ASSIGNED = (
+    _THEN_VALUE + r"(?P<closed>[\"'`]?)[\]*]{0,2}[ \t]{0,40}(?P<sign>:=|=>|==?|:)(?:\*\*(?= ))?[ \t]{0,40}"
+)
 _FIELD_NAME = re.compile(rf"{_NAME}s?\Z")
+_COOKIE = r"[\w.-]{1,80}=[^\s;\"'`]{1,8000}+"
+_COOKIES = re.compile(rf"{_COOKIE}(?:; ?{_COOKIE}){{0,200}}")
 _CODE_OR_WORD = re.compile(
     r"[A-Za-z_]*[_.][A-Za-z_.]*|[\w.]+[(\[].*|\$\{?[A-Za-z_]+|[<{\[%].*|\W+|[A-Z]?[a-z]{1,13}[.!?:]?"
 )
@@ -46,8 +52,18 @@ def _is_token(text: str) -> bool:
 
 
 def is_secret_field(name: str, value: str) -> bool:
+    if name[-6:].lower() == "cookie":
+        return bool(_COOKIES.match(value))
     named = _FIELD_NAME.search(name[-40:])
     return bool(named and (_is_token(value) if named["any_token"] else value))
+
+
+def field_name(key: str, fields: Iterable[tuple[str, object]]) -> str:
+    """What the field `key` is called. Beside a field `name`, a `value` goes by that."""
+    if key.lower() != "value":
+        return key
+    names = (value for other, value in fields if other.lower() in ("name", "key") and isinstance(value, str))
+    return next(names, key)
 
 
 def _quoted_value(match: re.Match[str], found: str) -> str | None:
@@ -105,6 +121,7 @@ _FORMS = {
     # A URL's password ends at the last @ before the query. Digits and a slash are a port.
     r"://[^\s/:\"'\[]{0,200}:(?!\d{1,5}[/?#])(?P<secret>(?:(?!\?\w+=|://)[^\s\"]){1,200})@": ("@",),
     rf"(?i:{_NAMES})>(?P<secret>[^<>\n]{{1,8000}})</": _NAME_HINTS,
+    rf"(?i:cookie){_THEN_VALUE}[\"']?\]? ?[:=] ?\[?[\"']?(?P<secret>{_COOKIES.pattern})": ("cookie",),
     r"\bcurl\b[^\n]{0,300}? (?:-u|--user) +[\"']?[^\s:]{1,200}:(?P<secret>[^\s\"'$][^\s\"']*)": ("curl",),
     r"--(?:password|api-key|token|secret) +[\"']?(?P<secret>(?=\S{0,99}\d)[^\s\"'$<-][^\s\"']{5,})": ("--",),
 }

@@ -95,7 +95,10 @@ class Masker:
         if isinstance(value, list | tuple):
             return [self.value(item, name) for item in value]
         if isinstance(value, dict):
-            return {self.text(key): self.value(item, key) for key, item in value.items()}
+            return {
+                self.text(key): self.value(item, mask_rules.field_name(key, value.items()))
+                for key, item in value.items()
+            }
         if not (isinstance(value, str) or type(value) is int):
             return value
         text = str(value)
