@@ -14,6 +14,8 @@ from failtrace_attributor.replay.original import Original
 
 READ_LIMIT = 4000
 _NEAREST_OPERANDS = 8
+_SLIP = 10
+"""A slip in arithmetic stays within this factor of the right result."""
 
 
 @lru_cache(maxsize=4096)
@@ -92,14 +94,15 @@ class StepInputs:
         """A value that the correction adds, and that the step could neither copy nor work out."""
         before, after = keys_in(self.step.content), keys_in(correction)
         removed = [value for value in values(self.step.content) if value.key not in after]
-        # Among many numbers some sum gives almost any. So a step that only repeated a wrong number
-        # is held to have known the right one only if one operation on its latest input gives it.
+        # Among many numbers some sum gives almost any. So a step that tried no such sum is held
+        # to have known the right number only if one operation on its latest input gives it.
         only_repeated = bool(removed) and all(value.key in self.keys for value in removed)
         operands = list(dict.fromkeys(numbers_in(*self.texts[:1])))[:_NEAREST_OPERANDS]
         for value in values(correction):
             if value.key in before or value.key in self.keys or self._is_wording(value):
                 continue
-            if only_repeated and not any(round(result, 2) == value.key for result, _ in one_step(operands)):
+            tried_no_sum = only_repeated or (value.key in self._expected and _is_no_slip(removed, value))
+            if tried_no_sum and not any(round(result, 2) == value.key for result, _ in one_step(operands)):
                 return value
             if not self.accounts_for(value.key, correction):
                 return value
@@ -112,6 +115,14 @@ class StepInputs:
     def unsourced(self) -> list[Value]:
         content = self.step.content
         return [value for value in values(content) if not self.accounts_for(value.key, content)]
+
+
+def _is_no_slip(removed: list[Value], right: Value) -> bool:
+    """Whether the numbers that `right` replaces are all too far from it to be its sum gone wrong."""
+    wrong = [abs(value.key) for value in removed if isinstance(value.key, float)]
+    if not wrong or not isinstance(right.key, float):
+        return False
+    return not any(abs(right.key) / _SLIP <= number <= abs(right.key) * _SLIP for number in wrong)
 
 
 def _texts(part: object) -> Iterator[str]:
