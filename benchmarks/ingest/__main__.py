@@ -24,7 +24,7 @@ def arguments():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--spans", type=int, default=10**6, help="of the long run; a trial has a tenth")
     parser.add_argument("--parts", default="agents,real,plain,growth", help="the loads, and the long run")
-    parser.add_argument("--rounds", type=int, default=3, help="trials of each receiver on the first load")
+    parser.add_argument("--rounds", type=int, default=3, help="trials of each receiver on each load")
     parser.add_argument("--mlflow", default=installed("mlflow"), help="its program; left out if empty")
     parser.add_argument("--jaeger", default=installed("jaeger-all-in-one"), help="the same")
     parser.add_argument("--earlier", help="the `failtrace` program of another release, to compare with")
@@ -46,7 +46,7 @@ def receivers(given):
     return {name: receiver for name, receiver in found.items() if receiver}
 
 
-def compare(title, receivers, load, requests, rounds=1):
+def compare(title, receivers, load, requests, rounds):
     """In turns, so that a change in the machine's speed falls on all alike."""
     trials = {name: [] for name in receivers}
     for _ in range(rounds):
@@ -70,10 +70,11 @@ def main():
         if "agents" in parts:
             compare("Agent spans", receivers(given), agents, tenth, given.rounds)
         if "plain" in parts:
-            compare("95% plain HTTP spans", receivers(given), plain, tenth)
+            compare("95% plain HTTP spans", receivers(given), plain, tenth, given.rounds)
         if "real" in parts:
             mlflow = {"MLflow, SQLite": partial(peers.mlflow, given.mlflow)} if given.mlflow else {}
-            compare("Real runs", receivers(given) | mlflow, real := Load.real(folder), len(real))
+            real = Load.real(folder)
+            compare("Real runs", receivers(given) | mlflow, real, len(real), given.rounds)
         if "growth" in parts:
             os.sync()
             print(tables.long_run(ours.growth(f"{scratch}/db", agents, tenth)))
