@@ -26,22 +26,3 @@ def test_a_step_could_have_known_the_answer_only_by_a_sum_that_it_tried_or_was_s
     run = Run("a" * 32, steps, task=steps[0].content, expected="1871 EUR")
     inputs = StepInputs(SimpleNamespace(run=run, calls={}), steps[2])
     assert (inputs.unknowable("It comes to 1871 EUR.") is None) == follows
-
-
-@pytest.mark.parametrize(
-    ("said", "correction", "is_better"),
-    [
-        ("The best price is 33.", "The best price is 23.", True),  # 56 less 33, by chance.
-        ("The best price is 56.", "The best price is 33.", False),
-        ("That is 6051.", "That is 6501.", False),
-        ("At 33 each.", "At 33 each, that is 6501.", False),
-    ],
-)
-def test_a_correction_must_be_as_well_founded_as_what_it_takes_out(said, correction, is_better):
-    steps = (
-        Step(0, "user", StepKind.TASK, "Buy 197 units. Norvik asks 56, and Altair 33."),
-        Step(1, "buyer", StepKind.MESSAGE, said, depends_on=(0,)),
-    )
-    inputs = StepInputs(SimpleNamespace(run=Run("a" * 32, steps, task=steps[0].content), calls={}), steps[1])
-    assert inputs.unknowable(correction) is None
-    assert inputs.is_better_founded_than(correction) == is_better

@@ -1,7 +1,6 @@
 """What a step was shown, and whether a correction of it follows from that."""
 
 import json
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -85,7 +84,11 @@ class StepInputs:
 
     def accounts_for(self, key: Key, text: str) -> bool:
         """Whether the step could write this value of `text`, by copying it or by working it out."""
-        return self._operations(key, text) < math.inf
+        if key in self.keys or not isinstance(key, float):
+            return key in self.keys
+        written = numbers_in(text)
+        worked_out = written[: written.index(key)] if key in written else []
+        return bool(formulas(key, self.numbers) or formulas(key, [*worked_out[-2:], *self.numbers]))
 
     def unknowable(self, correction: str) -> Value | None:
         """A value that the correction adds, and that the step could neither copy nor work out."""
@@ -104,23 +107,6 @@ class StepInputs:
             if not self.accounts_for(value.key, correction):
                 return value
         return None
-
-    def is_better_founded_than(self, correction: str) -> bool:
-        """Whether the values that a correction takes out follow more directly than those that it puts in."""
-        content = self.step.content
-        before, after = value_keys(content), value_keys(correction)
-        removed = [self._operations(key, content) for key in before - after]
-        added = [self._operations(key, correction) for key in after - before - self._expected]
-        return max(added, default=0) > max(removed, default=math.inf)
-
-    def _operations(self, key: Key, text: str) -> float:
-        """How many it takes to get this value of `text` from the step's input: none for a copy."""
-        if key in self.keys or not isinstance(key, float):
-            return 0 if key in self.keys else math.inf
-        written = numbers_in(text)
-        worked_out = written[: written.index(key)] if key in written else []
-        found = formulas(key, self.numbers) or formulas(key, [*worked_out[-2:], *self.numbers])
-        return len(found[0].operations) if found else math.inf
 
     def _is_wording(self, value: Value) -> bool:
         """A capitalised word may be a heading, so it counts as a fact only in the expected answer."""

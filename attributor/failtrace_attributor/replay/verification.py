@@ -253,14 +253,8 @@ class _TurnSearch:
             return None
         if not is_authored(step):
             return "nothing shows that the tool could have given this result"
-        inputs = self._inputs(step)
-        if value := inputs.unknowable(correction.text):
-            return f"the correction supplies {value.text}, which the step could not know"
-        # These are worked back from the right answer, so one may be a second mistake that cancels the first.
-        is_worked_back = correction.source in (Source.INPUT, Source.REPLAY)
-        if is_worked_back and inputs.is_better_founded_than(correction.text):
-            return "what the step said follows more directly from its input than the correction does"
-        return None
+        value = self._inputs(step).unknowable(correction.text)
+        return f"the correction supplies {value.text}, which the step could not know" if value else None
 
     def _swapped(self, step: Step, swaps: Sequence[Swap]) -> list[str]:
         held = value_keys(step.content) if is_authored(step) else set()
