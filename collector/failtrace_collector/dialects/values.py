@@ -85,6 +85,7 @@ def without_media(text: str) -> str:
 
 def numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
     """Flattened keys `<prefix>N.<field>` as one dict for each N, in order. Numbers may be missing."""
+    # The first test spares most spans the second, which is slow for a `Mapping`.
     if type(attributes) is not dict and isinstance(attributes, CompactAttributes):
         return cast(list[dict[str, Any]], attributes.numbered(prefix))
     if prefix not in "".join(attributes):  # Far quicker than a test of each key.

@@ -22,7 +22,9 @@ TOO_DEEP = f"the request is nested more than {MAX_DEPTH} levels deep"
 # A repeated message of OTLP starts with one of these bytes, whether its tag is written short or padded.
 _PART_TAGS = bytes(number << 3 | 2 | padded for number in (1, 2, 3, 4, 6, 9, 11, 13) for padded in (0, 128))
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_VARINT, _FIXED64, _DELIMITED, _FIXED32 = 0, 1, 2, 5
+VARINT, DELIMITED = 0, 2
+FIXED_BYTES = {1: 8, 5: 4}
+"""By wire type."""
 
 
 class TooLarge(BadInput):
@@ -104,11 +106,11 @@ def _texts(body: bytes, kind: type[Message]) -> Iterator[tuple[int, int]]:
             raise TooLarge(_TOO_MANY_PARTS)
         tag, position = read_varint(body, position)
         wire_type = tag & 7
-        if wire_type == _VARINT:
+        if wire_type == VARINT:
             _, position = read_varint(body, position)
-        elif wire_type in (_FIXED64, _FIXED32):
-            position += 8 if wire_type == _FIXED64 else 4
-        elif wire_type == _DELIMITED:
+        elif wire_type in FIXED_BYTES:
+            position += FIXED_BYTES[wire_type]
+        elif wire_type == DELIMITED:
             length, position = read_varint(body, position)
             if position + length > end or tag >> 32:
                 raise DecodeError

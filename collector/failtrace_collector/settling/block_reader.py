@@ -3,10 +3,8 @@
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
 
-from failtrace_collector.otlp.wire import read_varint
+from failtrace_collector.otlp.wire import DELIMITED, FIXED_BYTES, VARINT, read_varint
 
-DELIMITED = 2
-_FIXED_BYTES = {1: 8, 5: 4}
 _LONGEST_HEADER = 20
 
 
@@ -37,6 +35,8 @@ class BlockReader:
         tag, start = read_varint(header, 0)
         if tag & 7 == DELIMITED:
             length, start = read_varint(header, start)
+        elif tag & 7 == VARINT:
+            length = read_varint(header, start)[1] - start
         else:
-            length = _FIXED_BYTES.get(tag & 7, 0) if tag & 7 else read_varint(header, start)[1] - start
+            length = FIXED_BYTES.get(tag & 7, 0)
         return tag, position + start, position + start + length

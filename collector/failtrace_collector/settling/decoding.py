@@ -24,9 +24,7 @@ class _DecodedAttributes(dict[bytes, tuple[Pair, Term]]):
     """By their encoding."""
 
     def __missing__(self, encoded: bytes) -> tuple[Pair, Term]:
-        attribute = KeyValue.FromString(encoded)
-        key, value = pair = attribute.key, decode_value(attribute.value)
-        self[encoded] = decoded = pair, attribute_term(key, value)
+        self[encoded] = decoded = decode_attribute(encoded)
         return decoded
 
 
@@ -60,6 +58,12 @@ class ChunkDecoder(Decoder):
 
     def _unpack(self, chunk: Chunk) -> bytes:
         return chunk.body
+
+
+def decode_attribute(encoded: bytes) -> tuple[Pair, Term]:
+    attribute = KeyValue.FromString(encoded)
+    key, value = pair = attribute.key, decode_value(attribute.value)
+    return pair, attribute_term(key, value)
 
 
 def decode_encoded_value(encoded: bytes) -> Any:

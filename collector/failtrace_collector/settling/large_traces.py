@@ -16,11 +16,10 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 from failtrace.core.span import Attributes
 from failtrace_collector.dialects.compact import NUMBERED_KEY, CompactAttributes, Fields, LongValue, Part
 from failtrace_collector.dialects.values import shared_length
-from failtrace_collector.otlp.decode import decode_value
-from failtrace_collector.settling.block_reader import DELIMITED, BlockReader
-from failtrace_collector.settling.decoding import ChunkDecoder, decode_encoded_value
+from failtrace_collector.otlp.wire import DELIMITED
+from failtrace_collector.settling.block_reader import BlockReader
+from failtrace_collector.settling.decoding import ChunkDecoder, decode_attribute, decode_encoded_value
 from failtrace_collector.store.chunks import Chunk, write_field
-from failtrace_collector.store.terms import attribute_term
 
 _WORTH_WALKING = 2**12
 _LONG_BYTES = 2**14
@@ -125,9 +124,8 @@ class LargeTraceDecoder(ChunkDecoder):
         return self._decode(body.read(start, end))
 
     def _decode(self, encoded: bytes) -> tuple[str, Any]:
-        attribute = KeyValue.FromString(encoded)
-        key, value = attribute.key, decode_value(attribute.value)
-        self._terms.update([attribute_term(key, value)])
+        (key, value), term = decode_attribute(encoded)
+        self._terms.update([term])
         if type(value) is str:  # A history that is trimmed from the front repeats it under another key.
             value = self._texts.setdefault(value, value)
         return self._texts.setdefault(key, key), value

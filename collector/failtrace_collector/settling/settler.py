@@ -133,7 +133,8 @@ class Settler:
         for group in (group for future in done for group in future.result()):
             for run in group.failed:
                 self._database.reader.remember(run)
-            self._held[group.traces[0].trace_id], group.failed = group, ()
+            group.failed = ()  # The reader's cache is bounded in bytes, and `_held` is not.
+            self._held[group.traces[0].trace_id] = group
         saved = self._save_quiet()  # First, or a trace whose read outlasted its lease would be read again.
         self._start_reading()
         if saved < _TRACES_PER_COMMIT:
